@@ -1,0 +1,1 @@
+"""Layer 0: graphs, codings, data intake and argument checks."""
