@@ -1,0 +1,1 @@
+"""Layer 2: simulation and normalising constants of plain models."""
