@@ -1,0 +1,98 @@
+"""From sequences to a fit."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import check_choice, some_of
+from .._base.progress import ProgressBar
+from .chain import UNVISITED_RULES, check_order
+from .labels import MISSING, Codebook, check_states, sort_labels
+from .misreads import warn, warn_of_odd_labels
+from .reading import BLOCK_SIZE, read_blocks
+from .result import MarkovChainFit
+from .tally import BlockCounter
+
+
+def fit_markov_chain(
+    sequences: Any,
+    *,
+    states: Iterable[Hashable] | None = None,
+    order: int = 1,
+    unvisited: str = "nan",
+    progressbar: bool = True,
+) -> MarkovChainFit:
+    r"""Fit a Markov chain by maximum likelihood, with no smoothing.
+
+    .. math:: \hat\pi_j = \frac{N^1_j}{\sum_i N^1_i}, \qquad \hat A_{jk} = \frac{N_{jk}}{\sum_l N_{jl}}
+
+    where :math:`N^1_j` counts the sequences that start in state :math:`j`, and :math:`N_{jk}` the steps
+    from :math:`j` to :math:`k`.
+
+    Parameters
+    ----------
+    sequences : iterable, str, array, Series or DataFrame
+        One sequence (a flat list, a Series, a string of characters) or several (a list of lists, the rows
+        of an array or frame, a grouped Series). States are any hashable labels. None and NaN are gaps,
+        which no step crosses. A generator is read once, and never held in memory.
+    states : iterable, optional
+        All the states, in the order wanted. Any other label in the data is then an error. By default,
+        the labels seen, sorted.
+    order : int, default 1
+        How many past states the next one depends on.
+    unvisited : {"nan", "uniform", "absorbing", "raise"}, default "nan"
+        What stands in a row that the data never leave, which has no estimate: NaN with a warning, equal
+        probabilities, or certainty of staying. ``"raise"`` refuses such data.
+    progressbar : bool, default True
+        Show progress once reading has lasted a second.
+
+    Returns
+    -------
+    MarkovChainFit
+
+    Examples
+    --------
+    >>> fit = fit_markov_chain("abaabab")
+    >>> float(fit.transition.loc["a", "b"])
+    0.75
+    """
+    order = check_order(order)
+    check_choice("unvisited", unvisited, UNVISITED_RULES)
+    book = Codebook(None if states is None else check_states(states))
+    counter = BlockCounter(order)
+    n_values = 0
+    with ProgressBar("Counting", None, progressbar) as bar:
+        for block in read_blocks(sequences, book, order):
+            counter.add(block, len(book))
+            n_values += len(block.codes)
+            if n_values > BLOCK_SIZE:  # Small data are slow only while numba compiles.
+                bar.advance(note=f"{n_values:,} values")
+    openings, opening_counts = counter.openings.unmerged()
+    steps, step_counts = counter.steps.unmerged()
+    if len(openings) == 0 and len(steps) == 0:
+        raise ValueError(
+            "`sequences` holds no start and no step to count: it is empty, its values are missing, "
+            "or it is a generator that has been read before."
+        )
+    labels = tuple(book)
+    if not book.fixed:
+        labels, places = sort_labels(list(labels))
+        places = np.append(places, np.int32(MISSING))
+        openings, steps = places[openings], places[steps]
+        warn_of_odd_labels(labels, n_values)
+    fit = MarkovChainFit(labels, order, unvisited, openings, opening_counts, steps, step_counts)
+    _report_missing_estimates(fit)
+    return fit
+
+
+def _report_missing_estimates(fit: MarkovChainFit) -> None:
+    if len(fit._chain.openings.rows) == 0:
+        warn("Every sequence opens with a missing value, so `initial` has no estimate and is NaN.")
+    if len(fit.never_left) == 0 or fit.unvisited not in ("nan", "raise"):
+        return
+    cause = f"The data never leave {some_of(fit.never_left, 10)}, so those rows have no estimate"
+    cure = 'To fill them, pass unvisited="uniform" or "absorbing".'
+    if fit.unvisited == "raise":
+        raise ValueError(f"{cause}. {cure}")
+    warn(f"{cause} and are NaN. {cure}")

@@ -1,0 +1,156 @@
+"""State labels, and the integer codes that stand for them."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+import pandas as pd
+
+from .._base.checks import some_of
+
+MISSING = -1
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value is np.ma.masked or (pd.api.types.is_scalar(value) and bool(pd.isna(value)))
+
+
+def _as_python(label: Any) -> Any:
+    if isinstance(label, np.datetime64):
+        return pd.Timestamp(label)
+    if isinstance(label, np.timedelta64):
+        return pd.Timedelta(label)
+    return label.item() if isinstance(label, np.generic) else label
+
+
+@numba.njit(cache=True, nogil=True)
+def _present(values: np.ndarray, lowest: int, span: int) -> np.ndarray:
+    seen = np.zeros(span, np.bool_)
+    for i in range(values.size):
+        seen[np.uint64(values[i] - lowest)] = True
+    return seen
+
+
+@numba.njit(cache=True, nogil=True)
+def _look_up(values: np.ndarray, lowest: int, table: np.ndarray) -> np.ndarray:
+    codes = np.empty(values.size, np.int32)
+    for i in range(values.size):
+        codes[i] = table[np.uint64(values[i] - lowest)]
+    return codes
+
+
+class Codebook(dict):
+    """Label to code. It grows as labels appear, unless `states` fixes it."""
+
+    def __init__(self, states: Sequence[Hashable] | None = None) -> None:
+        super().__init__((label, code) for code, label in enumerate(states or ()))
+        self.fixed = states is not None
+
+    def __missing__(self, label: Hashable) -> int:
+        # Never stored: each NaN object is a key of its own, and they would pile up.
+        if type(label) is not str and _is_missing(label):
+            return MISSING
+        label = _as_python(label)
+        if self.fixed and label not in self:
+            raise ValueError(
+                f"{label!r} is not among the states ({some_of(self)}). Correct it, replace it with None "
+                "if it marks a missing value, or list it in `states` when fitting."
+            )
+        return self.setdefault(label, len(self))
+
+    def encode(self, values: Any) -> np.ndarray:
+        """The int32 codes of a list, a string or a 1-D array."""
+        if isinstance(values, list | tuple):
+            return self._encode_objects(values)
+        if len(values) == 0:
+            return np.empty(0, np.int32)
+        if isinstance(values, str):
+            points = np.frombuffer(values.encode("utf-32-le", "surrogatepass"), "<u4")
+            places, distinct = pd.factorize(points.astype(np.int64))
+            return self._encode_objects([chr(point) for point in distinct])[places]
+        if isinstance(values, np.ndarray):
+            if np.ma.isMaskedArray(values) or values.dtype.kind not in "iufb" or not values.dtype.isnative:
+                return self._encode_objects(list(values) if values.dtype.kind in "mM" else values.tolist())
+            if values.dtype.kind in "iu" and values.dtype != np.uint64:
+                return self._encode_integers(np.ascontiguousarray(values, np.int64))
+        return self._encode_by_hashing(values)
+
+    def _encode_objects(self, values: Sequence[Any]) -> np.ndarray:
+        try:
+            return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
+        except TypeError as error:
+            raise TypeError(
+                f"A state must be hashable, such as a string, a number or a tuple ({error}). Give one flat "
+                "sequence of states, or a list of such sequences, and do not mix the two."
+            ) from error
+
+    def _encode_by_hashing(self, values: Any) -> np.ndarray:
+        places, distinct = pd.factorize(values)
+        return np.append(self._encode_objects(list(distinct)), np.int32(MISSING))[places]
+
+    def _encode_integers(self, values: np.ndarray) -> np.ndarray:
+        lowest = int(values.min())
+        span = int(values.max()) - lowest + 1
+        if span > 4 * len(values):
+            return self._encode_by_hashing(values)
+        present = np.flatnonzero(_present(values, lowest, span))
+        table = np.empty(span, np.int32)
+        table[present] = self._encode_objects((present + lowest).tolist())
+        return _look_up(values, lowest, table)
+
+
+def check_states(states: Any) -> tuple[Hashable, ...]:
+    """The declared states as a tuple, if they are distinct and none is missing."""
+    if isinstance(states, set | frozenset):
+        return sort_labels(list(check_states(list(states))))[0]
+    if not isinstance(states, Iterable):
+        raise TypeError(f"`states` must list the labels, not be {states!r}. For numbers, use range(n).")
+    labels = tuple(map(_as_python, states))
+    if not labels:
+        raise ValueError("`states` is empty. List the labels, or leave it out to take them from the data.")
+    seen = set()
+    for label in labels:
+        if not isinstance(label, Hashable):
+            raise TypeError(f"A state must be hashable, but `states` holds {label!r}. Use a tuple.")
+        if _is_missing(label):
+            raise ValueError(f"`states` holds {label!r}, which marks a gap and cannot be a state. Remove it.")
+        if label in seen:
+            raise ValueError(f"`states` lists {label!r} twice. Remove one.")
+        seen.add(label)
+    return labels
+
+
+def sort_labels(labels: list[Any]) -> tuple[tuple[Hashable, ...], np.ndarray]:
+    """The labels in sorted order, and the new place of each."""
+    if all(label.is_integer() for label in labels if isinstance(label, float)):
+        # pandas turns whole numbers into floats when it meets a NaN.
+        labels = [int(label) if isinstance(label, float) else label for label in labels]
+
+    def kind(label: Any) -> str:
+        return "" if isinstance(label, numbers.Real) else type(label).__name__
+
+    order = list(range(len(labels)))
+    for key in (lambda i: (kind(labels[i]), labels[i]), lambda i: (kind(labels[i]), repr(labels[i]))):
+        try:
+            order = sorted(order, key=key)
+            break
+        except TypeError:  # Labels such as Enum members have no order of their own.
+            continue
+    return tuple(labels[i] for i in order), np.argsort(order).astype(np.int32)
+
+
+def label_index(labels: Sequence[Hashable]) -> pd.Index:
+    """An index that keeps tuples whole, and casts no label to another's type."""
+    mixed = len(set(map(type, labels))) > 1
+    return pd.Index(list(labels), dtype=object if mixed else None, tupleize_cols=False, name="state")
+
+
+def history_index(states: pd.Index, codes: np.ndarray, name: str) -> pd.Index:
+    """The labels of rows of codes, with one level for each step of history, oldest first."""
+    order = codes.shape[1]
+    if order == 1:
+        return states.take(codes[:, 0]).rename(name)
+    names = [f"{name}_{place + 1}" for place in range(order)]
+    return pd.MultiIndex(levels=[states] * order, codes=list(codes.T), names=names, verify_integrity=False)

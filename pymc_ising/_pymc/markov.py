@@ -1,0 +1,194 @@
+"""A Markov chain as a PyMC model, and the check of its mode against the counts."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from .._base.checks import TooLargeError
+from .._markov import MarkovChainFit
+from .._markov.chain import MAX_DENSE_CELLS
+from .._markov.labels import MISSING
+from .._markov.tally import find_rows, group_rows, sum_by
+from .markov_mode import PosteriorModeCheck, find_mode
+
+
+class _EarlySteps(NamedTuple):
+    """The steps inside openings, which have less than a full history. Empty at order 1."""
+
+    pasts: np.ndarray
+    opening: np.ndarray
+    row: np.ndarray
+    column: np.ndarray
+
+
+def markov_chain_model(fit: MarkovChainFit) -> pm.Model:
+    r"""The PyMC model of a fit's counts, with a flat prior on each simplex.
+
+    .. math:: \log p(\pi, A \mid D) = \sum_j N^1_j \log \pi_j + \sum_{jk} N_{jk} \log A_{jk} + \text{const}
+
+    The posterior mode is the maximum likelihood estimate; the posterior mean is not. A row that the data
+    never leave keeps its flat prior, whatever ``unvisited`` was.
+
+    Parameters
+    ----------
+    fit : MarkovChainFit
+        With at least two states and at most 4 million probabilities.
+
+    Returns
+    -------
+    pymc.Model
+        With ``initial`` (dim ``state``), the law of the first state, and ``transition`` (dims
+        ``from_state``, ``to_state``). At higher orders, ``early_transition`` (dims ``opening``,
+        ``to_state``) holds the steps taken before a full history exists.
+    """
+    return _build_model(fit, _count_tables(fit))
+
+
+def check_posterior_mode(
+    fit: MarkovChainFit, *, tolerance: float = 1e-4, progressbar: bool = True
+) -> PosteriorModeCheck:
+    """Find the mode of :func:`markov_chain_model` numerically, and compare it with the fit's tables.
+
+    The search starts with all probabilities equal and follows the model's own gradient. A zero count puts
+    the mode on the boundary, which the search approaches. A row never left has no mode, and is not compared.
+
+    Parameters
+    ----------
+    fit : MarkovChainFit
+        With at least two states and at most 4 million probabilities.
+    tolerance : float, default 1e-4
+        The largest difference in any probability that counts as agreement.
+    progressbar : bool, default True
+        Show progress once the search has lasted a second.
+
+    Returns
+    -------
+    PosteriorModeCheck
+        With ``agrees`` and ``max_abs_diff``.
+    """
+    if not 0 < tolerance < 1:
+        raise ValueError(f"`tolerance` must lie between 0 and 1, not {tolerance}.")
+    tables = _count_tables(fit)
+    totals = {name: counts.sum(axis=-1, keepdims=True) for name, counts in tables.items()}
+    mode, converged = find_mode(_build_model(fit, tables), totals, progressbar)
+    mode = {name: np.where(totals[name] > 0, values, np.nan) for name, values in mode.items()}
+    initial = pd.Series(_opening_mode(fit, mode), fit._index(fit._chain.longest_openings, "state"))
+    transition = pd.DataFrame(mode["transition"], fit.counts.index, fit.counts.columns)
+    left = totals["transition"][:, 0] > 0
+    claimed = fit.transition.reindex_like(transition).to_numpy(float)
+    prescribed = fit._chain.filled_rows(fit._chain.histories[~left]).toarray()
+    difference = max(
+        _largest_difference(initial.to_numpy(), fit.initial.reindex_like(initial).to_numpy(float)),
+        _largest_difference(mode["transition"][left], claimed[left]),
+        _largest_difference(prescribed, claimed[~left]),
+    )
+    return PosteriorModeCheck(
+        agrees=converged and difference <= tolerance,
+        max_abs_diff=difference,
+        tolerance=tolerance,
+        converged=converged,
+        initial=initial.rename("initial"),
+        transition=transition,
+        n_on_boundary=sum(int(np.sum((tables[name] == 0) & (totals[name] > 0))) for name in tables),
+        never_left=transition.index[~left],
+    )
+
+
+def _largest_difference(found: np.ndarray, claimed: np.ndarray) -> float:
+    """NaN matches NaN, and is infinitely far from any number."""
+    differences = np.nan_to_num(np.abs(found - claimed), nan=np.inf)
+    return float(np.max(differences, where=~(np.isnan(found) & np.isnan(claimed)), initial=0.0))
+
+
+def _early_steps(openings: np.ndarray) -> _EarlySteps:
+    opening, place = np.nonzero(openings[:, 1:] != MISSING)
+    before = np.where(np.arange(openings.shape[1]) <= place[:, None], openings[opening], MISSING)
+    pasts, row = group_rows(before)
+    return _EarlySteps(pasts, opening, row, openings[opening, place + 1])
+
+
+def _opening_mode(fit: MarkovChainFit, mode: dict[str, np.ndarray]) -> np.ndarray:
+    """The probability of each entry of `fit.initial`, as a product of the model's factors."""
+    openings = fit._chain.longest_openings
+    values = mode["initial"][openings[:, 0]]
+    if "early_transition" in mode:
+        early = _early_steps(openings)
+        rows = find_rows(_early_steps(fit._chain.openings.rows).pasts, early.pasts)[early.row]
+        np.multiply.at(values, early.opening, mode["early_transition"][rows, early.column])
+    return values
+
+
+def _count_tables(fit: MarkovChainFit) -> dict[str, np.ndarray]:
+    """The counts behind each variable, read from the tables that the user sees."""
+    if not isinstance(fit, MarkovChainFit):
+        raise TypeError(f"`fit` must come from `fit_markov_chain`, not be a {type(fit).__name__}.")
+    chain, size = fit._chain, len(fit.states)
+    if size < 2:
+        raise ValueError("A chain with one state has no free probability. List the others in `states`.")
+    openings = chain.histories if fit.order == 1 else chain.openings.rows
+    early = _early_steps(openings)
+    n_cells = chain.n_cells + len(early.pasts) * size
+    if n_cells > MAX_DENSE_CELLS:
+        raise TooLargeError(
+            f"The model would hold {n_cells:,} probabilities, and the limit is {MAX_DENSE_CELLS:,} "
+            "(2,000 states at order 1). Merge rare states, or lower `order`."
+        )
+    starts = fit.initial_counts.to_numpy()
+    tables = {"initial": sum_by(openings[:, 0], starts, size), "transition": fit.counts.to_numpy()}
+    if len(early.pasts):
+        cells = sum_by(early.row * size + early.column, starts[early.opening], len(early.pasts) * size)
+        tables["early_transition"] = cells.reshape(-1, size)
+    if len(chain.histories) == 0:
+        raise ValueError(f"No sequence has {fit.order} states in a row. Fit a lower `order`.")
+    return tables
+
+
+def _build_model(fit: MarkovChainFit, tables: dict[str, np.ndarray]) -> pm.Model:
+    states = _state_names(fit.states)
+    coords = {"state": states, "from_state": states, "to_state": states}
+    if fit.order > 1:
+        coords["from_state"] = _history_names(fit, fit._chain.histories)
+    if "early_transition" in tables:
+        coords["opening"] = _history_names(fit, _early_steps(fit._chain.openings.rows).pasts)
+    dims = {
+        "initial": ("state",),
+        "transition": ("from_state", "to_state"),
+        "early_transition": ("opening", "to_state"),
+    }
+    with pm.Model(coords=coords, model=None) as model:
+        for name, counts in tables.items():
+            probabilities = pm.Flat(
+                name,
+                shape=counts.shape,
+                dims=dims[name],
+                default_transform=pm.distributions.transforms.simplex,
+                initval=np.full(counts.shape, 1 / len(states)),
+            )
+            # Only cells with counts enter, so 0 × log 0 never arises.
+            seen = np.flatnonzero(counts)
+            terms = counts.ravel()[seen].astype(float) * pt.log(probabilities.ravel()[seen])
+            pm.Potential(f"{name}_likelihood", terms.sum())
+    return model
+
+
+def _distinct_texts(items: Iterable[tuple[Any, ...]]) -> list[str]:
+    items = list(items)
+    texts = [", ".join(map(str, item)) for item in items]
+    return texts if len(set(texts)) == len(texts) else [", ".join(map(repr, item)) for item in items]
+
+
+def _state_names(states: pd.Index) -> list[Any]:
+    """Coordinates that xarray can index and save: the labels if they are of one simple type, else text."""
+    labels = states.tolist()
+    if set(map(type, labels)) in ({str}, {int}, {float}, {bool}):
+        return labels
+    return _distinct_texts((label,) for label in labels)
+
+
+def _history_names(fit: MarkovChainFit, histories: np.ndarray) -> list[str]:
+    labels = fit.states.tolist()
+    return _distinct_texts(tuple(labels[code] for code in row if code != MISSING) for row in histories)
