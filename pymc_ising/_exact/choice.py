@@ -1,0 +1,68 @@
+"""The cost of exact inference on a graph, and the choice between the two ways."""
+
+import math
+from typing import NamedTuple
+
+from .._base.checks import TooLargeError
+from .._base.graph import Graph
+from .elimination import Elimination, elimination_seconds
+from .enumeration import MAX_SPINS, Enumeration, enumeration_seconds
+from .ordering import MAX_WIDTH, best_ordering
+from .solver import Solver
+
+MAX_WORK = 2**33
+MAX_BYTES = 2**30
+
+WAYS_OUT = (
+    "Use a smaller or narrower graph, estimate means from the draws of `simulate`, or infer parameters with "
+    "`pymc_ising.sample`, which needs no log Z."
+)
+# Enumeration this quick beats any search for an order, and needs no compiling.
+_QUICK_SECONDS = 6e-5
+
+
+class _Choice(NamedTuple):
+    solver: Solver | None
+    seconds: float
+    obstacle: str = ""
+
+
+def exact_seconds(graph: Graph, solves: float = 1) -> float:
+    """About how long `solves` exact gradients take, from counts alone. Infinite past the limits."""
+    seconds = graph._derived(_choose).seconds
+    return seconds if math.isinf(seconds) else seconds * solves
+
+
+def exact_solver(graph: Graph) -> Solver:
+    """The cheaper solver for the graph, or `TooLargeError`."""
+    solver, _, obstacle = graph._derived(_choose)
+    if solver is None:
+        raise TooLargeError(
+            f"A graph of {graph.n_nodes:,} nodes and {graph.n_edges:,} edges is too large for exact inference. "
+            f"Enumeration would sum 2^{graph.n_nodes} states, and its limit is 2^{MAX_SPINS}. Variable "
+            f"elimination would {obstacle}. {WAYS_OUT}"
+        )
+    return solver
+
+
+def _choose(graph: Graph) -> _Choice:
+    seconds = enumeration_seconds(graph.n_nodes)
+    is_dense = graph.n_edges > graph.n_nodes**2 / 3
+    if math.isinf(seconds) or not (is_dense or seconds < _QUICK_SECONDS):
+        choice = _plan_elimination(graph)
+        if choice.seconds <= seconds:
+            return choice
+    return _Choice(Enumeration(graph), seconds)
+
+
+def _plan_elimination(graph: Graph) -> _Choice:
+    ordering = best_ordering(graph)
+    if ordering is None:
+        obstacle = f"need a table over more than {MAX_WIDTH} spins, its limit, in every order tried"
+    elif ordering.work > MAX_WORK:
+        obstacle = f"handle {ordering.work:.2g} table entries, and its limit is {MAX_WORK:.2g}"
+    elif (solver := Elimination(graph, ordering)).n_bytes > MAX_BYTES:
+        obstacle = f"take {solver.n_bytes / 2**30:.1f} GiB, and its limit is {MAX_BYTES / 2**30:.0f} GiB"
+    else:
+        return _Choice(solver, elimination_seconds(ordering))
+    return _Choice(None, math.inf, obstacle)
