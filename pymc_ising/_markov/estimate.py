@@ -68,8 +68,7 @@ def fit_markov_chain(
             n_values += len(block.codes)
             if n_values > BLOCK_SIZE:  # Small data are slow only while numba compiles.
                 bar.advance(note=f"{n_values:,} values")
-    openings, opening_counts = counter.openings.unmerged()
-    steps, step_counts = counter.steps.unmerged()
+    openings, opening_counts, steps, step_counts = counter.finish()
     if len(openings) == 0 and len(steps) == 0:
         raise ValueError(
             "`sequences` holds no start and no step to count: it is empty, its values are missing, "

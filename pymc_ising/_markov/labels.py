@@ -26,19 +26,14 @@ def _as_python(label: Any) -> Any:
 
 
 @numba.njit(cache=True, nogil=True)
-def _present(values: np.ndarray, lowest: int, span: int) -> np.ndarray:
-    seen = np.zeros(span, np.bool_)
+def _look_up(values: np.ndarray, lowest: int, table: np.ndarray, codes: np.ndarray) -> bool:
+    """Fill `codes` from a table that begins at the integer `lowest`; False if a value is not in it."""
     for i in range(values.size):
-        seen[np.uint64(values[i] - lowest)] = True
-    return seen
-
-
-@numba.njit(cache=True, nogil=True)
-def _look_up(values: np.ndarray, lowest: int, table: np.ndarray) -> np.ndarray:
-    codes = np.empty(values.size, np.int32)
-    for i in range(values.size):
-        codes[i] = table[np.uint64(values[i] - lowest)]
-    return codes
+        place = np.uint64(values[i]) - np.uint64(lowest)
+        if place >= np.uint64(table.size) or table[place] == MISSING:
+            return False
+        codes[i] = table[place]
+    return True
 
 
 class Codebook(dict):
@@ -47,6 +42,8 @@ class Codebook(dict):
     def __init__(self, states: Sequence[Hashable] | None = None) -> None:
         super().__init__((label, code) for code, label in enumerate(states or ()))
         self.fixed = states is not None
+        self._lowest = 0
+        self._integer_codes = np.empty(0, np.int32)
 
     def __missing__(self, label: Hashable) -> int:
         # Never stored: each NaN object is a key of its own, and they would pile up.
@@ -91,14 +88,19 @@ class Codebook(dict):
         return np.append(self._encode_objects(list(distinct)), np.int32(MISSING))[places]
 
     def _encode_integers(self, values: np.ndarray) -> np.ndarray:
+        """By a table, which is built anew only when a block brings a value that the last one lacked."""
+        codes = np.empty(len(values), np.int32)
+        if _look_up(values, self._lowest, self._integer_codes, codes):
+            return codes
         lowest = int(values.min())
         span = int(values.max()) - lowest + 1
         if span > 4 * len(values):
             return self._encode_by_hashing(values)
-        present = np.flatnonzero(_present(values, lowest, span))
-        table = np.empty(span, np.int32)
-        table[present] = self._encode_objects((present + lowest).tolist())
-        return _look_up(values, lowest, table)
+        places = values - lowest
+        present = np.flatnonzero(np.bincount(places))
+        self._lowest, self._integer_codes = lowest, np.full(span, MISSING, np.int32)
+        self._integer_codes[present] = self._encode_objects((present + lowest).tolist())
+        return self._integer_codes[places]
 
 
 def check_states(states: Any) -> tuple[Hashable, ...]:

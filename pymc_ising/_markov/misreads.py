@@ -16,6 +16,7 @@ _CELLS_EXAMINED = 200_000
 _ROWS_TO_BE_SURE = 10
 # In a vocabulary of words, "The" beside "the" is no slip.
 _FEW_STATES = 20
+_MISSING_SPELLINGS = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
 
 
 def warn(message: str) -> None:
@@ -84,11 +85,12 @@ def warn_of_odd_labels(labels: Sequence[Hashable], n_values: int) -> None:
         )
     texts = [label for label in labels if isinstance(label, str)]
     characters = all(len(text) == 1 for text in texts)
-    blanks = [text for text in texts if not text.strip() and not characters]
+    spelt_missing = _MISSING_SPELLINGS if len(labels) <= _FEW_STATES else {""}
+    blanks = [text for text in texts if text.strip().casefold() in spelt_missing and not characters]
     if blanks:
         warn(
-            f"The blank label {some_of(blanks)} counts as a state. Replace it with None if it marks "
-            "a missing value, or list it in `states`."
+            f"These labels look blank or missing but count as states: {some_of(blanks)}. Replace them "
+            "with None to make them gaps, or list them in `states`."
         )
     if not characters or not texts:
         _warn_if_nothing_repeats(labels, n_values, any(len(text) > 15 for text in texts))

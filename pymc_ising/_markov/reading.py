@@ -85,7 +85,7 @@ def _unwrap(data: Any) -> Any:
     """The array behind a Series or another library's container; anything else as it is."""
     if isinstance(data, pd.Series | pd.Index):
         return data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array
-    if hasattr(data, "__array__") and not isinstance(data, ExtensionArray | np.ma.MaskedArray):
+    if hasattr(data, "__array__") and not isinstance(data, str | ExtensionArray | np.ma.MaskedArray):
         return np.asarray(data)
     return data
 

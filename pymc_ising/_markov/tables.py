@@ -13,7 +13,7 @@ def as_frame(matrix: sp.csr_array, index: pd.Index, columns: pd.Index, sparse: b
         return pd.DataFrame(matrix.toarray(), index=index, columns=columns)
     frame = pd.DataFrame.sparse.from_spmatrix(sp.csc_matrix(matrix))
     if frame.dtypes.iloc[0].fill_value != 0:
-        # pandas 3 reads the absent cells of a float matrix as NaN.
+        # pandas 3.0 reads the absent cells of a float matrix as NaN.
         for _, column in frame.items():
             column.array.fill_value = 0.0
         frame = pd.DataFrame({place: column.array for place, column in frame.items()}, copy=False)

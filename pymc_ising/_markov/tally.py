@@ -7,6 +7,8 @@ import numpy as np
 
 from .reading import BLOCK_SIZE, Block, block_openings, block_steps
 
+_MAX_DENSE_BITS = 20
+
 
 class Tally(NamedTuple):
     """Distinct rows of codes in lexical order, and how often each was seen."""
@@ -24,17 +26,39 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
         if span * base >= 2**63:
             distinct, keys = np.unique(keys, return_inverse=True)
             span = len(distinct)
-        keys = keys * base + column + 1
+        keys *= base
+        keys += column + 1
         span *= base
     return keys
 
 
+def _sort_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The keys in order, and where each came from."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        origins = np.argsort(keys)
+        return keys[origins], origins
+    # Sorting keys that carry their place in the low bits is several times faster than argsort.
+    packed = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & ((1 << bits) - 1)
+
+
+def _runs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lexical order of the rows, and whether each row in that order differs from the last."""
+    keys, origins = _sort_keys(row_keys(rows))
+    new = np.ones(len(keys), bool)
+    new[1:] = keys[1:] != keys[:-1]
+    return origins, new
+
+
 def group_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows in lexical order, and the place of each row among them."""
-    distinct, places = np.unique(row_keys(rows), return_inverse=True)
-    examples = np.empty(len(distinct), np.intp)
-    examples[places] = np.arange(len(rows))
-    return rows[examples], places
+    origins, new = _runs(rows)
+    places = np.empty(len(rows), np.intp)
+    places[origins] = np.cumsum(new) - 1
+    return rows.take(origins[new], axis=0), places
 
 
 def sum_by(places: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
@@ -46,8 +70,9 @@ def sum_by(places: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
 
 def tally(rows: np.ndarray, counts: np.ndarray) -> Tally:
     """Add up the counts of equal rows."""
-    distinct, places = group_rows(rows)
-    return Tally(distinct, sum_by(places, counts, len(distinct)))
+    origins, new = _runs(rows)
+    firsts = np.flatnonzero(new)
+    return Tally(rows.take(origins[firsts], axis=0), np.add.reduceat(counts[origins], firsts))
 
 
 def find_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -60,9 +85,8 @@ def find_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _count_densely(codes: np.ndarray, bounds: np.ndarray, order: int, bits: int) -> np.ndarray:
-    """Counts of all runs of `order` + 1 codes, indexed by their codes packed `bits` apiece."""
-    counts = np.zeros(1 << (bits * (order + 1)), np.int64)
+def _count_densely(codes: np.ndarray, bounds: np.ndarray, order: int, bits: int, counts: np.ndarray) -> None:
+    """Add each run of `order` + 1 codes to `counts`, at the index that packs its codes `bits` apiece."""
     mask = counts.size - 1
     for sequence in range(bounds.size - 1):
         key = run = 0
@@ -74,7 +98,6 @@ def _count_densely(codes: np.ndarray, bounds: np.ndarray, order: int, bits: int)
             if run >= order:
                 counts[np.uint64(key)] += 1
             run += 1
-    return counts
 
 
 class _RunningTally:
@@ -85,11 +108,12 @@ class _RunningTally:
         self._backlog = 0
 
     def add(self, rows: np.ndarray, counts: np.ndarray | None = None) -> None:
-        if len(rows):
-            self._parts.append(Tally(rows, np.ones(len(rows), np.int64) if counts is None else counts))
-            self._backlog += len(rows) + 16  # A part costs memory however few its rows.
+        if len(rows) == 0:
+            return
         if self._backlog > max(BLOCK_SIZE, len(self._parts[0].rows)):
             self._parts, self._backlog = [tally(*self.unmerged())], 0
+        self._parts.append(Tally(rows, np.ones(len(rows), np.int64) if counts is None else counts))
+        self._backlog += len(rows) + 50  # A part costs memory however few its rows.
 
     def unmerged(self) -> tuple[np.ndarray, np.ndarray]:
         rows, counts = zip(*self._parts, strict=True)
@@ -97,21 +121,35 @@ class _RunningTally:
 
 
 class BlockCounter:
-    """The openings and steps of a stream of blocks."""
+    """The openings and steps of a stream of blocks. Steps go to a dense array while states are few."""
 
     def __init__(self, order: int) -> None:
         self._order = order
-        self.openings = _RunningTally(order)
-        self.steps = _RunningTally(order + 1)
+        self._openings = _RunningTally(order)
+        self._steps = _RunningTally(order + 1)
+        self._bits = 0
+        self._dense = np.zeros(0, np.int64)
 
     def add(self, block: Block, n_states: int) -> None:
         order = self._order
-        self.openings.add(block_openings(block, order)[0])
+        self._openings.add(block_openings(block, order)[0])
         bits = max(n_states - 1, 1).bit_length()
-        if 1 << (bits * (order + 1)) > 8 * len(block.codes):
-            self.steps.add(block_steps(block, order)[0])
+        if bits * (order + 1) > _MAX_DENSE_BITS:
+            self._steps.add(block_steps(block, order)[0])
             return
-        counts = _count_densely(block.codes, block.bounds, order, bits)
-        keys = np.flatnonzero(counts)
-        rows = (keys[:, None] >> (bits * np.arange(order, -1, -1))) & ((1 << bits) - 1)
-        self.steps.add(rows.astype(np.int32), counts[keys])
+        if bits != self._bits:
+            self._empty_dense()
+            self._bits, self._dense = bits, np.zeros(1 << (bits * (order + 1)), np.int64)
+        _count_densely(block.codes, block.bounds, order, bits, self._dense)
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Openings, their counts, steps, and theirs. A row may occur more than once."""
+        self._empty_dense()
+        return *self._openings.unmerged(), *self._steps.unmerged()
+
+    def _empty_dense(self) -> None:
+        keys = np.flatnonzero(self._dense != 0)
+        shifts = self._bits * np.arange(self._order, -1, -1)
+        columns = [(keys >> shift).astype(np.int32) & ((1 << self._bits) - 1) for shift in shifts]
+        self._steps.add(np.stack(columns, axis=1), self._dense[keys])
+        self._bits, self._dense = 0, np.zeros(0, np.int64)
