@@ -1,0 +1,192 @@
+"""The restricted Boltzmann machine with class labels among its visible units."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from .._base.checks import some_of
+from .._base.coding import LOW, Encoding, check_encoding, from_spins
+from .._base.frozen import Frozen
+from .._base.intake import read_values
+from .._base.parameters import read_numbers, read_site_values
+from .rbm import RBMModel
+
+UNLABELLED = -1
+_CELLS_AT_ONCE = 2**18
+
+
+class LabelledRBMModel(Frozen):
+    r"""A restricted Boltzmann machine over rows and their classes, with known parameters.
+
+    .. math:: p(v, y, h) \propto \exp(a \cdot v + c \cdot h + v^\top W h + d_y + U_y \cdot h)
+
+    The class is a group of visible units of which exactly one is on. `fit_younes` and `fit_cd` learn
+    such a model when they are given `y`.
+
+    Parameters
+    ----------
+    W
+        The weights, of shape (visible, hidden).
+    U
+        The class weights, of shape (classes, hidden).
+    b_visible, b_hidden, b_class
+        The biases :math:`a`, :math:`c` and :math:`d`: a scalar, or one value a unit or class.
+    classes
+        A distinct name for each class. By default 0, 1, 2 and so on.
+    encoding
+        The coding of `v` and `h`: ``"binary"`` or ``"spin"``.
+    labels
+        Names of the visible units. The columns of a DataFrame are matched to them.
+
+    Attributes
+    ----------
+    W, U, b_visible, b_hidden, b_class : numpy.ndarray
+    n_visible, n_hidden : int
+    classes : tuple
+    encoding : str
+    labels : tuple or None
+    """
+
+    W: np.ndarray
+    U: np.ndarray
+    b_visible: np.ndarray
+    b_hidden: np.ndarray
+    b_class: np.ndarray
+    n_visible: int
+    n_hidden: int
+    classes: tuple[Hashable, ...]
+    encoding: Encoding
+    labels: tuple[Hashable, ...] | None
+
+    def __init__(
+        self,
+        W: ArrayLike,
+        U: ArrayLike,
+        b_visible: ArrayLike = 0.0,
+        b_hidden: ArrayLike = 0.0,
+        b_class: ArrayLike = 0.0,
+        *,
+        classes: Iterable[Hashable] | None = None,
+        encoding: str = "binary",
+        labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        rbm = RBMModel(W, b_visible, b_hidden, encoding=encoding, labels=labels)
+        class_weights = read_numbers("U", U)
+        if class_weights.shape[1:] != (rbm.n_hidden,) or not len(class_weights):
+            raise ValueError(f"`U` must have shape (classes, {rbm.n_hidden}), not {class_weights.shape}.")
+        names = _read_classes(classes, len(class_weights))
+        class_biases = read_site_values("b_class", b_class, (len(names),), names).copy()
+        self._set(**vars(rbm), U=class_weights, b_class=class_biases, classes=names)
+
+    def free_energy(self, v: ArrayLike) -> np.ndarray:
+        r""":math:`F(v, y) = -\log \sum_h e^{-E(v, y, h)}`, with a last axis for the classes."""
+        table = read_values(v, (self.n_visible,), self.encoding, self.labels, "`v`")
+        if table.has_missing:
+            raise ValueError(
+                "There are missing cells in `v`. To sum them out, compare "
+                "`log_likelihood(model, v, y=...)` between the classes."
+            )
+        spins = table.spins().reshape(-1, self.n_visible)
+        energies = np.empty((len(spins), len(self.classes)))
+        step = max(1, _CELLS_AT_ONCE // self.n_hidden)
+        for start in range(0, len(spins), step):
+            visible = from_spins(spins[start : start + step], self.encoding, float)
+            shared, own = visible @ self.W + self.b_hidden, visible @ self.b_visible
+            for number, weights in enumerate(self.U):
+                hidden = sum_out_units(shared + weights, self.encoding)
+                energies[start : start + step, number] = -(own + hidden + self.b_class[number])
+        return energies.reshape(*table.shape[:-1], len(self.classes))
+
+    def class_probabilities(self, v: ArrayLike) -> np.ndarray:
+        r"""The exact :math:`p(y \mid v) \propto e^{-F(v, y)}`, with a last axis in the order of `classes`."""
+        return softmax(-self.free_energy(v), axis=-1)
+
+    def predict(self, v: ArrayLike) -> np.ndarray:
+        """The most probable class of each row."""
+        names = pd.Index(self.classes, tupleize_cols=False).to_numpy()
+        return names[self.free_energy(v).argmin(axis=-1)]
+
+    def given_class(self, y: Hashable) -> RBMModel:
+        r"""The RBM of :math:`p(v, h \mid y)`, for `simulate` or a PyMC model."""
+        if y not in self.classes:
+            raise ValueError(f"{y!r} is not a class of the model, which has {some_of(self.classes)}.")
+        b_hidden = self.b_hidden + self.U[self.classes.index(y)]
+        return RBMModel(self.W, self.b_visible, b_hidden, encoding=self.encoding, labels=self.labels)
+
+    def to_encoding(self, encoding: str) -> "LabelledRBMModel":
+        """The same distribution in another coding. Energies and log Z shift by a constant."""
+        if check_encoding(encoding) == self.encoding:
+            return self
+        rbm = RBMModel(self.W, self.b_visible, self.b_hidden, encoding=self.encoding).to_encoding(encoding)
+        scale, shift = (0.5, 0.5) if encoding == "spin" else (2.0, -1.0)
+        return LabelledRBMModel(
+            rbm.W,
+            scale * self.U,
+            rbm.b_visible,
+            rbm.b_hidden,
+            self.b_class + shift * self.U.sum(axis=1),
+            classes=self.classes,
+            encoding=encoding,
+            labels=self.labels,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"LabelledRBMModel(n_visible={self.n_visible}, n_hidden={self.n_hidden}, "
+            f"classes=[{some_of(self.classes)}], encoding={self.encoding!r})"
+        )
+
+
+def sum_out_units(inputs: np.ndarray, encoding: str) -> np.ndarray:
+    """The log of the sum over independent units with these inputs: a few times quicker than `logaddexp`."""
+    size = np.abs(inputs)
+    larger = size if encoding == "spin" else np.maximum(inputs, 0)
+    gap = np.minimum((1 - LOW[encoding]) * size, 50.0)
+    return (larger + np.log1p(np.exp(-gap))).sum(axis=-1)
+
+
+def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> tuple[np.ndarray, tuple]:
+    """The number of each row's class, or `UNLABELLED` where it is missing, and the classes."""
+    if isinstance(y, str | bytes | dict | set) or not isinstance(y, Iterable):
+        raise TypeError(f"`y` must hold one class a row, not be a single {type(y).__name__}.")
+    if np.ma.isMaskedArray(y):
+        y = np.where(np.ma.getmaskarray(y), None, y.data.astype(object))  # type: ignore[call-overload]
+    if getattr(y, "ndim", 1) != 1:
+        raise ValueError(f"`y` must hold one class a row, but has shape {y.shape}. Pass a single column.")
+    column = pd.Series(y if hasattr(y, "dtype") else list(y))
+    if len(column) != n_rows:
+        raise ValueError(
+            f"`y` has {len(column):,} entries for {n_rows:,} rows. Use None where there is no label."
+        )
+    try:
+        numbers, found = pd.factorize(column, sort=True)
+    except TypeError as error:
+        raise TypeError(
+            "The classes in `y` must be values that can be sorted, such as numbers or strings."
+        ) from error
+    names = tuple(found.tolist())
+    if found.dtype.kind == "f" and all(name.is_integer() for name in names):
+        # pandas turns whole numbers into floats as soon as one of them is missing.
+        names = tuple(map(int, names))
+    if classes is None:
+        return numbers, names
+    if unknown := [name for name in names if name not in classes]:
+        raise ValueError(f"`y` holds {some_of(unknown)}, but the model's classes are {some_of(classes)}.")
+    return np.array([*map(classes.index, names), UNLABELLED])[numbers], classes
+
+
+def _read_classes(classes: Iterable[Hashable] | None, count: int) -> tuple[Hashable, ...]:
+    if isinstance(classes, str):
+        raise TypeError(f"`classes` must be a list of names, not the one string {classes!r}.")
+    given = range(count) if classes is None else classes
+    names = tuple(name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name for name in given)
+    if len(names) != count:
+        raise ValueError(f"There are {len(names)} classes for the {count} rows of `U`: name one class a row.")
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise ValueError(f"Classes must differ, but these are repeated: {some_of(repeated)}.")
+    return names
