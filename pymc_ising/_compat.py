@@ -1,0 +1,17 @@
+"""Every difference between PyMC 5 and 6, and between ArviZ 0.x and 1.x."""
+
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
+
+
+def inference_data(groups: dict[str, xr.Dataset]) -> Any:
+    """The kind of object that `pymc.sample` returns."""
+    if ARVIZ_1:
+        return xr.DataTree.from_dict(groups)
+    import arviz
+
+    return arviz.InferenceData(**groups)

@@ -1,0 +1,143 @@
+"""Gibbs sweeps of 32 chains at once, one chain a vector lane: any graph, any parameters."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Adjacency, Run, Target
+from .compile import inlined, kernel, part
+from .random import ONE, STEP, mix
+from .reference import draw_site, n_rounds, record_with_pairs, row, sweep_key
+from .sigmoid import WIDTH, draw_quickly, safe_margin
+from .simd import convert, load, lowest_bit, multiply_add, splat, store
+
+
+class Weights(NamedTuple):
+    """A lane at inverse temperature β feels the field ``anchor + β × (local field - anchor)``."""
+
+    order: np.ndarray
+    entries: np.ndarray  # J of each adjacency entry, float32
+    margin: np.ndarray  # of each node
+    anchor: np.ndarray
+
+
+class Lanes(NamedTuple):
+    """`fixed` and `tempered` are the two parts of each node's bias: one column, or one a lane."""
+
+    chain: np.ndarray  # whose fields and clamps each lane uses
+    beta: np.ndarray
+    key: np.ndarray
+    fixed: np.ndarray
+    tempered: np.ndarray
+    sums: np.ndarray
+
+
+@kernel
+def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
+    for node in range(len(weights.margin)):
+        size = abs(weights.anchor[node])
+        for entry in range(graph.start[node], graph.start[node + 1]):
+            weights.entries[entry] = target.J[graph.edge[entry]]
+            size += abs(target.J[graph.edge[entry]])
+        degree = graph.start[node + 1] - graph.start[node]
+        weights.margin[node] = safe_margin(degree, 2.0 * max(abs(target.beta), 1.0) * size)
+
+
+@kernel
+def run_lanes(
+    graph: Adjacency, weights: Weights, target: Target, run: Run, x: np.ndarray, lanes: Lanes
+) -> None:
+    """`x` is room for the spins, (nodes, 32). Spare lanes repeat the last chain."""
+    for first in range(0, len(run.spins), WIDTH):
+        used = min(WIDTH, len(run.spins) - first)
+        for lane in range(WIDTH):
+            lanes.chain[lane], lanes.beta[lane] = first + min(lane, used - 1), target.beta
+            write_lane(run.spins[lanes.chain[lane]], x, lane)
+        if first == 0 or lanes.fixed.shape[1] > 1:
+            fill_biases(weights, target, lanes)
+        for draw in range(n_rounds(run)):
+            for sweep in range(run.sweeps):
+                for lane in range(WIDTH):
+                    lanes.key[lane] = sweep_key(run, lanes.chain[lane], draw, sweep)
+                sweep_lanes(graph, weights, target, x, lanes)
+            for lane in range(used):
+                read_lane(x, lane, run.spins[first + lane])
+            if run.totals.shape[1]:
+                store(lanes.sums, 0, pair_sums(graph, target, x))
+                for lane in range(used):
+                    record_with_pairs(lanes.sums[lane], target, run, first + lane, draw)
+
+
+@part
+def write_lane(spins: np.ndarray, x: np.ndarray, lane: int) -> None:
+    for node in range(len(spins)):
+        x[node, np.uint64(lane)] = spins[node]
+
+
+@part
+def read_lane(x: np.ndarray, lane: int, spins: np.ndarray) -> None:
+    for node in range(len(spins)):
+        spins[node] = x[node, np.uint64(lane)]
+
+
+@part
+def fill_biases(weights: Weights, target: Target, lanes: Lanes) -> None:
+    for lane in range(lanes.fixed.shape[1]):
+        fields, clamp = row(target.fields, lanes.chain[lane]), row(target.clamp, lanes.chain[lane])
+        for node in range(len(fields)):
+            lanes.fixed[node, lane] = clamp[node] * np.inf if clamp[node] else 2.0 * weights.anchor[node]
+            lanes.tempered[node, lane] = fields[node] - weights.anchor[node]
+
+
+@part
+def sweep_lanes(graph: Adjacency, weights: Weights, target: Target, x: np.ndarray, lanes: Lanes) -> None:
+    scale = convert(load(lanes.beta, 0, WIDTH) * 2.0, np.float32)
+    words = counters = load(lanes.key, 0, WIDTH)
+    for position in range(len(weights.order)):
+        if position % 4 == 0:
+            words = mix(counters)
+            counters += STEP
+        node = np.uint32(weights.order[position])
+        field = _by_lane(lanes.tempered, node)
+        for entry in range(graph.start[node], graph.start[node + 1]):
+            field = multiply_add(_spins(x, graph.neighbour[entry], np.float32), weights.entries[entry], field)
+        log_odds = multiply_add(field, scale, _by_lane(lanes.fixed, node))
+        spins, unsure = draw_quickly(log_odds, convert(words, np.uint16), weights.margin[node])
+        store(x, node * WIDTH, spins)
+        words >>= 16
+        while unsure:
+            _settle(graph, weights, target, x, lanes, lowest_bit(unsure), position)
+            unsure &= unsure - ONE
+
+
+@inlined
+def pair_sums(graph: Adjacency, target: Target, x: np.ndarray) -> Any:
+    """Σ J x x of each lane, in float64."""
+    sums = splat(0.0, WIDTH)
+    for edge in range(len(target.J)):
+        products = load(x, graph.ends[edge, 0] * WIDTH, WIDTH) ^ load(x, graph.ends[edge, 1] * WIDTH, WIDTH)
+        # Equal spins give 0 and unequal ones -2, so setting the last bit gives their product.
+        sums = multiply_add(convert(products | 1, np.float64), target.J[edge], sums)
+    return sums
+
+
+@inlined
+def _spins(x: np.ndarray, node: Any, dtype: Any) -> Any:
+    return convert(load(x, node * WIDTH, WIDTH), dtype)
+
+
+@inlined
+def _by_lane(values: np.ndarray, node: Any) -> Any:
+    return splat(values[node, 0], WIDTH) if values.shape[1] == 1 else load(values, node * WIDTH, WIDTH)
+
+
+@inlined
+def _settle(
+    graph: Adjacency, weights: Weights, target: Target, x: np.ndarray, lanes: Lanes, lane: int, position: int
+) -> None:
+    node, chain = weights.order[position], lanes.chain[lane]
+    field = row(target.fields, chain)[node] - weights.anchor[node]
+    for entry in range(graph.start[node], graph.start[node + 1]):
+        field += target.J[graph.edge[entry]] * x[graph.neighbour[entry], lane]
+    field = weights.anchor[node] + lanes.beta[lane] * field
+    x[node, lane] = draw_site(field, row(target.clamp, chain)[node], lanes.key[lane], position)

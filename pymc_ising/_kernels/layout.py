@@ -1,0 +1,155 @@
+"""Arranging a graph so that whole vectors of sites can be drawn at once.
+
+Sites of one colour share no edge. They are laid side by side, in blocks of one vector. A block's local fields are a
+sum of *terms*, each a vector of neighbours times a vector of couplings that is zero in lanes it does not serve.
+On lattices and other banded graphs a term is one load from a shifted position. Elsewhere it is gathered.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.graph import Graph
+from .arrays import Adjacency
+from .compile import allocating_kernel
+
+# A gathered term costs about as much as this many shifted ones.
+_GATHER_COST = 8
+# Past this many lanes of terms for each real neighbour, the scalar kernel is as quick, and far smaller.
+_MAX_PADDING = 12
+
+
+class Layout(NamedTuple):
+    """One empty block stands at either end, so that shifted loads stay inside the array."""
+
+    node: np.ndarray  # at each position; -1 for padding
+    position: np.ndarray  # of each node
+    colour_start: np.ndarray  # in blocks
+    term_start: np.ndarray  # of each block
+    source: np.ndarray  # the position that each term loads from or, if gathered, each lane of each term
+    slot: np.ndarray  # for each adjacency entry: term × width + lane
+    gathered: bool
+
+
+def adjacency(graph: Graph) -> Adjacency:
+    ends = graph.edges.astype(np.uint32)
+    return Adjacency(*_list_neighbours(graph.n_nodes, ends), ends)
+
+
+def colouring(graph: Graph) -> np.ndarray:
+    """Greedy in node order, which gives a lattice its checkerboard."""
+    return _colour_greedily(graph._derived(adjacency))
+
+
+def colour_order(graph: Graph) -> np.ndarray:
+    return np.argsort(graph._derived(colouring), kind="stable").astype(np.int32)
+
+
+def shifted_layout(graph: Graph, width: int) -> Layout | None:
+    """None unless the graph is banded."""
+    neighbours = graph._derived(adjacency)
+    placing = _place(graph, graph._derived(colour_order), width)
+    if placing is None:
+        return None
+    top_degree = int(np.diff(neighbours.start).max())
+    # A long side of a lattice needs about two terms a neighbour, and a short side more.
+    limit = min(_GATHER_COST * 2 * graph.n_edges // width + 16, (2**32 - 1) // width)
+    found, *terms = _find_shifts(neighbours, *placing[:2], width, limit, _GATHER_COST * top_degree)
+    return Layout(*placing, *terms, False) if found else None  # type: ignore[call-arg]
+
+
+def gathered_layout(graph: Graph, width: int) -> Layout | None:
+    """None if padding would outweigh the gain. Sorting by degree puts nodes that need as many terms together."""
+    neighbours = graph._derived(adjacency)
+    degrees = np.diff(neighbours.start).astype(np.int64)
+    placing = _place(graph, np.lexsort((degrees, graph._derived(colouring))), width)
+    if placing is None:
+        return None
+    node, position, _ = placing
+    term_start = np.append(0, np.cumsum(np.where(node < 0, 0, degrees[node]).reshape(-1, width).max(axis=1)))
+    if term_start[-1] * width > min(_MAX_PADDING * 2 * graph.n_edges, 2**32 - 1):
+        return None
+    source, slot = _list_gathers(neighbours, position, term_start, width)
+    return Layout(*placing, term_start, source, slot, True)
+
+
+def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    sizes = np.bincount(graph._derived(colouring))
+    colour_start = 1 + np.append(0, np.cumsum(-(-sizes // width)))
+    if (colour_start[-1] - 1) * width > _MAX_PADDING * graph.n_nodes:
+        return None
+    node = np.full((colour_start[-1] + 1) * width, -1, np.int32)
+    position = np.empty(graph.n_nodes, np.uint32)
+    for block, members in zip(colour_start, np.split(order, np.cumsum(sizes)[:-1]), strict=False):
+        node[block * width : block * width + len(members)] = members
+        position[members] = np.arange(block * width, block * width + len(members), dtype=np.uint32)
+    return node, position, colour_start
+
+
+@allocating_kernel
+def _list_neighbours(n_nodes: int, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    start = np.zeros(n_nodes + 2, np.uint32)
+    for node in ends.ravel():
+        start[node + 2] += 1
+    for node in range(n_nodes):
+        start[node + 2] += start[node + 1]
+    neighbour, edge = np.empty(ends.size, np.uint32), np.empty(ends.size, np.uint32)
+    for index in range(len(ends)):
+        for end in range(2):
+            entry = start[ends[index, end] + 1]
+            start[ends[index, end] + 1] += 1
+            neighbour[entry], edge[entry] = ends[index, 1 - end], index
+    return start[:-1], neighbour, edge
+
+
+@allocating_kernel
+def _colour_greedily(graph: Adjacency) -> np.ndarray:
+    colour = np.zeros(len(graph.start) - 1, np.int32)
+    last_barred_for = np.zeros(len(colour) + 1, np.int32)
+    for node in range(len(colour)):
+        for entry in range(graph.start[node], graph.start[node + 1]):
+            if graph.neighbour[entry] < node:
+                last_barred_for[colour[graph.neighbour[entry]]] = node + 1
+        while last_barred_for[colour[node]] == node + 1:
+            colour[node] += 1
+    return colour
+
+
+@allocating_kernel
+def _find_shifts(
+    graph: Adjacency, node: np.ndarray, position: np.ndarray, width: int, limit: int, block_limit: int
+) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
+    term_start = np.zeros(len(node) // width + 1, np.int64)
+    source, slot = np.empty(limit, np.uint32), np.empty(len(graph.neighbour), np.uint32)
+    # The term that loads from each position; stale if it is older than the block.
+    term_from = np.zeros(len(node), np.uint32)
+    n_terms = 0
+    for block in range(len(node) // width):
+        for lane in range(width):
+            site = node[block * width + lane]
+            if site < 0:
+                break
+            for entry in range(graph.start[site], graph.start[site + 1]):
+                origin = np.int64(position[graph.neighbour[entry]]) - lane
+                if term_from[origin] <= term_start[block]:
+                    if n_terms == limit or n_terms - term_start[block] == block_limit:
+                        return False, term_start, source, slot
+                    source[n_terms] = origin
+                    n_terms += 1
+                    term_from[origin] = n_terms
+                slot[entry] = (np.int64(term_from[origin]) - 1) * width + lane
+        term_start[block + 1] = n_terms
+    return True, term_start, source[:n_terms].copy(), slot
+
+
+@allocating_kernel
+def _list_gathers(
+    graph: Adjacency, position: np.ndarray, term_start: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    source, slot = np.zeros(term_start[-1] * width, np.uint32), np.empty(len(graph.neighbour), np.uint32)
+    for node in range(len(position)):
+        at = term_start[position[node] // width] * width + position[node] % width
+        for entry in range(graph.start[node], graph.start[node + 1]):
+            source[at], slot[entry] = position[graph.neighbour[entry]], at
+            at += width
+    return source, slot

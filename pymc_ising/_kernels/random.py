@@ -1,0 +1,53 @@
+"""Random bits by position, not by order of use.
+
+A chain's stream is a SplitMix64 counter. Each sweep takes one word of it as a key, and word `k` of the sweep
+is SplitMix64's output `k` steps on from that key. So a site's random number does not depend on which thread,
+vector lane or machine asks for it, and any past sweep can be replayed.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .compile import inlined
+
+STEP = np.uint64(0x9E3779B97F4A7C15)
+ONE = np.uint64(1)
+ALL_BITS = np.uint64(2**64 - 1)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+# Words that settle ties lie this far beyond the ones that every site uses.
+_TIE_WORDS = 2**40
+
+
+@inlined
+def mix(counter: Any) -> Any:
+    """SplitMix64's output function, of a uint64 or a vector of them."""
+    counter = (counter ^ (counter >> np.uint64(30))) * _FIRST
+    counter = (counter ^ (counter >> np.uint64(27))) * _SECOND
+    return counter ^ (counter >> np.uint64(31))
+
+
+@inlined
+def word(key: Any, index: Any) -> Any:
+    return mix(key + np.uint64(index) * STEP)
+
+
+@inlined
+def tie_word(key: Any, position: Any) -> Any:
+    return word(key, _TIE_WORDS + position)
+
+
+@inlined
+def uniform(key: Any, index: Any) -> float:
+    return np.int64(word(key, index) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def first_bits(key: Any, position: Any) -> Any:
+    """The leading 16 bits of a site's uniform number; four sites share a word."""
+    return np.int64(word(key, position >> 2) >> np.uint64(16 * (position & 3))) & 0xFFFF
+
+
+def skip(streams: np.ndarray, sweeps: int) -> np.ndarray:
+    """The streams as they stand `sweeps` later, or earlier if it is negative."""
+    return streams + np.uint64(sweeps * int(STEP) % 2**64)

@@ -1,0 +1,92 @@
+"""Cluster moves: Swendsen-Wang for any model, and Wolff's single clusters where they are quicker."""
+
+import numpy as np
+
+from .._base.graph import Graph
+from .._kernels import cluster
+from .._kernels.arrays import Run, Target
+from .._kernels.layout import adjacency
+from .._kernels.reference import record_states
+from .core import Chains, Sampler, same_couplings
+from .gauge import ferromagnetic_gauge
+from .gibbs import GibbsSampler
+
+# Warm-up sweeps by Swendsen-Wang: the first ones settle the chain, and the rest measure the mean cluster.
+_SETTLING, _MEASURING = 16, 48
+
+
+class ClusterSampler(Sampler):
+    """A sweep is one Swendsen-Wang move and one Gibbs sweep, which still mixes where fields pin large clusters.
+
+    On a uniform lattice with no field, a tuned chain takes Wolff moves instead: as many a sweep as flip each site
+    about once. That number is fixed in warm-up, since stopping at a count of flips would bias the draws.
+    """
+
+    method = "cluster"
+
+    def __init__(self, graph: Graph, n_chains: int) -> None:
+        self._graph, self._adjacency = graph, graph._derived(adjacency)
+        self._gibbs = GibbsSampler(graph, n_chains)
+        self._thresholds = np.empty(graph.n_edges, np.uint64)
+        self._gauge: np.ndarray | None = None
+
+    def _aim(self, target: Target) -> None:
+        if not same_couplings(getattr(self, "target", None), target):
+            cluster.fill_thresholds(target, self._thresholds)
+            J = target.beta * target.J
+            is_uniform = self._graph.edge_direction is not None and len(J) > 0 and (J[0] == J).all()
+            self._gauge = ferromagnetic_gauge(self._graph, J) if is_uniform else None
+        self.target = target
+        self._gibbs._aim(target)
+        self.chains_at_once = self._gibbs.chains_at_once
+        self._suits_wolff = self._gauge is not None and not target.fields.any() and not target.clamp.any()
+
+    def tune(self, chains: Chains, sweeps: int) -> None:
+        if self._suits_wolff:
+            if "warm_up" not in chains.memory:
+                chains.memory.update(
+                    {name: np.zeros(len(chains.spins)) for name in ("warm_up", "cluster_size")}
+                )
+                chains.memory["tuned_at"] = np.full(len(chains.spins), self._strength)
+            while (
+                sweeps and self._tuned_here(chains) and chains.memory["warm_up"][0] < _SETTLING + _MEASURING
+            ):
+                self._measure(chains)
+                sweeps -= 1
+        self.advance(chains, sweeps)
+
+    @property
+    def _strength(self) -> float:
+        return self.target.beta * self.target.J[0]
+
+    def _tuned_here(self, chains: Chains) -> bool:
+        return "tuned_at" in chains.memory and chains.memory["tuned_at"][0] == self._strength
+
+    def _measure(self, chains: Chains) -> None:
+        """The mean size of a Wolff cluster is the mean squared magnetisation times the number of sites."""
+        self._swendsen_wang(chains)
+        chains.memory["warm_up"] += 1
+        if chains.memory["warm_up"][0] > _SETTLING:
+            aligned = (chains.spins * self._gauge).sum(axis=1, dtype=float)
+            chains.memory["cluster_size"] += aligned**2 / self._graph.n_nodes / _MEASURING
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        if (
+            self._suits_wolff
+            and self._tuned_here(chains)
+            and chains.memory["warm_up"][0] == _SETTLING + _MEASURING
+        ):
+            per_sweep = (self._graph.n_nodes / np.maximum(chains.memory["cluster_size"], 1)).astype(np.int64)
+            run = self._next_run(chains, sweeps, totals, states)
+            cluster.run_wolff(self._adjacency, self._thresholds[0], self.target, run, per_sweep)
+            return
+        for draw in range(max(1, totals.shape[1])):
+            for _ in range(sweeps):
+                self._swendsen_wang(chains)
+            record_states(
+                self._adjacency, self.target, Run(chains.spins, chains.streams, 1, totals, states), draw
+            )
+
+    def _swendsen_wang(self, chains: Chains) -> None:
+        cluster.swendsen_wang(self._adjacency, self._thresholds, self.target, self._next_run(chains, 1))
+        self._gibbs.advance(chains, 1)

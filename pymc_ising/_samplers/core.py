@@ -1,0 +1,123 @@
+"""The state of some chains, and what every sampler does with it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._kernels.arrays import Run, Target
+from .._kernels.random import skip
+
+_NO_TOTALS, _NO_STATES = np.empty((0, 0, 0)), np.empty((0, 0, 0), np.int8)
+
+
+@dataclass
+class Chains:
+    """Spins (chains, sites), a random stream a chain, and whatever a sampler remembers, chain axis first."""
+
+    spins: np.ndarray
+    streams: np.ndarray
+    memory: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def start(
+        cls, n_chains: int, n_sites: int, rng: np.random.Generator, spins: np.ndarray | None = None
+    ) -> "Chains":
+        """Chains at the given spins, or else at random."""
+        streams = new_streams(n_chains, rng)
+        if spins is None:
+            spins = rng.integers(0, 2, (n_chains, n_sites), np.int8) * np.int8(2) - np.int8(1)
+        return cls(np.array(np.broadcast_to(spins, (n_chains, n_sites)), np.int8, order="C"), streams)
+
+    @classmethod
+    def join(cls, parts: Sequence["Chains"]) -> "Chains":
+        return cls(
+            np.concatenate([part.spins for part in parts]),
+            np.concatenate([part.streams for part in parts]),
+            {name: np.concatenate([part.memory[name] for part in parts]) for name in parts[0].memory},
+        )
+
+    def copy(self, rows: slice = slice(None)) -> "Chains":
+        memory = {name: values[rows].copy() for name, values in self.memory.items()}
+        return Chains(self.spins[rows].copy(), self.streams[rows].copy(), memory)
+
+
+class Sampler(ABC):
+    """Moves chains towards one target. Draws never depend on how sweeps or chains are split between calls.
+
+    A sampler has scratch space, so each thread needs its own. With `threads` above 1, it may share the sweeps of one
+    chain between that many.
+    """
+
+    method: str
+    statistics: tuple[str, ...] = ()
+    threads = 1
+    # Work is best shared out in groups of this many chains; and it must come in this many draws, if that is set.
+    chains_at_once = 1
+    draws_at_once: int | None = None
+    target: Target
+
+    def set_parameters(
+        self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None = None, beta: float = 1.0
+    ) -> None:
+        """Aim at exp(beta × exponent). `fields` and `clamp` are one row, or one a chain."""
+        fields = np.array(fields, np.float64, order="C", ndmin=2)
+        if clamp is None:
+            clamp = np.zeros((1, fields.shape[1]), np.int8)
+        clamp = np.array(clamp, np.int8, order="C", ndmin=2)
+        self._aim(Target(self._read_couplings(J), fields, clamp, float(beta)))
+
+    def advance(self, chains: Chains, sweeps: int) -> None:
+        if sweeps:
+            self._move(chains, sweeps, _NO_TOTALS, _NO_STATES)
+
+    def tune(self, chains: Chains, sweeps: int) -> None:
+        """Advance, and adapt whatever the method adapts. For warm-up only."""
+        self.advance(chains, sweeps)
+
+    def record(
+        self, chains: Chains, draws: int, sweeps: int = 1, keep_states: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A draw after every `sweeps` sweeps, as totals and states.
+
+        Totals are (chains, draws, columns): the exponent without beta, the sum of spins, then `statistics`.
+        """
+        n_chains, n_sites = chains.spins.shape
+        totals = np.empty((n_chains, draws, 2 + len(self.statistics)))
+        states = np.empty((n_chains, draws if keep_states else 0, n_sites), np.int8)
+        if draws:
+            self._move(chains, sweeps, totals, states)
+        return totals, states
+
+    def _read_couplings(self, J: np.ndarray) -> np.ndarray:
+        return np.array(J, np.float64)
+
+    @abstractmethod
+    def _aim(self, target: Target) -> None:
+        """Take the target as `self.target`, and work out whatever depends on it."""
+
+    @abstractmethod
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None: ...
+
+    def _next_run(
+        self, chains: Chains, sweeps: int, totals: np.ndarray = _NO_TOTALS, states: np.ndarray = _NO_STATES
+    ) -> Run:
+        """The argument for a kernel, which checks no index. The chains' streams pass the sweeps it will take."""
+        n_chains, n_sites = chains.spins.shape
+        for rows in (self.target.fields, self.target.clamp):
+            if rows.shape not in ((1, n_sites), (n_chains, n_sites)):
+                raise ValueError(
+                    f"Parameters of shape {rows.shape} cannot serve chains of {chains.spins.shape}."
+                )
+        run = Run(chains.spins, chains.streams, int(sweeps), totals, states)
+        chains.streams = skip(chains.streams, run.sweeps * max(1, totals.shape[1]))
+        return run
+
+
+def new_streams(n_chains: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**64, size=n_chains, dtype=np.uint64)
+
+
+def same_couplings(old: Target | None, new: Target) -> bool:
+    return old is not None and old.beta == new.beta and (old.J is new.J or np.array_equal(old.J, new.J))

@@ -1,0 +1,205 @@
+"""Gibbs sweeps on a graph, by whichever kernel suits it.
+
+The choice rests on the graph, the parameters and the number of chains in the whole run, never on the machine or on
+how the chains are shared out, so that a seed gives the same draws everywhere.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._base.graph import Graph
+from .._kernels import blocks, dense, lanes, packed
+from .._kernels.arrays import Run, Target, aligned_zeros
+from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, shifted_layout
+from .._kernels.reference import run_reference
+from .._kernels.sigmoid import WIDTH
+from .._kernels.team import Member
+from .core import Chains, Sampler, same_couplings
+
+_LANES_FROM_CHAINS = 16
+# One chain of a banded graph fills the vectors from this many nodes, and a dense one outruns lanes from that many.
+_LONG_BAND, _LARGE_DENSE = 1024, 256
+_SITES_A_PIECE = 32768
+
+
+class Kernel(Protocol):
+    def aim(self, target: Target) -> None: ...
+
+    def run(self, target: Target, run: Run, threads: int) -> None: ...
+
+
+class GibbsSampler(Sampler):
+    method = "gibbs"
+
+    def __init__(self, graph: Graph, n_chains: int) -> None:
+        self._graph, self._n_chains = graph, n_chains
+        self._packed = Packed(graph) if _could_pack(graph) else None
+        self._general: Kernel | None = None
+        self._general_target: Target | None = None
+
+    def _aim(self, target: Target) -> None:
+        self.target = target
+        if self._packed and self._packed.serves(target):
+            self.kernel: Kernel = self._packed
+            self.kernel.aim(target)
+            return
+        self.kernel = self._general = self._general or general_kernel(self._graph, self._n_chains)
+        if not same_couplings(self._general_target, target):
+            self.kernel.aim(target)
+        self._general_target = target
+        self.chains_at_once = WIDTH if isinstance(self.kernel, Lanes) else 1
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), self.threads)
+
+
+def general_kernel(graph: Graph, n_chains: int) -> Kernel:
+    """The quickest kernel that takes any parameters."""
+    n_nodes, many_chains = graph.n_nodes, n_chains >= _LANES_FROM_CHAINS
+    if 12 <= n_nodes <= dense.MAX_NODES and 16 * graph.n_edges >= n_nodes**2:
+        return Lanes(graph) if many_chains and n_nodes <= _LARGE_DENSE else Dense(graph)
+    if many_chains and n_nodes < _LONG_BAND:
+        return Lanes(graph)
+    if layout := graph._derived(shifted_layout, WIDTH):
+        return Blocks(graph, layout)
+    if many_chains:
+        return Lanes(graph)
+    layout = graph._derived(gathered_layout, WIDTH)
+    return Blocks(graph, layout) if layout else Reference(graph)
+
+
+class Reference:
+    def __init__(self, graph: Graph, order: np.ndarray | None = None) -> None:
+        self._graph = graph._derived(adjacency)
+        self._order = graph._derived(colour_order) if order is None else order
+
+    def aim(self, target: Target) -> None:
+        """It reads the target as it is."""
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        run_reference(self._graph, self._order, target, run)
+
+
+class Blocks:
+    def __init__(self, graph: Graph, layout: Layout) -> None:
+        self._graph, self._layout = graph._derived(adjacency), layout
+        terms = aligned_zeros(layout.term_start[-1] * WIDTH, np.float32)
+        self._weights = blocks.Weights(terms, np.zeros(len(layout.node) // WIDTH, np.float32))
+        x, bias = aligned_zeros(len(layout.node), np.int8), aligned_zeros(len(layout.node), np.float32)
+        self._work = blocks.Workspace(x, bias, _partial_totals(graph))
+
+    def aim(self, target: Target) -> None:
+        self._weights.margin[:] = 0
+        blocks.fill_weights(self._graph, self._layout, target, self._weights)
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        arguments = (self._graph, self._layout, self._weights, target, run, self._work)
+        _run_team(blocks.run_blocks, arguments, min(threads, len(self._work.partial)))
+
+
+class Lanes:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, n_nodes = graph._derived(adjacency), graph.n_nodes
+        entries, margin = np.zeros(2 * graph.n_edges, np.float32), np.zeros(n_nodes, np.float32)
+        self.weights = lanes.Weights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
+        self._x = aligned_zeros(n_nodes * WIDTH, np.int8).reshape(n_nodes, WIDTH)
+        self._scratch: dict[int, lanes.Lanes] = {}
+
+    def aim(self, target: Target) -> None:
+        lanes.fill_weights(self.graph, target, self.weights)
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        by_chain = max(len(target.fields), len(target.clamp)) > 1
+        lanes.run_lanes(
+            self.graph, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1)
+        )
+
+    def scratch(self, columns: int) -> lanes.Lanes:
+        if columns not in self._scratch:
+            fixed, tempered = np.zeros((2, len(self._x), columns), np.float32)
+            chain, key = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
+            self._scratch[columns] = lanes.Lanes(
+                chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH)
+            )
+        return self._scratch[columns]
+
+
+class Dense:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, n_nodes = graph._derived(adjacency), graph.n_nodes
+        padded = -(-n_nodes // WIDTH) * WIDTH
+        rounded = aligned_zeros(n_nodes * padded, np.int16).reshape(n_nodes, padded)
+        self._weights = dense.Weights(np.zeros((n_nodes, n_nodes)), rounded, np.zeros(1), np.zeros(n_nodes))
+        self._cache = aligned_zeros(2 * padded, np.int32).reshape(2, padded)
+
+    def aim(self, target: Target) -> None:
+        dense.fill_weights(self._graph, target, self._weights)
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        self._cache[:] = 0
+        dense.run_dense(self._weights, target, run, self._cache)
+
+
+class Packed:
+    def __init__(self, graph: Graph) -> None:
+        self._source, self._graph = graph, graph._derived(adjacency)
+        self._kind, self._example = np.zeros(graph.n_nodes, np.uint8), np.zeros(packed.MAX_KINDS, np.uint32)
+        self._work: packed.Workspace | None = None
+
+    def serves(self, target: Target) -> bool:
+        if len(target.fields) > 1 or len(target.clamp) > 1:
+            return False
+        self._n_kinds = packed.find_kinds(self._graph, target, self._kind, self._example)
+        return self._n_kinds > 0 and self._source._derived(shifted_layout, packed.WIDTH) is not None
+
+    def aim(self, target: Target) -> None:
+        """After `serves` has said yes to this target."""
+        self._layout: Any = self._source._derived(shifted_layout, packed.WIDTH)
+        n_kinds, n_blocks = self._n_kinds, len(self._layout.node) // packed.WIDTH
+
+        def words(*shape: int) -> np.ndarray:
+            return aligned_zeros(int(np.prod(shape)), np.uint64).reshape(shape)
+
+        self._weights = packed.Weights(
+            self._kind,
+            self._example[:n_kinds],
+            words(n_blocks, n_kinds, packed.WORDS),
+            words(self._layout.term_start[-1], 2, packed.WORDS),
+            words(n_kinds, packed.MAX_DEGREE + 1),
+            words(n_kinds, packed.MAX_DEGREE + 1, packed.ROUND_WORDS),
+        )
+        packed.fill_weights(self._graph, self._layout, target, self._weights)
+        if self._work is None:
+            partial = _partial_totals(self._source)
+            # A shifted load reads one word past its vector.
+            bits, spins = words(n_blocks * packed.WORDS + 1), aligned_zeros(len(self._layout.node), np.int8)
+            self._work = packed.Workspace(bits, spins, partial, words(len(partial), packed.ROUND_WORDS))
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        assert self._work is not None
+        arguments = (self._graph, self._layout, self._weights, target, run, self._work)
+        _run_team(packed.run_packed, arguments, min(threads, len(self._work.partial)))
+
+
+def _could_pack(graph: Graph) -> bool:
+    return graph.n_nodes >= packed.WIDTH and 0 < 2 * graph.n_edges <= packed.MAX_DEGREE * graph.n_nodes
+
+
+def _partial_totals(graph: Graph) -> np.ndarray:
+    return np.zeros((1 + graph.n_nodes // _SITES_A_PIECE, 2))
+
+
+def _run_team(kernel: Callable[..., None], arguments: tuple, size: int) -> None:
+    arrivals = np.zeros(1, np.int64)
+    others = [
+        threading.Thread(target=kernel, args=(*arguments, Member(rank, size, arrivals)), daemon=True)
+        for rank in range(1, size)
+    ]
+    for thread in others:
+        thread.start()
+    kernel(*arguments, Member(0, size, arrivals))
+    for thread in others:
+        thread.join()

@@ -1,0 +1,71 @@
+"""Perfect draws from a ferromagnet, by coupling from the past.
+
+A Gibbs sweep with shared random numbers keeps the order of two states. So once chains from the highest and the lowest
+state have met, chains from all states have. If they start far enough back to have met by sweep 0, the state there is an
+exact draw. Going further back replays the same random numbers, which the streams give by position.
+"""
+
+import numpy as np
+
+from .._base.checks import TooLargeError
+from .._base.graph import Graph
+from .._kernels.random import skip
+from .core import Chains, new_streams
+from .gibbs import GibbsSampler
+
+# In sweeps × (sites + edges), for one draw.
+MAX_WORK = 2**33
+_FIRST_SWEEPS = 8
+_SITES_AT_ONCE = 2**20
+
+
+class PerfectSampler:
+    """`gauge` is a state that satisfies every edge: the highest one."""
+
+    def __init__(self, graph: Graph, n_draws: int) -> None:
+        self._size = graph.n_nodes + graph.n_edges
+        self._batch = max(1, _SITES_AT_ONCE // graph.n_nodes)
+        self._gibbs = GibbsSampler(graph, 2 * min(n_draws, self._batch))
+
+    def set_parameters(
+        self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, gauge: np.ndarray
+    ) -> None:
+        self._gibbs.set_parameters(J, fields, clamp)
+        self._gauge = gauge
+
+    def pilot(self, max_sweeps: int, rng: np.random.Generator) -> int | None:
+        """About how many sweeps the extremes take to meet, or None if it is more than `max_sweeps`."""
+        chains, sweeps = self._extremes(new_streams(1, rng)), 0
+        while sweeps < min(max_sweeps, MAX_WORK // self._size):
+            step = max(_FIRST_SWEEPS, sweeps // 2)
+            self._gibbs.advance(chains, step)
+            sweeps += step
+            if np.array_equal(*chains.spins):
+                return sweeps
+        return None
+
+    def draw(self, n_draws: int, sweeps: int, rng: np.random.Generator) -> np.ndarray:
+        """`sweeps` is how far back to look first: it changes the cost and not the draws."""
+        streams = new_streams(n_draws, rng)
+        draws = np.empty((n_draws, len(self._gauge)), np.int8)
+        for start in range(0, n_draws, self._batch):
+            pending, back = np.arange(start, min(start + self._batch, n_draws)), sweeps
+            while len(pending):
+                if back * self._size > 4 * MAX_WORK:
+                    # Dropping or retrying this draw would favour the states that couple quickly.
+                    raise self.refusal()
+                chains = self._extremes(skip(streams[pending], -back))
+                self._gibbs.advance(chains, back)
+                highest, lowest = np.split(chains.spins, 2)
+                draws[pending] = highest
+                pending, back = pending[(highest != lowest).any(axis=1)], 2 * back
+        return draws
+
+    def refusal(self) -> TooLargeError:
+        return TooLargeError(
+            f"Coupling from the past needs more than its limit of {MAX_WORK // self._size:,} sweeps a draw on this "
+            'graph: the couplings are too strong for exact draws. Use method="cluster".'
+        )
+
+    def _extremes(self, streams: np.ndarray) -> Chains:
+        return Chains(np.repeat([self._gauge, -self._gauge], len(streams), axis=0), np.tile(streams, 2))

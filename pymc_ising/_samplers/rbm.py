@@ -1,0 +1,70 @@
+"""Samplers of a restricted Boltzmann machine. Parameters are in binary coding; states are spins, visible first."""
+
+import numpy as np
+
+from .._kernels.arrays import Target, aligned_zeros
+from .._kernels.rbm import Layer, fill_layer, run_rbm
+from .._kernels.sigmoid import WIDTH
+from .core import Chains, Sampler
+from .tempering import TemperingSampler
+
+_NO_EDGES = np.empty(0)
+
+
+class RBMSampler(Sampler):
+    """Block Gibbs: a sweep draws the hidden layer, then the visible one."""
+
+    method = "gibbs"
+
+    def __init__(self, n_visible: int, n_hidden: int) -> None:
+        self._hidden_rows, self._visible_rows = _rows(n_visible, n_hidden), _rows(n_hidden, n_visible)
+
+    def _read_couplings(self, J: np.ndarray) -> np.ndarray:
+        return np.array(J, np.float32 if J.dtype == np.float32 else np.float64, order="C")
+
+    def _aim(self, target: Target) -> None:
+        W, transposed = target.J, np.ascontiguousarray(target.J.T)
+        n_visible, n_hidden = W.shape
+        self._hidden_rows[:, :n_hidden], self._visible_rows[:, :n_visible] = W, transposed
+        self._hidden = _layer(n_visible, 0, transposed, self._hidden_rows, target.beta)
+        self._visible = _layer(0, n_visible, W, self._visible_rows, target.beta)
+        self.target = target._replace(J=_NO_EDGES)
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        run_rbm(self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states))
+
+
+class RecodedRBMSampler(Sampler):
+    """An RBM given to a sampler of Ising models on its bipartite graph."""
+
+    def __init__(self, inner: Sampler) -> None:
+        self._inner, self.method, self.statistics = inner, inner.method, inner.statistics
+
+    def _aim(self, target: Target) -> None:
+        W, biases = target.J, target.fields
+        fields = biases / 2 + np.append(W.sum(axis=1), W.sum(axis=0)) / 4
+        self._offset = biases.sum(axis=1, keepdims=True) / 2 + W.sum() / 4
+        if isinstance(self._inner, TemperingSampler):
+            # The machine's own biases make a hottest rung that lies far nearer a trained machine than coin tosses.
+            self._inner.set_anchor(biases[0] / 2 * (target.beta == 1 and len(biases) == 1))
+        self.target = target
+        self._inner._aim(target._replace(J=W.ravel() / 4, fields=fields))
+
+    def tune(self, chains: Chains, sweeps: int) -> None:
+        self._inner.tune(chains, sweeps)
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        self._inner._move(chains, sweeps, totals, states)
+        if totals.size:
+            totals[..., 0] += self._offset
+
+
+def _rows(n_other: int, n_units: int) -> np.ndarray:
+    padded = -(-n_units // WIDTH) * WIDTH
+    return aligned_zeros(n_other * padded, np.float32).reshape(n_other, padded)
+
+
+def _layer(start: int, other_start: int, exact: np.ndarray, rows: np.ndarray, beta: float) -> Layer:
+    layer = Layer(start, other_start, exact, rows, np.zeros(rows.shape[1], np.float32))
+    fill_layer(layer, beta)
+    return layer

@@ -1,0 +1,91 @@
+"""Parallel tempering: each chain has a ladder of replicas, from independent sites up to the target."""
+
+import math
+
+import numpy as np
+
+from .._base.graph import Graph
+from .._base.memory import check_memory
+from .._kernels.arrays import Target
+from .._kernels.sigmoid import WIDTH
+from .._kernels.tempering import Replicas, run_tempering
+from .core import Chains, Sampler
+from .gibbs import Lanes
+
+MAX_RUNGS = 256
+_FIRST_ADAPTATION = 16
+# Keeps rungs apart along stretches where no swap was ever refused.
+_LEAST_REJECTION = 1e-3
+
+
+def count_rungs(n_nodes: int) -> int:
+    """The spread of the energy grows as the root of the size, and so must the ladder. Rungs come 32 to a vector."""
+    return min(MAX_RUNGS, WIDTH * math.ceil(1.2 * math.sqrt(n_nodes) / WIDTH))
+
+
+class TemperingSampler(Sampler):
+    """Warm-up moves the rungs until all swaps are refused equally often, which maximises round trips.
+
+    Replicas remember the parameters that they last ran at. So the target's draws are right while parameters stay
+    fixed or drift slowly, but this is no valid step inside a chain that also moves them.
+    """
+
+    method = "tempering"
+    statistics = ("swap_rate", "round_trips")
+
+    def __init__(self, graph: Graph, n_chains: int) -> None:
+        self._n_rungs = count_rungs(graph.n_nodes)
+        check_memory(
+            2.0 * n_chains * self._n_rungs * graph.n_nodes,
+            f"Tempering {n_chains:,} chains with {self._n_rungs} replicas each",
+            "Use fewer chains, or another method.",
+        )
+        self._lanes = Lanes(graph)
+        self._scratch = np.zeros((2, self._n_rungs))
+
+    def set_anchor(self, anchor: np.ndarray) -> None:
+        """Keep this part of the fields at full strength on every rung. Call it before setting the parameters."""
+        self._lanes.weights.anchor[:] = anchor
+
+    def _aim(self, target: Target) -> None:
+        self._lanes.aim(target)
+        self.target = target
+
+    def tune(self, chains: Chains, sweeps: int) -> None:
+        replicas = self._replicas(chains)
+        while sweeps:
+            done = int(replicas.sweeps[0])
+            next_adaptation = max(_FIRST_ADAPTATION, 1 << done.bit_length())
+            step = min(sweeps, next_adaptation - done)
+            self.advance(chains, step)
+            sweeps -= step
+            if done + step == next_adaptation:
+                _even_out(replicas, max(_FIRST_ADAPTATION, next_adaptation // 2))
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        lanes, replicas = self._lanes, self._replicas(chains)
+        run = self._next_run(chains, sweeps, totals, states)
+        run_tempering(lanes.graph, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
+
+    def _replicas(self, chains: Chains) -> Replicas:
+        if "ladder" not in chains.memory:
+            (n_chains, n_sites), n_rungs = chains.spins.shape, self._n_rungs
+            spins = np.empty((n_chains, n_rungs // WIDTH, n_sites, WIDTH), np.int8)
+            spins[:] = chains.spins[:, None, :, None]
+            replicas = Replicas(
+                spins,
+                ladder=np.tile(np.linspace(0, 1, n_rungs) ** 2, (n_chains, 1)),
+                holder=np.tile(np.arange(n_rungs), (n_chains, 1)),
+                journey=np.zeros((n_chains, n_rungs), np.int8),
+                rejections=np.zeros((n_chains, n_rungs - 1)),
+                sweeps=np.zeros(n_chains, np.int64),
+            )
+            chains.memory.update(replicas._asdict())
+        return Replicas(*(chains.memory[name] for name in Replicas._fields))
+
+
+def _even_out(replicas: Replicas, sweeps: int) -> None:
+    for ladder, rejections in zip(replicas.ladder, replicas.rejections, strict=True):
+        barrier = np.append(0, np.cumsum(rejections / sweeps + _LEAST_REJECTION))
+        ladder[1:-1] = np.interp(np.linspace(0, barrier[-1], len(ladder))[1:-1], barrier, ladder)
+        rejections[:] = 0
