@@ -7,14 +7,15 @@ from scipy.special import logsumexp
 
 from .._base.intake import BinaryData
 from .._exact.solver import Advance, bit_table, unwatched
+from .._models.labelled import UNLABELLED
 from .sums import Sum
 
 # Gives the log of a sum's total.
 Total = Callable[[Sum], float]
 
 _CELLS_AT_ONCE = 2**19
-# Setting up a smaller sum takes about this many nanoseconds: up to there, listing every completion is quicker.
-_SET_UP_COST = 100_000
+# Setting up a smaller sum takes about this many nanoseconds. Up to there, completions are listed instead.
+SET_UP_COST = 100_000
 
 
 def blocks_of(table: BinaryData) -> Iterator[tuple[slice, np.ndarray]]:
@@ -30,13 +31,33 @@ def n_rows_of(table: BinaryData) -> int:
     return int(np.prod(table.shape[:-1]))
 
 
+def log_total_of(part: Sum) -> float:
+    """The exact `Total`."""
+    return part.log_total()
+
+
+def mixed_log_weights(
+    parts: list[Sum], spins: np.ndarray, y: np.ndarray | None, total: Total, advance: Advance = unwatched
+) -> np.ndarray:
+    """`row_log_weights` in the part of each row's class, or summed over the parts where it has none."""
+    if len(parts) == 1:
+        return row_log_weights(parts[0], spins, total, advance)
+    values = np.full(len(spins), -np.inf)
+    for number, part in enumerate(parts):
+        rows = np.full(len(spins), True) if y is None else np.isin(y, (number, UNLABELLED))
+        weights = row_log_weights(part, spins[rows], total, lambda count: advance(count / len(parts)))
+        values[rows] = np.logaddexp(values[rows], weights)
+        advance(np.sum(~rows) / len(parts))
+    return values
+
+
 def row_log_weights(part: Sum, spins: np.ndarray, total: Total, advance: Advance = unwatched) -> np.ndarray:
     """For each row, the log of the sum of the terms that agree with it. `advance` counts rows."""
     values = np.empty(len(spins))
     gaps = np.count_nonzero(spins == 0, axis=1)
     for count in np.unique(gaps).tolist():
         rows = np.flatnonzero(gaps == count)
-        if count == 0 or part.row_cost << count < _SET_UP_COST:
+        if count == 0 or part.row_cost << count < SET_UP_COST:
             values[rows] = _by_completions(part, spins[rows], count)
             advance(len(rows))
         else:

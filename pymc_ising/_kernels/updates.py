@@ -1,0 +1,138 @@
+"""A learner's step, in one pass over the parameters, and the order in which it meets the rows.
+
+Steps are taken in centred coordinates, where the exponent is Σ w (x − m)(x′ − m′) + Σ b (x − m) for offsets m. The
+stored parameters are the plain ones, so a step in a weight also moves the biases at its two ends.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from .compile import inlined, kernel
+from .random import STEP, mix
+
+MOMENTUM, SQUARE_MEMORY = 0.9, 0.999
+# Keeps the running means of a gradient that is exactly zero out of the slow subnormal range.
+_NUDGE = np.float32(1e-15)
+_FIRST_SHARE, _SECOND_SHARE = np.float32(1 - MOMENTUM), np.float32(1 - SQUARE_MEMORY)
+
+_vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+
+
+class Moving(NamedTuple):
+    """Flat float32 arrays, weights then biases: the parameters, and running means of the gradient and its square."""
+
+    values: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+
+
+# A rule is four float32 numbers, and a step is (rule[0] × first + rule[1] × gradient) / (rule[2] × √second + rule[3]).
+# Adam, momentum and plain ascent are all of this form.
+
+
+@inlined
+def _step(gradient: Any, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> Any:
+    gradient += _NUDGE
+    mean = first[index] + _FIRST_SHARE * (gradient - first[index])
+    square = second[index] + _SECOND_SHARE * (gradient * gradient - second[index])
+    first[index], second[index] = mean, square
+    return (rule[0] * mean + rule[1] * gradient) / (rule[2] * np.sqrt(square) + rule[3])
+
+
+@_vectorised
+def step_matrix(
+    moving: Moving,
+    by_weight: np.ndarray,
+    by_bias: np.ndarray,
+    offsets: np.ndarray,
+    decay: np.ndarray,
+    rule: tuple,
+) -> None:
+    """Step the weights of an RBM. `decay` has a value for each visible unit."""
+    n_visible, n_hidden = by_weight.shape
+    biases = moving.values[by_weight.size :]
+    by_hidden, hidden_offsets = by_bias[n_visible:], offsets[n_visible:]
+    # Summed apart from the biases, so that many small terms are not each rounded to a large one.
+    hidden_shift = np.zeros(n_hidden, np.float32)
+    for i in range(n_visible):
+        row = slice(i * n_hidden, (i + 1) * n_hidden)
+        weights, first, second, plain = (
+            moving.values[row],
+            moving.first[row],
+            moving.second[row],
+            by_weight[i],
+        )
+        offset, by_own, own_decay, shift = offsets[i], by_bias[i], decay[i], np.float32(0)
+        for j in range(n_hidden):
+            centred = plain[j] - offset * by_hidden[j] - by_own * hidden_offsets[j]
+            step = _step(centred - own_decay * weights[j], first, second, j, rule)
+            weights[j] += step
+            shift += step * hidden_offsets[j]
+            hidden_shift[j] += step * offset
+        biases[i] -= shift
+    for j in range(n_hidden):
+        biases[n_visible + j] -= hidden_shift[j]
+
+
+@kernel
+def step_edges(
+    moving: Moving,
+    edges: np.ndarray,
+    by_weight: np.ndarray,
+    by_bias: np.ndarray,
+    offsets: np.ndarray,
+    decay: float,
+    rule: tuple,
+) -> None:
+    """Step the couplings of a graph."""
+    biases = moving.values[len(edges) :]
+    for edge in range(len(edges)):
+        i, j = edges[edge, 0], edges[edge, 1]
+        centred = by_weight[edge] - offsets[i] * by_bias[j] - offsets[j] * by_bias[i]
+        step = _step(
+            np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule
+        )
+        moving.values[edge] += step
+        biases[i] -= step * offsets[j]
+        biases[j] -= step * offsets[i]
+
+
+@kernel
+def step_biases(moving: Moving, by_bias: np.ndarray, rule: tuple) -> None:
+    start = len(moving.values) - len(by_bias)
+    for site in range(len(by_bias)):
+        moving.values[start + site] += _step(by_bias[site], moving.first, moving.second, start + site, rule)
+
+
+@kernel
+def blend(mean: np.ndarray, new: np.ndarray, share: float) -> None:
+    for index in range(len(mean)):
+        mean[index] += share * (new[index] - mean[index])
+
+
+@kernel
+def shuffled_rows(key: int, n_rows: int, position: int, rows: np.ndarray) -> None:
+    """Entries from `position` on of an endless run of random permutations, none of which is ever stored.
+
+    A Feistel network permutes the numbers below a power of four; those past the last row go through it again.
+    """
+    half = np.uint64(1)
+    while np.uint64(1) << (half + half) < np.uint64(n_rows):
+        half += np.uint64(1)
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    for slot in range(len(rows)):
+        turn, place = divmod(position + slot, n_rows)
+        number, turn_key = np.uint64(place), mix(np.uint64(key) + np.uint64(turn) * STEP)
+        while True:
+            left, right = number >> half, number & mask
+            for stage in range(8):
+                left, right = (
+                    right,
+                    left ^ (mix(turn_key + (right * np.uint64(8) + np.uint64(stage)) * STEP) & mask),
+                )
+            number = left << half | right
+            if number < np.uint64(n_rows):
+                break
+        rows[slot] = number

@@ -1,0 +1,205 @@
+"""The two learners."""
+
+from typing import Any
+
+from .._base.checks import RandomSeed, as_generator
+from .._base.graph import Graph
+from .._inference.sums import Model
+from .machines import machine_for
+from .result import BoltzmannFit, read_validation
+from .settings import Schedule, choose_settings
+from .start import read_problem
+from .training import Callback, Training
+from .update import first_state
+
+
+def fit_younes(
+    data: Any,
+    *,
+    n_hidden: int = 0,
+    graph: Graph | None = None,
+    y: Any = None,
+    encoding: str | None = None,
+    biases: bool = True,
+    initial: Model | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    k: int = 1,
+    chains: int | None = None,
+    method: str = "gibbs",
+    learning_rate: float | Schedule | None = None,
+    optimizer: str = "adam",
+    weight_decay: float = 0.0,
+    label_weight: float | None = None,
+    centred: bool = True,
+    average: bool = True,
+    validation: Any = None,
+    validation_y: Any = None,
+    patience: int | None = None,
+    callback: Callback | None = None,
+    progressbar: bool = True,
+    random_seed: RandomSeed = None,
+) -> BoltzmannFit:
+    r"""Learn a Boltzmann machine by maximum likelihood, with Younes' algorithm.
+
+    .. math:: \theta \leftarrow \theta + \eta_t \big(\langle \nabla E \rangle_\text{free chains}
+              - \langle \nabla E \rangle_\text{data clamped}\big)
+
+    The free chains persist from one update to the next, and the rate :math:`\eta_t` falls. The method is also
+    known as stochastic maximum likelihood, or persistent contrastive divergence.
+
+    Parameters
+    ----------
+    data
+        One row a case, of 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden units. On a
+        lattice, each case may have the lattice's shape.
+    n_hidden
+        With no `graph`, the size of an RBM's hidden layer. With neither, every pair of columns is coupled.
+    graph
+        Which units are coupled. Nodes past the data's columns are hidden.
+    y
+        The class of each row, with None or NaN where it is not known. The model is then a `LabelledRBMModel`.
+    encoding
+        The coding of the data and of the model. By default ``"spin"`` for data of ±1, else ``"binary"``.
+    biases
+        False holds all biases at zero.
+    initial
+        A model to start from, which sets the kind of machine. With `y`, an `RBMModel` gains class units.
+    epochs
+        Passes over the rows. By default enough for 4,000 updates, and mostly no fewer than 20.
+    batch_size
+        Rows an update. By default a twentieth of them, between 10 and 100.
+    k
+        Sweeps of the free chains an update.
+    chains
+        The number of free chains. By default from 100 for a large RBM to 512 for a small machine.
+    method
+        How the free chains move: ``"gibbs"``, ``"tempering"``, or on a graph ``"cluster"``.
+    learning_rate
+        The first rate, which after t updates has fallen by :math:`(1 + t / 1000)^{0.6}`; or a function from t to the
+        rate. It applies to the parameters of the binary coding. The default depends on the machine's size.
+    optimizer
+        ``"adam"``, ``"momentum"`` or ``"sgd"``.
+    weight_decay
+        :math:`\lambda` in a penalty of :math:`\lambda / 2` times the sum of squared weights, taken off the mean
+        log-likelihood of a row. Biases go free.
+    label_weight
+        How many times :math:`\log p(y \mid v)` counts beside :math:`\log p(v)`; 1 is the joint likelihood. By
+        default the number of rows over the number that have a label.
+    centred
+        Step as if each unit had its mean taken off, which learns faster and treats 0 and 1 alike.
+    average
+        Return an average of the later parameters, in which update t weighs :math:`t^5`, and not the last ones.
+    validation, validation_y
+        Other rows, and their classes, to score after each epoch.
+    patience
+        Stop when the validation score has not risen for this many epochs, and return the best epoch's model.
+    callback
+        Called with the fit so far after each epoch, for instance to `save` it. Returning True stops training.
+    progressbar
+        Show progress once the work has lasted a second.
+    random_seed
+        The same seed gives the same fit.
+
+    Returns
+    -------
+    BoltzmannFit
+        With ``.model`` and ``.history``. After Ctrl-C, the fit so far.
+
+    Warns
+    -----
+    UserWarning
+        If the fit diverged or has not converged, or if the data leave the likelihood no finite maximum.
+
+    Examples
+    --------
+    >>> rows = [[0, 0], [0, 1], [1, 0], [1, 1], [1, 1], [1, 1]]
+    >>> fit = fit_younes(rows, random_seed=0)
+    >>> round(float(fit.model.J[0]), 1)  # the log of the odds ratio, 3
+    1.1
+    """
+    return _fit("younes", **locals())
+
+
+def fit_cd(
+    data: Any,
+    *,
+    n_hidden: int,
+    k: int = 1,
+    graph: Graph | None = None,
+    y: Any = None,
+    encoding: str | None = None,
+    biases: bool = True,
+    initial: Model | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | Schedule | None = None,
+    optimizer: str = "adam",
+    weight_decay: float = 0.0,
+    label_weight: float | None = None,
+    centred: bool = True,
+    average: bool = True,
+    validation: Any = None,
+    validation_y: Any = None,
+    patience: int | None = None,
+    callback: Callback | None = None,
+    progressbar: bool = True,
+    random_seed: RandomSeed = None,
+) -> BoltzmannFit:
+    r"""Learn a Boltzmann machine by contrastive divergence, CD-k.
+
+    .. math:: \theta \leftarrow \theta + \eta_t \big(\langle \nabla E \rangle_{k \text{ sweeps from the data}}
+              - \langle \nabla E \rangle_\text{data clamped}\big)
+
+    The update of `fit_younes`, but the free chains start afresh at each batch's rows. That is biased: it does not
+    maximise the likelihood, though it comes closer as `k` grows. It can give good features and a poor density.
+
+    Parameters
+    ----------
+    data
+        One row a case, of 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden units.
+    n_hidden
+        The size of the RBM's hidden layer; 0 for an Ising model.
+    k
+        Sweeps from the data an update.
+    graph, y, encoding, biases, initial, epochs, batch_size, learning_rate, optimizer, weight_decay, label_weight
+        As in `fit_younes`.
+    centred, average, validation, validation_y, patience, callback, progressbar, random_seed
+        As in `fit_younes`.
+
+    Returns
+    -------
+    BoltzmannFit
+        With ``.model`` and ``.history``. After Ctrl-C, the fit so far.
+    """
+    return _fit("cd", chains=None, method="gibbs", **locals())
+
+
+def _fit(
+    algorithm: str,
+    data: Any,
+    y: Any,
+    n_hidden: int,
+    graph: Graph | None,
+    encoding: str | None,
+    initial: Model | None,
+    validation: Any,
+    validation_y: Any,
+    callback: Callback | None,
+    progressbar: bool,
+    random_seed: RandomSeed,
+    **options: Any,
+) -> BoltzmannFit:
+    rng = as_generator(random_seed)
+    table, model = read_problem(data, y, n_hidden, graph, encoding, initial, options["biases"], rng)
+    if options["label_weight"] is not None and table.y is None:
+        raise ValueError("`label_weight` weighs class labels: give them as `y`.")
+    if not table.survey.known.any():
+        raise ValueError("Every cell of the data is missing: there is nothing to learn from.")
+    settings = choose_settings(
+        model, table.n_rows, len(table.labelled_rows), {"algorithm": algorithm, **options}
+    )
+    held_out = read_validation(validation, validation_y, model, table.n_columns)
+    machine = machine_for(model, table.n_columns, settings)
+    state = first_state(machine, model, table, rng)
+    return Training(machine, model, state, table, held_out).run(callback, progressbar)

@@ -1,0 +1,132 @@
+"""A learner's options: checked, and with the defaults that depend on the problem filled in."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import check_choice, check_count
+from .._kernels.updates import MOMENTUM, SQUARE_MEMORY
+from .._models import IsingModel
+from .._models.labelled import LabelledRBMModel
+from .._samplers import CHAIN_METHODS
+
+Schedule = Callable[[int], float]
+
+OPTIMIZERS = ("adam", "momentum", "sgd")
+# The rate after t updates is the first rate times (1 + t / FALL_AFTER) ** -FALL_POWER. A power in (1/2, 1] meets
+# Younes' conditions, and as the rate ignores the number of epochs, a longer run is a shorter one continued.
+FALL_AFTER, FALL_POWER = 1000, 0.6
+# Adam treats a gradient far below this as noise, so that units which are hardly ever on do not wander.
+ADAM_FLOOR = 1e-4
+_DEFAULT_UPDATES = 4000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides a run besides its data, its starting model and its seed."""
+
+    algorithm: str
+    epochs: int
+    batch_size: int
+    chains: int
+    k: int
+    method: str
+    optimizer: str
+    learning_rate: float | Schedule | None  # None stands for a schedule that a saved fit could not keep.
+    weight_decay: float
+    biases: bool
+    centred: bool
+    average: bool
+    patience: int | None
+    label_weight: float
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {
+            name: check_count(name, getattr(self, name)) for name in ("epochs", "batch_size", "chains", "k")
+        }
+        checked |= {name: _check_flag(name, getattr(self, name)) for name in ("biases", "centred", "average")}
+        checked |= {name: _check_size(name, getattr(self, name)) for name in ("weight_decay", "label_weight")}
+        check_choice("algorithm", self.algorithm, ("younes", "cd"))
+        check_choice("method", self.method, CHAIN_METHODS)
+        check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        if self.patience is not None:
+            checked["patience"] = check_count("patience", self.patience)
+        if self.learning_rate is not None and not callable(self.learning_rate):
+            checked["learning_rate"] = _check_size("learning_rate", self.learning_rate)
+            if not self.learning_rate:
+                raise ValueError("`learning_rate` must be above 0, or nothing is learnt.")
+        self.__dict__.update(checked)
+
+    def rate(self, update: int) -> float:
+        if callable(self.learning_rate):
+            return _check_size(f"learning_rate({update})", self.learning_rate(update))
+        assert self.learning_rate is not None
+        return self.learning_rate * (1 + update / FALL_AFTER) ** -FALL_POWER
+
+    def rule(self, update: int, rate: float) -> tuple[np.float32, ...]:
+        """The optimizer at one update, as the kernels take it."""
+        if self.optimizer == "adam":
+            # Both running means start at zero, and are scaled up while they remember that.
+            first, second = (1 - memory ** (update + 1) for memory in (MOMENTUM, SQUARE_MEMORY))
+            rule = (rate / first, 0.0, second**-0.5, ADAM_FLOOR)
+        else:
+            rule = (rate, 0.0, 0.0, 1.0) if self.optimizer == "momentum" else (0.0, rate, 0.0, 1.0)
+        return tuple(map(np.float32, rule))
+
+
+def choose_settings(model: Any, n_rows: int, n_labelled: int, given: dict[str, Any]) -> Settings:
+    """The settings for a starting model, from options in which None asks for the default."""
+    is_graph = isinstance(model, IsingModel)
+    n_weights = model.graph.n_edges if is_graph else model.W.size
+    n_units = model.graph.n_nodes if is_graph else model.n_visible + model.n_hidden
+    _check_method(model, given["method"])
+    chosen = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
+    batch_size = check_count("batch_size", chosen.get("batch_size", int(np.clip(n_rows // 20, 10, 100))))
+    chosen["batch_size"] = batch_size = min(batch_size, n_rows)
+    chosen.setdefault("epochs", _default_epochs(math.ceil(n_rows / batch_size)))
+    # Up to this many chains cost less than Python's own share of an update.
+    chains = int(np.clip(2**20 // (n_weights + 10 * n_units), 16 if is_graph else 100, 512))
+    if given["algorithm"] == "cd":
+        chains = batch_size
+    chosen.setdefault("chains", max(chains // 16, 8) if given["method"] == "tempering" else chains)
+    # Adam moves every weight by about the rate, and a unit's input feels all of its weights.
+    rate = 0.2 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.3 / math.sqrt(n_units + 10)
+    chosen.setdefault("learning_rate", rate if given["optimizer"] == "adam" else 10 * rate)
+    chosen.setdefault("label_weight", n_rows / n_labelled if n_labelled else 1.0)
+    return Settings(**chosen)
+
+
+_DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight")
+
+
+def _default_epochs(updates_an_epoch: int) -> int:
+    enough = min(math.ceil(_DEFAULT_UPDATES / updates_an_epoch), 1000)
+    return max(enough, min(20, math.ceil(50_000 / updates_an_epoch)))
+
+
+def _check_method(model: Any, method: Any) -> None:
+    check_choice("method", method, CHAIN_METHODS)
+    if isinstance(model, LabelledRBMModel) and method != "gibbs":
+        raise ValueError(f'With `y`, the free chains can only move by "gibbs", not by {method!r}.')
+    if method == "cluster" and not isinstance(model, IsingModel):
+        raise ValueError('Cluster moves do not suit an RBM: use method="gibbs" or "tempering".')
+
+
+def _check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"`{name}` must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _check_size(name: str, value: Any) -> float:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"`{name}` must be finite and not negative, not {value}.")
+    return float(value)

@@ -1,0 +1,171 @@
+"""Which kind of machine the arguments ask for, and the model that training starts from."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from .._base.builders import complete
+from .._base.checks import check_count, some_of
+from .._base.graph import Graph, check_graph
+from .._base.memory import check_memory
+from .._inference.sums import Model, value_layout
+from .._models import IsingModel, RBMModel
+from .._models.labelled import LabelledRBMModel
+from .table import Table, read_table
+
+# Optimizer, averages, gradient, the sampler's copies, and the models built along the way.
+_BYTES_A_WEIGHT = 100
+
+
+def read_problem(
+    data: Any,
+    y: Any,
+    n_hidden: Any,
+    graph: Any,
+    encoding: str | None,
+    initial: Any,
+    biases: bool,
+    rng: np.random.Generator,
+) -> tuple[Table, Model]:
+    """The checked data, and the starting model in the coding of the result."""
+    n_hidden = check_count("n_hidden", n_hidden, 0)
+    graph = None if graph is None else check_graph(graph)
+    if initial is not None:
+        return _from_initial(data, y, n_hidden, graph, encoding, initial, biases)
+    table = read_table(data, encoding, graph)
+    if graph is not None:
+        _check_hidden_nodes(graph, table, n_hidden)
+    if y is not None:
+        if graph is not None or not n_hidden:
+            raise ValueError("Class labels need an RBM: give `n_hidden`, and no `graph`.")
+        table = _with_new_classes(table, y)
+    is_rbm = graph is None and n_hidden > 0
+    n_weights = (
+        table.n_columns * (n_hidden if is_rbm else table.n_columns / 2) if graph is None else graph.n_edges
+    )
+    check_memory(_BYTES_A_WEIGHT * n_weights, f"Learning {n_weights:,.0f} weights", "Use a smaller machine.")
+    if not is_rbm:
+        return table, _first_ising(
+            table, graph or complete(table.cells.labels or table.n_columns), biases, rng
+        )
+    rbm = _first_rbm(table, n_hidden, biases, rng)
+    return table, rbm if y is None else _add_classes(rbm, table, biases)
+
+
+def read_for_model(data: Any, y: Any, model: Model, n_columns: int | None, name: str = "the data") -> Table:
+    """Rows for a model that exists. An Ising model's `n_columns` visible nodes may be left to the data."""
+    graph = model.graph if isinstance(model, IsingModel) else None
+    table = read_table(data, model.encoding, graph, None if graph else value_layout(model)[1], name)
+    wanted = n_columns if isinstance(model, IsingModel) else model.n_visible
+    if wanted not in (None, table.n_columns):
+        raise ValueError(
+            f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units."
+        )
+    if isinstance(model, LabelledRBMModel):
+        return table.with_classes(y, model.classes)
+    if y is not None:
+        raise ValueError(f"There are class labels for {name}, but the model has no classes.")
+    return table
+
+
+def _first_ising(table: Table, graph: Graph, biases: bool, rng: np.random.Generator) -> IsingModel:
+    """Independent sites at the data's rates. Edges of hidden nodes start at random, or all would stay alike."""
+    is_hidden = (graph.edges >= table.n_columns).any(axis=1)
+    J = is_hidden * rng.normal(0, _first_spread(1 + 2 * graph.n_edges / graph.n_nodes), graph.n_edges)
+    if not biases:
+        return (
+            IsingModel(J, graph=graph, encoding="binary")
+            if _is_binary(table)
+            else IsingModel(J / 4, graph=graph)
+        )
+    rates = np.append(table.rates, np.full(graph.n_nodes - table.n_columns, 0.5))
+    b = (logit(rates) - graph._matrix(J) @ rates).reshape(graph.shape)
+    return IsingModel(J, b, graph=graph, encoding="binary").to_encoding(table.cells.encoding)
+
+
+def _first_rbm(table: Table, n_hidden: int, biases: bool, rng: np.random.Generator) -> RBMModel:
+    W = rng.normal(0, _first_spread(table.n_columns), (table.n_columns, n_hidden))
+    labels, encoding = table.cells.labels, table.cells.encoding
+    if not biases:
+        return RBMModel(W if _is_binary(table) else W / 4, encoding=encoding, labels=labels)
+    centred = RBMModel(W, logit(table.rates) - W.sum(axis=1) / 2, -table.rates @ W, labels=labels)
+    return centred.to_encoding(encoding)
+
+
+def _first_spread(n_inputs: float) -> float:
+    return 0.3 / np.sqrt(n_inputs)
+
+
+def _is_binary(table: Table) -> bool:
+    return table.cells.encoding == "binary"
+
+
+def _add_classes(rbm: RBMModel, table: Table, biases: bool) -> LabelledRBMModel:
+    assert table.y is not None
+    assert table.classes is not None
+    counts = np.bincount(table.y[table.labelled_rows], minlength=len(table.classes))
+    return LabelledRBMModel(
+        rbm.W,
+        np.zeros((len(counts), rbm.n_hidden)),
+        rbm.b_visible,
+        rbm.b_hidden,
+        np.log(counts / counts.sum()) if biases else 0.0,
+        classes=table.classes,
+        encoding=rbm.encoding,
+        labels=rbm.labels,
+    )
+
+
+def _with_new_classes(table: Table, y: Any) -> Table:
+    table = table.with_classes(y)
+    classes = table.classes or ()
+    if len(classes) < 2:
+        found = f"only the class {some_of(classes)}" if classes else "no label"
+        raise ValueError(
+            f"`y` holds {found}, and two classes are the least. Leave `y` out to learn without labels."
+        )
+    if any(isinstance(name, float) for name in classes) and len(classes) > max(
+        10, len(table.labelled_rows) / 2
+    ):
+        raise ValueError(
+            f"`y` holds {some_of(classes)}: these look like measurements, not classes. Group them first."
+        )
+    return table
+
+
+def _check_hidden_nodes(graph: Graph, table: Table, n_hidden: int) -> None:
+    if n_hidden not in (0, graph.n_nodes - table.n_columns):
+        raise ValueError(
+            f"A graph of {graph.n_nodes} nodes has {graph.n_nodes - table.n_columns} hidden ones beside "
+            f"{table.n_columns} columns, but `n_hidden` is {n_hidden}. Give `n_hidden` alone for an RBM, or a "
+            "graph whose last nodes are the hidden ones."
+        )
+
+
+def _from_initial(
+    data: Any, y: Any, n_hidden: int, graph: Graph | None, encoding: str | None, initial: Any, biases: bool
+) -> tuple[Table, Model]:
+    if not isinstance(initial, Model):
+        hint = " Pass its `.model`, or go on with its `.resume`." if hasattr(initial, "model") else ""
+        raise TypeError(f"`initial` must be a model, not a {type(initial).__name__}.{hint}")
+    model = initial if encoding is None else initial.to_encoding(encoding)
+    if graph is not None and graph != getattr(model, "graph", None):
+        raise ValueError("`graph` is not the graph of `initial`: leave it out.")
+    held = [
+        getattr(model, name) for name in ("b", "b_visible", "b_hidden", "b_class") if hasattr(model, name)
+    ]
+    if not biases and any(values.any() for values in held):
+        raise ValueError(
+            "`initial` has biases that are not zero, so it cannot start a fit with `biases=False`."
+        )
+    if isinstance(model, IsingModel):
+        table = read_for_model(data, y, model, None)
+        _check_hidden_nodes(model.graph, table, n_hidden)
+        return table, model
+    if n_hidden not in (0, model.n_hidden):
+        raise ValueError(f"`n_hidden` is {n_hidden}, but `initial` has {model.n_hidden} hidden units.")
+    if isinstance(model, RBMModel) and y is not None:
+        table = _with_new_classes(read_for_model(data, None, model, None), y)
+        return table, _add_classes(model, table, biases)
+    return read_for_model(data, y, model, None), model

@@ -1,0 +1,149 @@
+"""The training loop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .._base.progress import ProgressBar
+from .._inference.sums import Model
+from .._markov.misreads import warn
+from .machines import Machine
+from .monitor import Monitor, relative_gradient
+from .optimum import unbounded_directions
+from .result import BoltzmannFit
+from .state import State
+from .table import Table
+from .update import Updater
+from .verdict import OVERFLOWED, training_problems
+
+Callback = Callable[[BoltzmannFit], Any]
+
+# Below this many weights, BLAS's threads cost more than they give.
+_THREADS_FROM = 2**21
+
+
+class Training:
+    """One call of a learner: it moves `state` on to the last epoch of the machine's settings."""
+
+    def __init__(
+        self, machine: Machine, model: Model, state: State, table: Table, validation: Table | None
+    ) -> None:
+        if machine.settings.patience is not None and validation is None:
+            raise ValueError("`patience` stops a fit by its score on other rows: give them as `validation`.")
+        self._machine, self._state, self._table, self._settings = machine, state, table, machine.settings
+        self._monitor = Monitor(machine, model, table, validation)
+        self._updater = Updater(machine, table, state)
+        self._last_finite = machine.values_of(model)
+
+    def run(self, callback: Callback | None, progressbar: bool) -> BoltzmannFit:
+        if callback is not None and not callable(callback):
+            raise TypeError(
+                f"`callback` must be a function of the fit so far, not a {type(callback).__name__}."
+            )
+        total = self._settings.epochs * self._updater.updates_an_epoch - self._state.updates
+        threads = 1 if self._machine.n_weights < _THREADS_FROM else None
+        with ProgressBar("Learning", total, progressbar) as bar, threadpool_limits(threads, "blas"):
+            try:
+                stopped = self._loop(callback, bar)
+                problems = self._problems(stopped)
+            except KeyboardInterrupt:
+                stopped = "interrupted"
+                problems = [
+                    f"The fit was interrupted after {len(self._state.records)} of {self._settings.epochs} epochs. "
+                    "`fit.resume(data)` goes on from here."
+                ]
+        for problem in problems:
+            warn(problem)
+        return self._fit(self._state, stopped, problems)
+
+    def _loop(self, callback: Callback | None, bar: ProgressBar) -> str:
+        state, patience, note = self._state, self._settings.patience, ""
+        if state.first_score is None:
+            state.first_score = self._monitor.scores(state.average, state)[self._monitor.metric]
+        while len(state.records) < self._settings.epochs:
+            if patience is not None and len(state.records) - state.best_epoch >= patience:
+                return "early"
+            self._run_epoch(bar, note)
+            if not np.isfinite(state.values).all():
+                return "diverged"
+            record = self._end_epoch()
+            if (score := record.get(self._monitor.metric)) is not None:
+                note = f"epoch {record['epoch']}: {self._monitor.metric} {score:.5g}"
+            if callback is not None:
+                answer = callback(self._fit(state.copy(), "running", []))
+                if isinstance(answer, bool | np.bool_) and answer:
+                    return "callback"
+        return "finished"
+
+    def _run_epoch(self, bar: ProgressBar, note: str) -> None:
+        state = self._state
+        last = (len(state.records) + 1) * self._updater.updates_an_epoch
+        with _held_interrupts() as held, np.errstate(all="ignore"):
+            while state.updates < last and not held:
+                self._updater.update(self._settings.rate(state.updates))
+                bar.advance(1, note)
+
+    def _end_epoch(self) -> dict[str, float]:
+        state, settings, monitor = self._state, self._settings, self._monitor
+        epoch, values = len(state.records) + 1, self._current().astype(float)
+        record = {
+            "epoch": epoch,
+            "updates": state.updates,
+            "learning_rate": settings.rate(state.updates - 1),
+            "gradient": relative_gradient(self._machine, state),
+        }
+        if (epoch - 1) % monitor.stride == 0 or epoch == settings.epochs:
+            with np.errstate(all="ignore"):
+                record |= monitor.scores(values, state)
+        self._last_finite, watched = values, f"validation_{monitor.metric}"
+        if settings.patience is not None and (
+            state.best is None or record[watched] > state.records[state.best_epoch - 1].get(watched, -np.inf)
+        ):
+            state.best, state.best_epoch = values, epoch
+        state.records.append(record)
+        return record
+
+    def _current(self) -> np.ndarray:
+        return self._state.average if self._settings.average else self._state.values
+
+    def _chosen(self) -> np.ndarray:
+        """The parameters of the model that the fit returns."""
+        if self._state.best is not None:
+            return self._state.best
+        return self._current() if np.isfinite(self._state.values).all() else self._last_finite
+
+    def _problems(self, stopped: str) -> list[str]:
+        if stopped == "diverged":
+            return [OVERFLOWED]
+        with np.errstate(all="ignore"):
+            of_training = training_problems(
+                self._machine, self._monitor, self._state, self._chosen(), stopped
+            )
+        return unbounded_directions(self._machine, self._table, self._chosen()) + of_training
+
+    def _fit(self, state: State, stopped: str, problems: list[str]) -> BoltzmannFit:
+        return BoltzmannFit(
+            self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems)
+        )
+
+
+@contextlib.contextmanager
+def _held_interrupts() -> Iterator[list[int]]:
+    """Hold Ctrl-C back until the block ends, so that no update is left half done. The list shows that one waits."""
+    held: list[int] = []
+    can_hold = threading.current_thread() is threading.main_thread()
+    if not can_hold or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield held
+        return
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield held
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if held:
+        raise KeyboardInterrupt
