@@ -1,0 +1,123 @@
+"""Reading the parameters and shapes given to a distribution, as numbers or as PyTensor variables."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor
+import pytensor.tensor as pt
+import scipy.sparse
+from pymc.pytensorf import constant_fold, floatX, rvs_in_graph
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.graph import Graph
+from .._base.parameters import in_label_order, read_numbers
+
+Shape = tuple[int | None, ...]
+
+
+def is_symbolic(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_symbolic, value))
+    return isinstance(value, Variable)
+
+
+def read_tensor(name: str, value: Any) -> TensorVariable:
+    if not is_symbolic(value):
+        return pt.constant(floatX(read_numbers(name, value)))
+    tensor = pt.as_tensor_variable(value)
+    return tensor if tensor.dtype.startswith("float") else tensor.astype(pytensor.config.floatX)
+
+
+def present_lengths(lengths: Sequence[Any]) -> Shape:
+    """Lengths as they stand now, with no compiling and no draws. None for one that an input or a draw decides."""
+    variables = [pt.as_tensor_variable(length) for length in lengths]
+    known: list[int | None] = []
+    for length in constant_fold(variables, raise_not_constant=False):
+        if not isinstance(length, Variable):
+            known.append(int(length))
+        elif list(explicit_graph_inputs([length])) or rvs_in_graph([length]):
+            known.append(None)
+        else:
+            known.append(int(pytensor.function([], length, mode=Mode("py", None))()))
+    return tuple(known)
+
+
+def present_shape(tensor: TensorVariable) -> Shape:
+    if None not in tensor.type.shape:
+        return tensor.type.shape
+    return present_lengths(tuple(tensor.shape))
+
+
+def read_couplings(J: Any, graph: Graph) -> TensorVariable:
+    """Couplings that end in the edges, or in 1 where all edges share one."""
+    wanted = f"be a scalar, or end in one value for each of the {graph.n_edges:,} edges"
+    cure = "A matrix of numbers needs no `graph`; from a symbolic one, take `J[tuple(graph.edges.T)]`."
+    if scipy.sparse.issparse(J):
+        raise ValueError(f"With `graph`, `J` must {wanted}. {cure}")
+    if isinstance(J, pd.Series) and set(J.index) == set(graph.edge_labels):
+        J = in_label_order("J", J, graph.edge_labels)
+    return _end_in("J", read_tensor("J", J), (graph.n_edges,), wanted, cure)
+
+
+def read_biases(
+    name: str, value: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None = None
+) -> TensorVariable:
+    """Fields that end in the flat sites, or in 1 where all sites share one."""
+    tensor = read_tensor(name, in_label_order(name, value, labels))
+    return _end_in(
+        name, tensor, shape, f"be a scalar, or have a shape that ends in {shape}", "Batch axes lead."
+    )
+
+
+def read_weights(W: Any) -> TensorVariable:
+    """Weights whose last two lengths are static."""
+    weights = read_tensor("W", W)
+    shape = present_shape(weights)
+    if len(shape) < 2 or 0 in shape[-2:]:
+        raise ValueError(f"`W` must have a shape that ends in (visible, hidden), not {shape}.")
+    if None in shape[-2:]:
+        raise ValueError("The size of `W` must be known: give it with `pytensor.tensor.specify_shape`.")
+    return pt.specify_shape(weights, (*weights.type.shape[:-2], *shape[-2:]))
+
+
+def check_batches(batches: dict[str, Shape], wanted: Shape | None) -> None:
+    """The parameters' leading axes must broadcast, and to the variable's own if it has stated them."""
+    described = ", ".join(f"`{name}` has {batch}" for name, batch in batches.items())
+    try:
+        joint = np.broadcast_shapes(
+            *(tuple(1 if n is None else n for n in batch) for batch in batches.values())
+        )
+    except ValueError:
+        raise ValueError(f"The parameters' batch axes do not broadcast: {described}.") from None
+    if wanted is None:
+        return
+    pairs = zip(joint[::-1], wanted[::-1], strict=False)
+    if len(joint) > len(wanted) or any(have != 1 and want not in (None, have) for have, want in pairs):
+        raise ValueError(f"The variable's batch axes are {wanted}, but among its parameters {described}.")
+
+
+def _end_in(
+    name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str
+) -> TensorVariable:
+    if tensor.ndim == 0:
+        return tensor[None]
+    shape, n_core = present_shape(tensor), len(core)
+    if len(shape) < n_core or any(
+        have not in (None, 1, want) for have, want in zip(shape[-n_core:], core, strict=True)
+    ):
+        raise ValueError(f"`{name}` must {wanted}, but its shape is {shape}. {cure}")
+    ending = tuple(1 if have == 1 else want for have, want in zip(shape[-n_core:], core, strict=True))
+    static_batch = tensor.type.shape[:-n_core]
+    tensor = pt.specify_shape(tensor, (*static_batch, *ending))
+    if n_core == 1:
+        return tensor
+    batch = tuple(tensor.shape)[:-n_core]
+    if set(ending) != {1} and ending != core:
+        tensor, ending = pt.broadcast_to(tensor, (*batch, *core)), core
+    size = int(np.prod(ending))
+    return pt.specify_shape(tensor.reshape((*batch, size)), (*static_batch, size))

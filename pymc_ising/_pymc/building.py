@@ -1,0 +1,197 @@
+"""From a distribution's arguments to a random variable, alone or in a model."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+from pymc.data import MinibatchOp
+from pymc.distributions.distribution import Discrete
+from pymc.distributions.shape_utils import convert_dims, convert_shape, convert_size, shape_from_dims
+from pymc.pytensorf import rvs_in_graph
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.checks import TooLargeError, check_choice, check_count, some_of
+from .._base.coding import from_spins
+from .._base.intake import read_complete, read_values
+from .._symbolic.family import Family
+from .arguments import check_batches, present_lengths, present_shape
+from .density import check_data_container
+from .missing import register_partly_observed
+from .variables import FieldRV
+
+LIKELIHOODS = ("auto", "exact", "pseudo")
+_DTYPES = ("int8", "int16", "int32", "int64")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A checked distribution that has no shape yet."""
+
+    op: FieldRV
+    blocks: dict[str, TensorVariable]
+
+    @classmethod
+    def of(
+        cls,
+        kind: type[FieldRV],
+        family: Family,
+        blocks: dict,
+        likelihood: str,
+        sweeps: int | None,
+        dtype: Any,
+    ) -> "Blueprint":
+        if check_choice("likelihood", likelihood, LIKELIHOODS) == "exact" and not family.is_tractable:
+            raise TooLargeError(
+                f'The exact log Z of {family} is out of reach. Leave `likelihood` at "auto" and sample with '
+                "`pymc_ising.sample()`, which needs no log Z, or use a smaller or narrower model."
+            )
+        op = kind(
+            family=family,
+            likelihood=likelihood,
+            sweeps=None if sweeps is None else check_count("sweeps", sweeps),
+            dtype=check_choice("dtype", np.dtype(dtype).name, _DTYPES),
+        )
+        return cls(op, blocks)
+
+    def variable(
+        self, *, shape: Any = None, size: Any = None, rng: Any = None, return_next_rng: bool = False
+    ) -> Any:
+        batch = self._batch(convert_shape(shape), convert_size(size))
+        batches = {
+            name: present_shape(block)[: block.ndim - core_ndim]
+            for (name, block), core_ndim in zip(self.blocks.items(), self.op.ndims_params, strict=True)
+        }
+        check_batches(batches, None if batch is None else present_lengths(batch))
+        rng = pytensor.shared(np.random.default_rng()) if rng is None else rng
+        next_rng, variable = self.op.make_node(rng, batch, *self.blocks.values()).outputs
+        return (next_rng, variable) if return_next_rng else variable
+
+    def _batch(self, shape: tuple | None, size: tuple | None) -> tuple | None:
+        if shape is None:
+            return size
+        if size is not None:
+            raise ValueError("Pass `shape` or `size`, not both.")
+        core, lengths = self.op.family.value_shape, present_lengths(shape)
+        ending = lengths[-len(core) :]
+        if len(ending) < len(core) or any(a not in (None, b) for a, b in zip(ending, core, strict=True)):
+            raise ValueError(
+                f"`shape` or `dims` give the shape {lengths}, but one value has shape {core}: the last axes must "
+                "match it, and batch axes lead."
+            )
+        return shape[: -len(core)]
+
+    def register(
+        self,
+        name: str,
+        *,
+        observed: Any = None,
+        dims: Any = None,
+        initval: Any = None,
+        shape: Any = None,
+        size: Any = None,
+        rng: Any = None,
+        **options: Any,
+    ) -> TensorVariable:
+        """Add the variable to the model in context."""
+        if unknown := set(options) - {"total_size", "transform", "default_transform"}:
+            raise TypeError(f"Unexpected arguments: {some_of(sorted(unknown))}.")
+        if not isinstance(name, str):
+            raise TypeError(f"The first argument must be the variable's name, not a {type(name).__name__}.")
+        model, dims, family = pm.modelcontext(None), convert_dims(dims), self.op.family
+        labels = _site_labels(family, model, dims, observed)
+        spins = None
+        if isinstance(observed, Variable):
+            _check_symbolic_data(family, observed)
+        elif observed is not None:
+            spins = _read_observed(family, observed, labels, name)
+            observed = from_spins(spins, family.encoding, self.op.dtype)
+        if shape is None and size is None:
+            shape = _implied_shape(model, dims, observed)
+
+        is_partial = spins is not None and not spins.all()
+        blueprint = replace(self, op=self.op.with_role("unknown")) if observed is None or is_partial else self
+        variable = blueprint.variable(shape=shape, size=size, rng=rng)
+        _check_observed_shape(variable, observed)
+        if spins is not None and is_partial:
+            if any(options.values()):
+                raise ValueError("A variable with missing cells takes no `total_size` or `transform`.")
+            initval = _read_initval(family, initval, (int(np.sum(spins == 0)),), None)
+            return register_partly_observed(model, name, variable, spins, dims, initval)
+        initval = _read_initval(family, initval, present_shape(variable), labels)
+        return _Built(name, variable, observed=observed, dims=dims, initval=initval, size=(), **options)
+
+
+class _Built(Discrete):
+    """Lets PyMC register a variable that is already built."""
+
+    @classmethod
+    def dist(cls, variable: TensorVariable, **ignored: Any) -> TensorVariable:
+        return variable
+
+
+def _site_labels(family: Family, model: pm.Model, dims: Any, observed: Any) -> Sequence[Hashable] | None:
+    """The names that columns are matched to: the model's own, or else those of the variable's last dimension."""
+    labels = family.value_labels
+    coords = model.coords.get(dims[-1]) if dims and len(family.value_shape) == 1 else None
+    if coords is None:
+        return labels
+    if labels is None:
+        return coords if isinstance(observed, pd.DataFrame) and set(observed.columns) == set(coords) else None
+    if set(coords) == set(labels) and tuple(coords) != labels:
+        raise ValueError(
+            f"The dimension {dims[-1]!r} lists the sites in another order than the graph or model does, so results "
+            f"would be mislabelled. Give its coords as {some_of(labels)}."
+        )
+    return labels
+
+
+def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str) -> np.ndarray:
+    table = read_values(observed, family.value_shape, family.encoding, labels, f"the data of {name!r}")
+    if 0 in table.shape:
+        raise ValueError(f"The data of {name!r} has no rows: leave `observed` out to sample from the prior.")
+    return table.spins().reshape(*table.shape[:-1], *family.value_shape)
+
+
+def _check_symbolic_data(family: Family, observed: Variable) -> None:
+    if observed.owner and isinstance(observed.owner.op, MinibatchOp):
+        observed = observed.owner.inputs[observed.index].owner.inputs[0]
+    # PyMC itself refuses data that depends on random variables.
+    if not rvs_in_graph([observed]) and not list(explicit_graph_inputs([observed])):
+        check_data_container(family, observed)
+
+
+def _implied_shape(model: pm.Model, dims: Any, observed: Any) -> tuple | None:
+    if dims is not None:
+        return shape_from_dims(dims, model)
+    return None if observed is None else tuple(observed.shape)
+
+
+def _check_observed_shape(variable: TensorVariable, observed: Any) -> None:
+    if observed is None:
+        return
+    shape = present_shape(variable)
+    found = present_shape(observed) if isinstance(observed, Variable) else observed.shape
+    if len(found) != len(shape) or any(
+        None not in pair and pair[0] != pair[1] for pair in zip(found, shape, strict=True)
+    ):
+        raise ValueError(f"The observed data has shape {found}, but `shape`, `size` or `dims` give {shape}.")
+
+
+def _read_initval(family: Family, initval: Any, shape: tuple, labels: Sequence[Hashable] | None) -> Any:
+    """PyMC does not check where a custom step starts."""
+    if initval is None or isinstance(initval, str | Variable):
+        return initval
+    values = initval if np.ndim(initval) else np.full(shape, initval)
+    spins = read_complete(values, np.shape(values)[-1:], family.encoding, labels, "`initval`")
+    if None in shape:
+        return from_spins(spins, family.encoding)
+    try:
+        return from_spins(np.broadcast_to(spins, shape).copy(), family.encoding)
+    except ValueError:
+        raise ValueError(f"`initval` has shape {spins.shape}, but the variable has shape {shape}.") from None

@@ -1,0 +1,129 @@
+"""The log density of our variables: normalised, or refused while its graph is built."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytensor.tensor as pt
+from pymc.logprob.abstract import _logprob
+from pymc.pytensorf import extract_obs_data, rvs_in_graph
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
+from pytensor.scalar import Cast
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.type_other import NoneTypeT
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.checks import TooLargeError
+from .._base.coding import LOW
+from .._base.intake import read_values
+from .._symbolic import ising_statistics
+from .._symbolic.energy import as_floats
+from .._symbolic.family import Family, IsingFamily
+from .._symbolic.normaliser import log_normaliser
+from .._symbolic.totals import WithTotal
+from .variables import FieldRV, shared_blocks
+
+
+@_logprob.register(FieldRV)
+def _field_logp(op: FieldRV, values: Sequence, rng: Any, size: Any, *blocks: Any, **kwargs: Any) -> Any:
+    value = _before_cast(pt.as_tensor_variable(values[0]))
+    if isinstance(value, SharedVariable):
+        check_data_container(op.family, value)
+    _check_value_shape(op.family, value)
+    logp = log_density(op, value, shared_blocks(op, blocks), is_unknown=_is_placeholder(value))
+    batch_ndim = blocks[0].ndim - op.ndims_params[0]
+    if logp.ndim >= batch_ndim:
+        return logp
+    return (
+        pt.shape_padleft(logp, batch_ndim - logp.ndim)
+        if isinstance(size.type, NoneTypeT)
+        else logp + pt.zeros(size)
+    )
+
+
+def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown: bool) -> TensorVariable:
+    """One term for each member of the batch. `is_unknown` says that a sampler will choose the value."""
+    family = op.family
+    x = _flatten(family, value)
+    if op.role == "delegated":
+        return pt.zeros(tuple(x.shape)[:-1])
+    in_support = (pt.eq(x, 1) | pt.eq(x, LOW[family.encoding])).all(axis=-1)
+    if op.likelihood == "pseudo":
+        log_odds = family.log_odds(x, *blocks)
+        terms = -pt.softplus(pt.switch(x > 0, -log_odds, log_odds)).sum(axis=-1)
+        return pt.switch(in_support, terms, -float("inf"))
+
+    exponent = family.exponent(x, *blocks)
+    if family.is_tractable:
+        log_z = log_normaliser(family, blocks).astype(exponent.dtype)
+    elif op.role == "unknown" and is_unknown and not is_random(blocks):
+        log_z = pt.zeros((), exponent.dtype)
+    else:
+        raise TooLargeError(_why_refused(family, is_random(blocks)))
+    terms = pt.switch(in_support, exponent - log_z, -float("inf"))
+    if not isinstance(family, IsingFamily) or x.ndim == 1 or any(block.ndim > 1 for block in blocks):
+        return terms
+    x, J, b = as_floats(x, *blocks)
+    pairs, sites = ising_statistics(x, family.graph)
+    total = (pairs * J).sum() + (sites * b).sum() - pt.prod(x.shape[:-1]).astype(x.dtype) * log_z
+    return WithTotal()(terms, pt.switch(in_support.all(), total, -float("inf")))
+
+
+def is_random(blocks: Sequence[TensorVariable]) -> bool:
+    """Whether anything but constants and `pm.Data` feeds the parameters."""
+    return bool(list(explicit_graph_inputs(blocks)) or rvs_in_graph(list(blocks)))
+
+
+def check_data_container(family: Family, data: Variable) -> None:
+    """Check what `pm.Data`, or an expression of it, holds at present."""
+    names = [repr(source.name) for source in graph_inputs([data]) if isinstance(source, SharedVariable)]
+    name = f"the data container {names[0]}" if len(names) == 1 else "the observed values"
+    values = extract_obs_data(data)
+    # PyMC would cast false to 0, which is no spin.
+    table = read_values(values.astype(float), family.value_shape, family.encoding, None, name)
+    if table.has_missing:
+        raise ValueError(f"There are missing cells in {name}: pass such a table straight to `observed`.")
+    if values.shape[-len(family.value_shape) :] != family.value_shape:
+        raise ValueError(f"The shape of {name} is {values.shape}, but it must end in {family.value_shape}.")
+
+
+def _why_refused(family: Family, has_random_parameters: bool) -> str:
+    if has_random_parameters:
+        danger = "Its parameters are random, so leaving log Z out would give a wrong posterior."
+    else:
+        danger = "Without log Z, the log-likelihood of a value would be wrong."
+    return (
+        f"The exact log Z of {family} is out of reach. {danger} Ways out: sample with `pymc_ising.sample()`, which "
+        'needs no log Z (but cannot serve a `.dist()` inside another distribution); pass `likelihood="pseudo"` for '
+        "an approximation; estimate log-likelihoods at fixed parameters with `pymc_ising.log_likelihood`; or use "
+        "a smaller or narrower model."
+    )
+
+
+def _before_cast(value: TensorVariable) -> TensorVariable:
+    """PyMC casts a data container to integers, which would turn 1.7 into 1."""
+    node = value.owner
+    is_cast = node and isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Cast)
+    return node.inputs[0] if is_cast and isinstance(node.inputs[0], SharedVariable) else value
+
+
+def _is_placeholder(value: TensorVariable) -> bool:
+    return value.owner is None and not isinstance(value, Constant | SharedVariable)
+
+
+def _check_value_shape(family: Family, value: TensorVariable) -> None:
+    core = family.value_shape
+    known = value.type.shape[-len(core) :]
+    if len(known) < len(core) or any(a not in (None, b) for a, b in zip(known, core, strict=True)):
+        raise ValueError(f"The value has shape {value.type.shape}, but it must end in {core}.")
+
+
+def _flatten(family: Family, value: TensorVariable) -> TensorVariable:
+    core = family.value_shape
+    batch = value.type.shape[: -len(core)]
+    value = pt.specify_shape(value, (*batch, *core))
+    if len(core) == 1:
+        return value
+    flat = value.reshape((*tuple(value.shape)[: len(batch)], family.value_size))
+    return pt.specify_shape(flat, (*batch, family.value_size))

@@ -1,0 +1,158 @@
+"""Variables with missing cells.
+
+The observed cells' term is their own log-likelihood, with the missing cells summed out, so LOO is right. The missing
+cells' term is the whole value's log density less that. In a model's total the two sums over missing cells cancel,
+and PyTensor removes them, so a sampler never pays for them and they need not be affordable.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import _support_point, support_point
+from pymc.exceptions import ImputationWarning
+from pymc.logprob.abstract import _logprob
+from pytensor.gradient import DisconnectedType
+from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.fg import FunctionGraph
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.checks import TooLargeError
+from .._base.coding import from_spins
+from .._inference.rows import row_log_weights
+from .._inference.sums import sums_of
+from .._symbolic.family import Family, RBMFamily, distinct_rows
+from .._symbolic.python_op import PythonOp
+from .density import log_density
+from .fields import PartlyObserved
+from .variables import shared_blocks
+
+
+def register_partly_observed(
+    model: pm.Model, name: str, whole: TensorVariable, spins: np.ndarray, dims: Any, initval: Any
+) -> TensorVariable:
+    """Add ``name_observed``, ``name_unobserved`` and the whole ``name``, as PyMC does for its own variables."""
+    missing = spins == 0
+    warnings.warn(
+        f"Data in {name} has {missing.sum():,} missing cells, which will be imputed as {name}_unobserved.",
+        ImputationWarning,
+        stacklevel=4,
+    )
+    observed, unobserved = split(whole, spins)
+    values = from_spins(spins[~missing], whole.owner.op.family.encoding, whole.dtype)
+    observed.name = model.name_for(f"{name}_observed")
+    model.create_value_var(observed, transform=None, default_transform=None, value_var=pt.as_tensor(values))
+    model.add_named_variable(observed)
+    model.observed_RVs.append(observed)
+    model.register_rv(unobserved, f"{name}_unobserved", initval=initval)
+    return pm.Deterministic(name, _join(missing, observed, unobserved), model, dims)
+
+
+def split(whole: TensorVariable, spins: np.ndarray) -> list[TensorVariable]:
+    mask, clamp = pt.constant(spins == 0), pt.constant(spins)
+    inputs = [whole.type(), mask.type(), clamp.type()]
+    outputs = [
+        pt.specify_shape(inputs[0][~inputs[1]], np.count_nonzero(spins)),
+        pt.specify_shape(inputs[0][inputs[1]], np.count_nonzero(spins == 0)),
+    ]
+    op = PartlyObserved(inputs=inputs, outputs=outputs, ndim_supp=whole.owner.op.ndim_supp)
+    return op(whole, mask, clamp)
+
+
+def _join(missing: np.ndarray, observed: TensorVariable, unobserved: TensorVariable) -> TensorVariable:
+    cells = pt.zeros(missing.size, dtype=observed.dtype)[np.flatnonzero(~missing)].set(observed)
+    return cells[np.flatnonzero(missing)].set(unobserved).reshape(missing.shape)
+
+
+@_support_point.register(PartlyObserved)
+def _part_of_start(op: PartlyObserved, part: TensorVariable, whole: Any, mask: Any, clamp: Any) -> Any:
+    return support_point(whole)[mask if part.index == 1 else ~mask]
+
+
+@_logprob.register(PartlyObserved)
+def _split_logp(
+    op: PartlyObserved, values: Sequence, whole: Any, mask: Any, clamp: Any, **kwargs: Any
+) -> Any:
+    field_op, spins = whole.owner.op, clamp.data
+    family = field_op.family
+    known = from_spins(spins[spins != 0], family.encoding)
+    if len(values) != 2 or not (isinstance(values[0], Constant) and np.array_equal(values[0].data, known)):
+        raise ValueError(
+            "The observed cells of a partly observed variable cannot be changed: build a new model."
+        )
+    blocks = shared_blocks(field_op, field_op.dist_params(whole.owner))
+    joint = log_density(field_op, _join(spins == 0, *values), blocks, is_unknown=True)
+    if field_op.role == "delegated":
+        return joint, pt.zeros(())
+    rows = spins.reshape(*spins.shape[: -field_op.ndim_supp], family.value_size)
+    own = ObservedLogLikelihood(family, field_op.likelihood)(family.pack(blocks), pt.constant(rows))
+    own = own.astype(joint.dtype)
+    return own, joint.sum() - own.sum()
+
+
+def check_likelihood_known(family: Family, likelihood: str) -> None:
+    if likelihood == "pseudo":
+        raise ValueError(
+            "A row with missing cells has no pseudo-likelihood of its own: drop such rows, or use the full likelihood."
+        )
+    if not family.is_tractable:
+        raise TooLargeError(
+            f"The log-likelihood of {family} needs its exact log Z, which is out of reach. Estimate it at fixed "
+            "parameters with `pymc_ising.log_likelihood`, or compare models by posterior predictive checks."
+        )
+
+
+class ObservedLogLikelihood(PythonOp):
+    """From packed parameters and rows of spins with 0 where missing, the log probability of each row's other cells."""
+
+    __props__ = ("family", "likelihood")
+
+    def __init__(self, family: Family, likelihood: str) -> None:
+        self.family, self.likelihood = family, likelihood
+
+    def make_node(self, packed: TensorVariable, spins: TensorVariable) -> Apply:
+        return Apply(self, [packed, spins], [pt.tensor(dtype="float64", shape=spins.type.shape[:-1])])
+
+    def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        check_likelihood_known(self.family, self.likelihood)
+        packed, spins = inputs
+        parameters, rows = packed.reshape(-1, packed.shape[-1]), spins.reshape(-1, spins.shape[-1])
+        firsts, sets = distinct_rows(parameters)
+        sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), spins.shape[:-1]).ravel()
+        values = np.empty(len(rows))
+        for number, first in enumerate(firsts):
+            values[sets == number] = self._of_rows(parameters[first], rows[sets == number])
+        return [values.reshape(spins.shape[:-1])]
+
+    def _of_rows(self, packed: np.ndarray, rows: np.ndarray) -> np.ndarray | float:
+        if not np.isfinite(packed).all():
+            return np.nan
+        model = self.family.model(packed)
+        [whole] = sums_of(
+            model.to_ising() if isinstance(self.family, RBMFamily) and self.family.joint else model
+        )
+        return row_log_weights(whole, rows, lambda part: part.log_total()) - self.family.log_z(packed)
+
+    def output_shapes(self, node: Apply, input_shapes: list) -> list:
+        return [input_shapes[1][:-1]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False]]
+
+    def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
+        # In a model's total this Op's two uses cancel, and so do their cotangents.
+        cancelled = CheckAndRaise(
+            ValueError, "A variable with missing cells has a gradient only for its two parts together."
+        )
+        zeros = cancelled(pt.zeros_like(inputs[0]), pt.eq(cotangents[0], 0).all())
+        return [zeros, DisconnectedType()()]
+
+    def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return type(self).__name__

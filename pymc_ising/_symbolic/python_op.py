@@ -1,0 +1,70 @@
+"""PyTensor Ops that are computed by NumPy code, on the C and numba backends alike."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch import basic as numba_basic
+
+# Part of the key of PyTensor's cache, which holds pickled Ops. Raise it when an Op's attributes change.
+_CACHE_VERSION = 1
+
+
+class PythonOp(Op):
+    """Subclasses give `make_node`, `compute` and `output_shapes`, and `pullback` if they have a gradient.
+
+    Their ``__props__`` must have a `repr` that tells different values apart.
+    """
+
+    @abstractmethod
+    def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        """New arrays, one for each output."""
+
+    @abstractmethod
+    def output_shapes(self, node: Apply, input_shapes: list) -> list: ...
+
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list) -> None:
+        for cell, variable, value in zip(storage, node.outputs, self.compute(*inputs), strict=True):
+            cell[0] = np.asarray(value, variable.dtype)
+
+    def infer_shape(self, *arguments: Any) -> list:
+        # PyTensor 2 passes the graph first, and PyTensor 3 does not.
+        return self.output_shapes(*arguments[-2:])
+
+    def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
+        raise NotImplementedError(f"{self} has no gradient.")
+
+    def L_op(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
+        """PyTensor 2's name for `pullback`."""
+        return self.pullback(inputs, outputs, cotangents)
+
+
+def _compute(op: PythonOp, dtypes: tuple[str, ...], inputs: tuple) -> Any:
+    values = op.compute(*map(np.asarray, inputs))
+    outputs = tuple(np.asarray(value, dtype, order="C") for value, dtype in zip(values, dtypes, strict=True))
+    return outputs if len(outputs) > 1 else outputs[0]
+
+
+@numba_basic.register_funcify_and_cache_key(PythonOp)
+def _call_from_numba(op: PythonOp, node: Apply, **kwargs: Any) -> tuple[Callable, str]:
+    """Step out of compiled code for the call. PyTensor's own fallback does too, but warns and is never cached."""
+    dtypes = tuple(output.dtype for output in node.outputs)
+    types = [numba.types.Array(numba.from_dtype(np.dtype(out.dtype)), out.ndim, "C") for out in node.outputs]
+    returned = numba.types.Tuple(types) if len(types) > 1 else types[0]
+
+    def compute(inputs: tuple) -> Any:
+        return _compute(op, dtypes, inputs)
+
+    @numba_basic.numba_njit
+    def call(*inputs: np.ndarray) -> Any:
+        with numba.objmode(outputs=returned):
+            outputs = compute(inputs)
+        return outputs
+
+    key = (_CACHE_VERSION, type(op), op._props(), str(returned))
+    return call, hashlib.sha256(repr(key).encode()).hexdigest()
