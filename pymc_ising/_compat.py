@@ -15,3 +15,11 @@ def inference_data(groups: dict[str, xr.Dataset]) -> Any:
     import arviz
 
     return arviz.InferenceData(**groups)
+
+
+def result_group(result: Any, name: str) -> xr.Dataset | None:
+    """A group of what `pymc.sample` returns, or None if it has no such group or is no such result."""
+    if isinstance(result, xr.DataTree):
+        return result[name].to_dataset() if name in result.children else None
+    group = None if isinstance(result, xr.Dataset) else getattr(result, name, None)
+    return group if isinstance(group, xr.Dataset) else None
