@@ -1,0 +1,6 @@
+"""Layer 4: convergence checks that make sense for spins."""
+
+from .diagnose import diagnose
+from .report import Diagnosis
+
+__all__ = ["Diagnosis", "diagnose"]

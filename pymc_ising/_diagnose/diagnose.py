@@ -1,0 +1,131 @@
+"""From a result to a diagnosis."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.checks import some_of
+from .._compat import result_group
+from .field_checks import check_field
+from .fields import Field, find_fields, is_binary_array
+from .parameter_checks import check_parameter
+from .report import Diagnosis, Findings
+from .run_checks import FEWEST_DRAWS, check_divergences, check_method, check_size
+from .statistics import COLUMNS, Limits
+
+
+def diagnose(
+    idata: Any, *, var_names: str | Iterable[str] | None = None, max_rhat: float = 1.05, min_ess: float = 100
+) -> Diagnosis:
+    """Check whether draws can be trusted, in a way that makes sense for spins.
+
+    A field is judged on its energy, its magnetization and its sites together, and any other variable element
+    by element, with ArviZ's R-hat and ESS. A site that is certain or clamped is no problem; a chain in which
+    no free site changes always is. A global sign flip is harmless only if the sampler recorded that the model
+    is symmetric.
+
+    Parameters
+    ----------
+    idata
+        A result of `pymc.sample`, `sample` or `simulate`.
+    var_names
+        The variables to check. By default, all.
+    max_rhat, min_ess
+        The largest rank-normalised split R-hat, and the smallest bulk effective sample size over all chains,
+        that pass. The defaults give means to a tenth of a standard deviation. For tail quantiles, use 1.01
+        and 400.
+
+    Returns
+    -------
+    Diagnosis
+        ``.ok``, ``.problems``, ``.notes`` and ``.summary``.
+    """
+    limits = Limits(_check_limit("max_rhat", max_rhat, 1), _check_limit("min_ess", min_ess, 0))
+    posterior = _read_posterior(idata)
+    stats = result_group(idata, "sample_stats") or xr.Dataset()
+    chains, n_draws = posterior["chain"].values.tolist(), posterior.sizes["draw"]
+    fields, others = _choose(posterior, stats, var_names)
+
+    found = Findings()
+    independent = any(field.independent for field in fields)
+    if independent:
+        found.notes.append("The draws are exact and independent, so there is no mixing to check.")
+    else:
+        found.add(check_size(len(chains), n_draws))
+    judged = None if independent or n_draws < FEWEST_DRAWS else limits
+    for field in fields:
+        found.add(check_field(field, chains, judged))
+    for variable in others:
+        if is_binary_array(variable):
+            # Beside a recorded field, it is most likely a function of that field, and may well be constant.
+            field = Field(str(variable.name), "unknown", [variable])
+            found.add(check_field(field, chains, judged, must_move=not fields))
+        else:
+            # A discrete value may be certain, but something in the chain has to move.
+            must_move = variable.dtype.kind == "f" or (not fields and len(others) == 1)
+            found.add(check_parameter(variable, chains, judged, must_move))
+    found.add(check_divergences(stats))
+    found.add(check_method(posterior.attrs))
+    tables = [table for table in found.tables if len(table)]
+    return Diagnosis(
+        found.problems, found.notes, pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS)
+    )
+
+
+def _check_limit(name: str, value: Any, least: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    if not float(value) >= least:
+        raise ValueError(f"`{name}` must be at least {least}, not {value}.")
+    return float(value)
+
+
+def _read_posterior(idata: Any) -> xr.Dataset:
+    posterior = result_group(idata, "posterior")
+    if posterior is None:
+        if isinstance(idata, xr.DataTree) or type(idata).__name__ == "InferenceData":
+            raise ValueError(
+                "`idata` has no `posterior` group. Pass the whole result of `sample` or `simulate`."
+            )
+        raise TypeError(
+            "`idata` must be the whole result of `pm.sample`, `sample` or `simulate`, not a "
+            f"{type(idata).__name__}."
+        )
+    if not (posterior.sizes.get("chain") and posterior.sizes.get("draw")):
+        raise ValueError(
+            "The posterior needs `chain` and `draw` dimensions, with at least one draw. To choose one "
+            "chain, use a list: `idata.sel(chain=[0])`."
+        )
+    return posterior
+
+
+def _choose(
+    posterior: xr.Dataset, stats: xr.Dataset, var_names: str | Iterable[str] | None
+) -> tuple[list[Field], list[xr.DataArray]]:
+    """The recorded fields that were asked for, and the other variables."""
+    variables = {
+        str(name): variable.transpose("chain", "draw", ...)
+        for name, variable in posterior.data_vars.items()
+        if {"chain", "draw"} <= set(variable.dims)
+        and variable.size
+        and np.dtype(variable.dtype).kind in "biuf"
+    }
+    fields = find_fields(variables, posterior.attrs, stats)
+    in_fields = set().union(*(field.variables | {field.name} for field in fields))
+    wanted = known = set(variables) | in_fields
+    if var_names is not None:
+        wanted = {var_names} if isinstance(var_names, str) else set(var_names)
+        if unknown := sorted(wanted - known, key=str):
+            raise ValueError(
+                f"The result has no {some_of(unknown)}. Its variables are {some_of(variables, 20)}."
+            )
+    if not wanted:
+        raise ValueError("There is no variable to check.")
+    return (
+        [field for field in fields if wanted & (field.variables | {field.name})],
+        [variable for name, variable in variables.items() if name in wanted - in_fields],
+    )

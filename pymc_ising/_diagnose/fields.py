@@ -1,0 +1,94 @@
+"""Finding the spin fields in a result, and what their sampler recorded about them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+_STEP_METHODS = ("gibbs", "cluster", "tempering", "site by site")
+TOTALS = ("energy", "magnetization")
+
+
+@dataclass(frozen=True)
+class Field:
+    """Sites that one sampler moves together."""
+
+    name: str
+    # "simulate", "step" for one of this package's PyMC steps, or "unknown" for any other binary array.
+    source: str
+    # The states as (chain, draw, ...) arrays: two for an RBM's layers, and none if they were not kept.
+    parts: list[xr.DataArray]
+    # The energy and the magnetization, in that order, under the names that the result has for them.
+    totals: dict[str, np.ndarray] = field(default_factory=dict)
+    method: str = "unknown"
+    symmetric: bool = False
+    encoding: str = "unknown"
+    n_free: int | None = None
+    flip_rate: np.ndarray | None = None
+    round_trips: np.ndarray | None = None
+
+    @property
+    def independent(self) -> bool:
+        return self.method == "exact"
+
+    @property
+    def variables(self) -> set[str]:
+        return {str(part.name) for part in self.parts} | set(self.totals)
+
+
+def find_fields(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> list[Field]:
+    """The fields that this package's samplers recorded."""
+    if "ising_free_sites" in attrs:
+        return [_simulated(variables, attrs, stats)]
+    names = [str(name).removesuffix("_flip_rate") for name in stats if str(name).endswith("_flip_rate")]
+    return [_stepped(name, variables, stats) for name in names]
+
+
+def is_binary_array(variable: xr.DataArray) -> bool:
+    """Whether a variable has several sites, and only the values of one coding."""
+    if variable.size <= variable.shape[0] * variable.shape[1]:
+        return False
+    values = variable.values
+    lows = {0, -1}
+    for chain in values:
+        # The first draw alone rules out nearly every other variable.
+        for rows in (chain[:1], *np.array_split(chain, max(1, chain.size >> 22))):
+            high = rows == 1
+            lows = {low for low in lows if (high | (rows == low)).all()}
+            if not lows:
+                return False
+    return True
+
+
+def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> Field:
+    parts = [variables[name] for name in ("x", "v", "h") if name in variables]
+    return Field(
+        " and ".join(str(part.name) for part in parts) or "the field",
+        "simulate",
+        parts,
+        {name: variables[name].values for name in TOTALS if name in variables},
+        str(attrs.get("ising_method", "unknown")),
+        bool(attrs.get("ising_symmetric", False)),
+        str(attrs.get("ising_encoding", "unknown")),
+        int(attrs["ising_free_sites"]),
+        round_trips=_statistic(stats, "round_trips"),
+    )
+
+
+def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -> Field:
+    totals = {f"{name}_{total}": _statistic(stats, f"{name}_{total}") for total in TOTALS}
+    symmetric, method = _statistic(stats, f"{name}_symmetric"), _statistic(stats, f"{name}_method")
+    return Field(
+        name,
+        "step",
+        [variables[name]] if name in variables else [],
+        {total: values for total, values in totals.items() if values is not None},
+        "unknown" if method is None else _STEP_METHODS[int(method[0, -1])],
+        symmetric is not None and bool(symmetric.all()),
+        flip_rate=_statistic(stats, f"{name}_flip_rate"),
+        round_trips=_statistic(stats, f"{name}_round_trips"),
+    )
+
+
+def _statistic(stats: xr.Dataset, name: str) -> np.ndarray | None:
+    return stats[name].transpose("chain", "draw").values if name in stats else None

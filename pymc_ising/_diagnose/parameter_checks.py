@@ -1,0 +1,70 @@
+"""The checks of variables that are not spin fields."""
+
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+
+from .cures import RUN_LONGER
+from .report import Findings, chains_named
+from .statistics import Limits, element_name, pieces_of, summarise, without_rounding_errors
+
+# ArviZ takes some milliseconds an element, so a larger variable is screened first.
+_MOST_ELEMENTS, _SCREENED_ELEMENTS = 400, 40
+_CELLS_AT_ONCE = 2**21
+
+
+def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None, must_move: bool) -> Findings:
+    """`limits` is None where the run is too short to judge."""
+    found, name, values = Findings(), variable.name, variable.values
+    size = values[0, 0].size
+    chosen = np.arange(size) if size <= _MOST_ELEMENTS else _least_mixed(values)
+    if len(chosen) < size:
+        found.notes.append(
+            f"{name} has {size:,} elements. All were screened, and the summary has the {len(chosen)} on "
+            "which the chains agree least."
+        )
+    draws = (
+        values[:, :, *np.unravel_index(chosen, values.shape[2:])] if values.ndim > 2 else values[..., None]
+    )
+    draws = without_rounding_errors(draws)
+    table = summarise(draws, [element_name(variable, index) for index in chosen])
+    found.tables.append(table)
+    if not np.isfinite(draws).all():
+        found.problems.append(
+            f"{name} has draws that are NaN or infinite. Mend the model, or if that is intended leave it "
+            "out of `var_names`."
+        )
+    elif limits and must_move and (still := np.flatnonzero(~np.ptp(draws, axis=1).any(axis=1)).tolist()):
+        found.problems.append(
+            f"{name} never changes in {chains_named([chains[chain] for chain in still])}, so its sampler "
+            "may be frozen. Raise `tune` and check the starting values. If it is constant by construction, "
+            "leave it out of `var_names`."
+        )
+    elif limits and (breach := limits.breach(table)):
+        found.problems.append(
+            f"The draws of {name} have not mixed: {breach}. {RUN_LONGER} If the chains still disagree, they "
+            "are in different modes: use priors that tell the modes apart."
+        )
+    return found
+
+
+def _least_mixed(values: np.ndarray) -> np.ndarray:
+    """The elements with the largest share of their variance between pieces of chains, in order."""
+    cuts = pieces_of(*values.shape[:2])
+    origin = values[0, 0].astype(float).ravel()
+    step = max(1, _CELLS_AT_ONCE // origin.size)
+    sums, squares = np.zeros((2, len(values), len(cuts) - 1, origin.size))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for chain, draws in enumerate(values):
+            for piece, (start, stop) in enumerate(pairwise(cuts)):
+                for first in range(start, stop, step):
+                    block = draws[first : min(first + step, stop)].reshape(-1, origin.size) - origin
+                    sums[chain, piece] += block.sum(axis=0)
+                    squares[chain, piece] += np.einsum("ij,ij->j", block, block)
+        lengths = np.diff(cuts)[:, None]
+        means = (sums / lengths).reshape(-1, origin.size)
+        total = (squares / lengths).mean(axis=(0, 1)) - means.mean(axis=0) ** 2
+        share = np.divide(means.var(axis=0), total, out=np.zeros_like(total), where=total > 0)
+    share[~np.isfinite(total)] = np.inf
+    return np.sort(np.argsort(-share, kind="stable")[:_SCREENED_ELEMENTS])
