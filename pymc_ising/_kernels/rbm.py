@@ -1,8 +1,8 @@
 """Block Gibbs sweeps of a restricted Boltzmann machine.
 
-Parameters here are in binary coding, where a low unit adds nothing: a layer's inputs are then a sum of a few rows
-of the weights, which beats a matrix product until about a third of the units are high. Inputs are float32, and a draw
-too close to call is made again in float64, so neither the choice nor BLAS's rounding changes a draw.
+Parameters here are in binary coding, where a low unit adds nothing: a layer's inputs are a sum of rows of the
+weights. Inputs are float32, and a draw too close to call is made again in float64, so the order in which they
+are summed, which depends on the number of chains, changes no draw.
 """
 
 from typing import Any, NamedTuple
@@ -13,73 +13,89 @@ from .arrays import Run, Target
 from .compile import allocating_kernel, kernel, part, summing
 from .random import ONE, STEP, mix
 from .reference import copy_spins, n_rounds, row, sweep_key
+from .selection import LEAST_ROWS, longest_sum, mask_rows, n_blocks, sum_selected, work_size
 from .sigmoid import WIDTH, draw_exactly, draw_quickly, safe_margin
 from .simd import lane_numbers, load, lowest_bit, splat, store, view
 
 _TILE = 4 * WIDTH
-_DENSE_FROM = 0.35
-_BLAS_FROM_CHAINS = 8
+_TRANSPOSED_AT_ONCE = 16
 
 
 class Layer(NamedTuple):
     """What it takes to draw one layer given the other."""
 
-    start: int  # of its units in a state
+    start: int  # of its units in a state; the visible layer's is 0
     other_start: int
-    exact: np.ndarray  # (own units, other units), in the caller's precision
     rows: np.ndarray  # (other units, own units padded to whole vectors), float32
-    margin: np.ndarray
+    sizes: np.ndarray  # for each unit, the sum of the sizes of its weights
 
 
 @kernel
-def fill_layer(layer: Layer, beta: float) -> None:
-    """The margins, once `exact` holds the weights."""
-    for unit in range(len(layer.exact)):
-        layer.margin[unit] = safe_margin(layer.exact.shape[1], abs(beta) * _size(layer.exact[unit]))
+def fill_layers(W: np.ndarray, hidden: Layer, visible: Layer) -> None:
+    n_visible, n_hidden = W.shape
+    for j in range(n_hidden):
+        hidden.sizes[j] = 0
+    for first in range(0, n_visible, _TRANSPOSED_AT_ONCE):
+        stop = min(first + _TRANSPOSED_AT_ONCE, n_visible)
+        for i in range(first, stop):
+            visible.sizes[i] = _copy_row(W[i], hidden.rows[i], hidden.sizes)
+        strip = hidden.rows[first:stop]
+        for j in range(n_hidden):
+            column = visible.rows[j, first:stop]
+            if len(strip) == _TRANSPOSED_AT_ONCE:  # A known length unrolls.
+                for i in range(_TRANSPOSED_AT_ONCE):
+                    column[i] = strip[i, j]
+            else:
+                for i in range(len(strip)):
+                    column[i] = strip[i, j]
 
 
 @allocating_kernel
-def run_rbm(hidden: Layer, visible: Layer, target: Target, run: Run) -> None:
-    """A sweep draws the hidden layer, then the visible one. ``target.J`` is not used."""
+def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: Run) -> None:
+    """A sweep draws the hidden layer, then the visible one. `W` is in the caller's precision."""
     n_chains = len(run.spins)
     width = max(hidden.rows.shape[1], visible.rows.shape[1])
-    inputs, high = np.empty(n_chains * width, np.float32), np.empty(n_chains * width, np.float32)
-    active, n_active = np.empty((n_chains, width + 1), np.uint32), np.empty(n_chains, np.int64)
-    bias, drawn = np.zeros(width, np.float32), np.empty(width, np.int8)
+    by_tables = n_chains >= LEAST_ROWS
+    inputs, work = np.empty(n_chains * width, np.float32), np.empty(work_size(n_chains), np.float32)
+    masks = np.empty((n_blocks(width), n_chains), np.uint32)
+    active = np.empty((min(n_chains, LEAST_ROWS), width + 1), np.uint32)
+    n_active, drawn = np.empty(len(active), np.int64), np.empty(width, np.int8)
+    bias, margin = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    on = np.empty((n_chains if run.totals.shape[1] else 0, W.shape[1]))
     for draw in range(n_rounds(run)):
         for sweep in range(run.sweeps):
             for layer in (hidden, visible):
                 n_other, padded = layer.rows.shape
                 by_chain = inputs[: n_chains * padded].reshape(n_chains, padded)
-                n_high = list_high(run.spins, layer.other_start, n_other, active, n_active)
-                if n_chains >= _BLAS_FROM_CHAINS and n_high > _DENSE_FROM * n_chains * n_other:
-                    others = high[: n_chains * n_other].reshape(n_chains, n_other)
-                    _as_floats(run.spins, layer.other_start, others)
-                    np.dot(others, layer.rows, by_chain)
+                if by_tables:
+                    mask_rows(run.spins, layer.other_start, n_other, masks)
+                    sum_selected(masks, layer.rows, work, by_chain)
+                    n_terms = longest_sum(n_other)
                 else:
+                    n_terms = list_high(run.spins, layer.other_start, n_other, active, n_active)
                     sum_rows(layer.rows, active, n_active, by_chain)
+                _fill_margin(layer, n_terms, abs(target.beta), margin)
                 for chain in range(n_chains):
                     if chain < max(len(target.fields), len(target.clamp)):
                         _fill_bias(layer, target, chain, bias)
-                    key = sweep_key(run, chain, draw, sweep)
-                    _draw_layer(layer, target, chain, by_chain[chain], bias, drawn, run.spins[chain], key)
+                    key, x = sweep_key(run, chain, draw, sweep), run.spins[chain]
+                    _draw_layer(W, layer, target, chain, by_chain[chain], bias, margin, drawn, x, key)
         if run.totals.shape[1]:
-            for chain in range(n_chains):
-                _record(visible, target, run, chain, draw)
+            _record(W, target, run, draw, on)
 
 
 @part
 def list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_active: np.ndarray) -> int:
-    """List each chain's high units among ``spins[:, start : start + size]``, and count them all."""
-    n_high = 0
+    """List each chain's high units among ``spins[:, start : start + size]``, and give the longest list's length."""
+    longest = 0
     for chain in range(len(spins)):
         x, listed, count = spins[chain, start : start + size], active[chain], np.uint64(0)
         for unit in range(len(x)):
             listed[count] = unit
             count += np.uint64(x[unit] > 0)
         n_active[chain] = count
-        n_high += np.int64(count)
-    return n_high
+        longest = max(longest, np.int64(count))
+    return longest
 
 
 @part
@@ -102,45 +118,44 @@ def sum_rows(rows: np.ndarray, active: np.ndarray, n_active: np.ndarray, sums: n
 
 
 @part
-def _as_floats(spins: np.ndarray, start: int, floats: np.ndarray) -> None:
-    for chain in range(len(spins)):
-        x, out = spins[chain, start : start + floats.shape[1]], floats[chain]
-        for unit in range(len(x)):
-            out[unit] = x[unit] > 0
+def _fill_margin(layer: Layer, n_terms: int, scale: float, margin: np.ndarray) -> None:
+    for unit in range(len(layer.sizes)):
+        margin[unit] = safe_margin(n_terms, scale * layer.sizes[unit])
 
 
 @part
 def _fill_bias(layer: Layer, target: Target, chain: int, bias: np.ndarray) -> None:
     fields, clamp = row(target.fields, chain)[layer.start :], row(target.clamp, chain)[layer.start :]
-    for unit in range(len(layer.exact)):
+    for unit in range(len(layer.sizes)):
         bias[unit] = clamp[unit] * np.inf if clamp[unit] else target.beta * fields[unit]
 
 
 @part
 def _draw_layer(
+    W: np.ndarray,
     layer: Layer,
     target: Target,
     chain: int,
     inputs: np.ndarray,
     bias: np.ndarray,
+    margin: np.ndarray,
     drawn: np.ndarray,
     x: np.ndarray,
     key: Any,
 ) -> None:
-    n_units, n_other = layer.exact.shape
+    n_units = len(layer.sizes)
     # The visible layer's random numbers start at position 0, and the hidden layer's on a later whole vector.
     first_position = layer.start * WIDTH
     for first in range(0, n_units, WIDTH):
         log_odds = load(inputs, first, WIDTH) * target.beta + load(bias, first, WIDTH)
         bits = view(mix((lane_numbers(8) + (first_position + first) // 4) * STEP + key), np.uint16)
-        spins, unsure = draw_quickly(log_odds, bits, load(layer.margin, first, WIDTH))
+        spins, unsure = draw_quickly(log_odds, bits, load(margin, first, WIDTH))
         store(drawn, first, spins)
         while unsure:
             unit = first + lowest_bit(unsure)
             unsure &= unsure - ONE
             if unit < n_units:
-                others = x[layer.other_start : layer.other_start + n_other]
-                field = row(target.fields, chain)[layer.start + unit] + _sum_high(layer.exact[unit], others)
+                field = row(target.fields, chain)[layer.start + unit] + _exact_input(W, layer, unit, x)
                 clamp = row(target.clamp, chain)[layer.start + unit]
                 drawn[unit] = (
                     clamp if clamp else draw_exactly(target.beta * field, key, first_position + unit)
@@ -149,16 +164,39 @@ def _draw_layer(
 
 
 @part
-def _record(visible: Layer, target: Target, run: Run, chain: int, draw: int) -> None:
-    x = run.spins[chain]
-    exponent, spin_sum = _sum_high(row(target.fields, chain), x), 0
-    for unit in range(len(x)):
-        spin_sum += x[unit]
-        if unit < visible.other_start and x[unit] > 0:
-            exponent += _sum_high(visible.exact[unit], x[visible.other_start :])
-    run.totals[chain, draw, 0], run.totals[chain, draw, 1] = exponent, spin_sum
-    if run.states.shape[1]:
-        copy_spins(x, run.states[chain, draw])
+def _exact_input(W: np.ndarray, layer: Layer, unit: int, x: np.ndarray) -> float:
+    if layer.start == 0:
+        return _sum_high(W[unit], x[len(W) :])
+    total = 0.0
+    for other in range(len(W)):
+        if x[other] > 0:
+            total += W[other, unit]
+    return total
+
+
+@part
+def _record(W: np.ndarray, target: Target, run: Run, draw: int, on: np.ndarray) -> None:
+    """Rows of the weights are outermost, so that each is fetched once for all chains."""
+    for chain in range(len(run.spins)):
+        x, spin_sum = run.spins[chain], 0
+        for unit in range(len(x)):
+            spin_sum += x[unit]
+        hidden, hidden_on = x[len(W) :], on[chain]
+        for unit in range(len(hidden)):
+            hidden_on[unit] = hidden[unit] > 0
+        run.totals[chain, draw, 0] = _sum_high(row(target.fields, chain), x)
+        run.totals[chain, draw, 1] = spin_sum
+        if run.states.shape[1]:
+            copy_spins(x, run.states[chain, draw])
+    for first in range(0, len(run.spins), 32):
+        for unit in range(len(W)):
+            high = np.uint64(0)
+            for chain in range(first, min(first + 32, len(run.spins))):
+                high |= np.uint64(run.spins[chain, unit] > 0) << np.uint64(chain - first)
+            while high:
+                chain = first + lowest_bit(high)
+                high &= high - ONE
+                run.totals[chain, draw, 0] += _dot(W[unit], on[chain])
 
 
 @summing
@@ -170,8 +208,20 @@ def _sum_high(values: np.ndarray, x: np.ndarray) -> float:
 
 
 @summing
-def _size(values: np.ndarray) -> float:
+def _dot(values: np.ndarray, factors: np.ndarray) -> float:
     total = 0.0
-    for unit in range(len(values)):
-        total += abs(values[unit])
+    for unit in range(len(factors)):
+        total += values[unit] * factors[unit]
+    return total
+
+
+@summing
+def _copy_row(weights: np.ndarray, copy: np.ndarray, column_sizes: np.ndarray) -> float:
+    """Copy a row, add its sizes to their columns', and give their sum."""
+    total = np.float32(0)
+    for unit in range(len(weights)):
+        copy[unit] = weights[unit]
+        size = abs(np.float32(weights[unit]))
+        column_sizes[unit] += size
+        total += size
     return total

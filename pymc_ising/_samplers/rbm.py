@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels.arrays import Target, aligned_zeros
-from .._kernels.rbm import Layer, fill_layer, run_rbm
+from .._kernels.rbm import Layer, fill_layers, run_rbm
 from .._kernels.sigmoid import WIDTH
 from .core import Chains, Sampler
 from .tempering import TemperingSampler
@@ -17,21 +17,28 @@ class RBMSampler(Sampler):
     method = "gibbs"
 
     def __init__(self, n_visible: int, n_hidden: int) -> None:
-        self._hidden_rows, self._visible_rows = _rows(n_visible, n_hidden), _rows(n_hidden, n_visible)
+        self._hidden, self._visible = (
+            _layer(n_visible, 0, n_hidden, n_visible),
+            _layer(0, n_visible, n_visible, n_hidden),
+        )
+        self._W = np.zeros((n_visible, n_hidden))
 
     def _read_couplings(self, J: np.ndarray) -> np.ndarray:
-        return np.array(J, np.float32 if J.dtype == np.float32 else np.float64, order="C")
+        """The kernel takes the weights apart from the target. Annealing and clamping often leave them as they were."""
+        if J.shape != self._W.shape:
+            raise ValueError(f"Weights of shape {J.shape} cannot serve a machine of shape {self._W.shape}.")
+        if not (np.array_equal(J[len(J) // 2], self._W[len(J) // 2]) and np.array_equal(J, self._W)):
+            self._W = np.array(J, np.float32 if J.dtype == np.float32 else np.float64, order="C")
+            fill_layers(self._W, self._hidden, self._visible)
+        return _NO_EDGES
 
     def _aim(self, target: Target) -> None:
-        W, transposed = target.J, np.ascontiguousarray(target.J.T)
-        n_visible, n_hidden = W.shape
-        self._hidden_rows[:, :n_hidden], self._visible_rows[:, :n_visible] = W, transposed
-        self._hidden = _layer(n_visible, 0, transposed, self._hidden_rows, target.beta)
-        self._visible = _layer(0, n_visible, W, self._visible_rows, target.beta)
-        self.target = target._replace(J=_NO_EDGES)
+        self.target = target
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        run_rbm(self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states))
+        run_rbm(
+            self._W, self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states)
+        )
 
 
 class RecodedRBMSampler(Sampler):
@@ -59,12 +66,7 @@ class RecodedRBMSampler(Sampler):
             totals[..., 0] += self._offset
 
 
-def _rows(n_other: int, n_units: int) -> np.ndarray:
+def _layer(start: int, other_start: int, n_units: int, n_other: int) -> Layer:
     padded = -(-n_units // WIDTH) * WIDTH
-    return aligned_zeros(n_other * padded, np.float32).reshape(n_other, padded)
-
-
-def _layer(start: int, other_start: int, exact: np.ndarray, rows: np.ndarray, beta: float) -> Layer:
-    layer = Layer(start, other_start, exact, rows, np.zeros(rows.shape[1], np.float32))
-    fill_layer(layer, beta)
-    return layer
+    rows = aligned_zeros(n_other * padded, np.float32).reshape(n_other, padded)
+    return Layer(start, other_start, rows, np.zeros(n_units, np.float32))
