@@ -33,4 +33,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(name)
+    if name in ("Ising", "RBM"):
+        import_module("._pymc.steps", __name__)
     return getattr(import_module(_HOMES[name], __name__), name)

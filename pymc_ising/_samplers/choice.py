@@ -36,7 +36,12 @@ def rbm_sampler(n_visible: int, n_hidden: int, method: str, n_chains: int) -> Sa
 
 
 def choose_method(
-    graph: Graph, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, rng: np.random.Generator
+    graph: Graph,
+    J: np.ndarray,
+    fields: np.ndarray,
+    clamp: np.ndarray | None,
+    rng: np.random.Generator,
+    may_temper: bool = True,
 ) -> tuple[str, str]:
     """The cheapest method that mixes, and the reason."""
     # Dobrushin's condition: no site's neighbours, taken together, can sway it fully.
@@ -51,7 +56,7 @@ def choose_method(
 
     if mixes("gibbs"):
         return "gibbs", "Gibbs sweeps mixed quickly in a pilot run"
-    can_temper = _can_temper(graph.n_nodes, graph.n_edges)
+    can_temper = may_temper and _can_temper(graph.n_nodes, graph.n_edges)
     gauge = ferromagnetic_gauge(graph, J, clamp)
     if gauge is not None and (not can_temper or _pull_one_way(gauge, fields, clamp)):
         return "cluster", "Gibbs sweeps mixed slowly in a pilot run, and the couplings are not frustrated"

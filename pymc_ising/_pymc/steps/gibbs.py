@@ -1,0 +1,232 @@
+"""The step methods themselves."""
+
+import logging
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.state import dataclass_state
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+
+from ..._base.checks import check_choice, check_count
+from ..._base.coding import from_spins, to_spins
+from ..._samplers import CHAIN_METHODS
+from ..._samplers.moving import MovingSampler, Outcome
+from ..fields import field_of
+from .conditional import Conditional, Numbers
+from .sitewise import SiteBySite
+
+_log = logging.getLogger("pymc")
+
+_SITE_BY_SITE = len(CHAIN_METHODS)
+_STATISTICS = {
+    "energy": np.float64,
+    "magnetization": np.float64,
+    "flip_rate": np.float64,
+    "symmetric": bool,
+    "method": np.int8,
+    "swap_rate": np.float64,
+    "round_trips": np.float64,
+}
+
+
+@dataclass_state
+class FieldGibbsState(StepMethodState):
+    tune: bool
+    history: dict[Any, dict[str, Any]]
+
+
+class FieldGibbs(BlockedStep):
+    """One instance serves one variable: given several, PyMC makes a compound step of them."""
+
+    _state_class = FieldGibbsState
+    _serves_rbm: ClassVar[bool]
+
+    def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
+        model = pm.modelcontext(kwargs.get("model"))
+        if vars is None:
+            vars = [variable for variable in model.free_RVs if cls.competence(variable, False)]
+        return super().__new__(cls, vars, **{**kwargs, "blocked": False})
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        sweeps: int = 1,
+        method: str = "auto",
+        model: pm.Model | None = None,
+        initial_point: dict[str, np.ndarray] | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        rng: Any = None,
+        blocked: bool = False,
+    ) -> None:
+        self._model = model = pm.modelcontext(model)
+        if vars is None:
+            vars = [variable for variable in model.free_RVs if self.competence(variable, False)]
+        self.vars = [self._value] = get_value_vars_from_user_vars(vars, model)
+        variable = model.values_to_rvs[self._value]
+        if not self.competence(variable, False):
+            served = "RBM" if self._serves_rbm else "Ising"
+            raise ValueError(
+                f"{type(self).__name__} serves `pymc_ising.{served}` variables, and {variable.name!r} is not one."
+            )
+        self.sweeps = check_count("sweeps", sweeps)
+        self.method = check_choice("method", method, ("auto", *CHAIN_METHODS))
+        self._compile_kwargs = compile_kwargs or {}
+        # Names carry the variable's, or PyMC would stack them with NUTS's `energy` and with another field's.
+        self.stats_dtypes = [{f"{variable.name}_{name}": dtype for name, dtype in _STATISTICS.items()}]
+        self.stats_dtypes_shapes = {name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()}
+        self.tune = True
+        self.set_rng(rng)
+        self._analyse(model.initial_point(0) if initial_point is None else initial_point)
+        if self._conditional.children.coupled:
+            _log.info(
+                f"A child of {variable.name!r} couples its sites, so they are drawn one by one: exact, but far slower."
+            )
+
+    @classmethod
+    def competence(cls, var: Any, has_grad: bool) -> Competence:
+        field = field_of(var)
+        is_served = field is not None and (field.graph is None) == cls._serves_rbm
+        return Competence.IDEAL if is_served else Competence.INCOMPATIBLE
+
+    def set_rng(self, rng: Any) -> None:
+        """PyMC 5 starts a chain here."""
+        self.rng, self.history = get_random_generator(rng, copy=False), {}
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """PyMC 6 starts a chain here."""
+        self.set_rng(rng)
+
+    def reset_tuning(self) -> None:
+        self.tune = True
+
+    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+        """Sweep the field, given the rest of the point."""
+        value = np.asarray(point[self._value.name])
+        if value.shape != self._conditional.shape or self._conditional.children.is_outdated():
+            self._analyse(point)
+        conditional = self._conditional
+        if not self.history and not ((value == 1) | (value == conditional.low)).all():
+            raise ValueError(
+                f"The starting values of {self._value.name!r} must all be {conditional.low} or 1."
+            )
+        before, spins = to_spins(value.ravel()), conditional.template.copy()
+        spins.ravel()[conditional.cells] = before
+        numbers = conditional.numbers(point)
+        outcomes = (
+            self._by_kernel(numbers, spins)
+            if numbers.remainder is None
+            else self._by_site(numbers, spins, point)
+        )
+        after = spins.ravel()[conditional.cells]
+        moved = from_spins(after, "spin" if conditional.low else "binary", self._value.dtype).reshape(
+            value.shape
+        )
+        return {**point, self._value.name: moved}, [self._report(numbers, outcomes, spins, before, after)]
+
+    def _analyse(self, point: dict[str, np.ndarray]) -> None:
+        self._conditional = Conditional(
+            self._model, self._value, point, self.method == "tempering", self._compile_kwargs
+        )
+        kind = self._conditional.kind
+        self._sampler = MovingSampler(self.method, kind.sampler, kind.choose, kind.exponents)
+        self.history = {}
+
+    def _by_kernel(self, numbers: Numbers, spins: np.ndarray) -> list[Outcome]:
+        outcomes = []
+        for number, (rows, parameters, _) in enumerate(numbers.groups):
+            state = self.history.setdefault(number, {})
+            if not isinstance(rows, slice):
+                # Such groups may have other members at the next step, so they remember nothing.
+                state = {"method": "gibbs" if self.method == "auto" else self.method}
+            own = spins[rows]
+            outcomes.append(self._sampler.step(state, own, parameters, self.sweeps, self.tune, self.rng))
+            spins[rows] = own
+        return outcomes
+
+    def _by_site(self, numbers: Numbers, spins: np.ndarray, point: dict[str, np.ndarray]) -> list[Outcome]:
+        conditional: Any = self._conditional
+        walker = SiteBySite(conditional, numbers, spins, *conditional.remainder_at(numbers.remainder, point))
+        for _ in range(self.sweeps):
+            walker.sweep(self.rng)
+        self.history.setdefault(0, {})
+        return [
+            Outcome(conditional.kind.exponents(p, spins[rows]), _SITE_BY_SITE)
+            for rows, p, _ in numbers.groups
+        ]
+
+    def _report(
+        self,
+        numbers: Numbers,
+        outcomes: list[Outcome],
+        spins: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+    ) -> dict[str, Any]:
+        exponent = sum(
+            (o.exponents + group.offsets).sum() for o, group in zip(outcomes, numbers.groups, strict=True)
+        )
+        if numbers.extra is not None:
+            exponent -= np.einsum("rs,rs", numbers.extra, self._conditional.kind.levels(spins))
+        low, size, last = (
+            self._conditional.low,
+            max(1, len(after)),
+            max(outcomes, key=lambda outcome: outcome.method),
+        )
+        values = (
+            -exponent,
+            low + (1 - low) * np.count_nonzero(after > 0) / size,
+            np.count_nonzero(after != before) / size,
+            numbers.is_symmetric,
+            *last[1:],
+        )
+        return dict(zip(self.stats_dtypes[0], values, strict=True))
+
+
+class IsingGibbs(FieldGibbs):
+    r"""Gibbs sweeps of an :class:`Ising` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+
+    .. math:: p(x_k = +1 \mid \text{rest}) = \sigma\Big(2 b_k + 2 \sum_l J_{kl} x_l + \ell_k\Big)
+
+    Here :math:`\ell_k` is the log-odds from everything downstream of the variable. Where that is a sum over sites, sweeps
+    run at the speed of `simulate`. Otherwise sites are drawn one by one, exactly, whatever `method` says.
+
+    For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
+    ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site), ``x_swap_rate``
+    and ``x_round_trips``.
+
+    Parameters
+    ----------
+    vars
+        The variables to sample: by default, all that it can serve.
+    sweeps
+        Sweeps a draw.
+    method
+        ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
+    model, initial_point, compile_kwargs, rng, blocked
+        As for PyMC's own steps.
+
+    Examples
+    --------
+    >>> pm.sample(ising_gibbs={"sweeps": 10})  # doctest: +SKIP
+    """
+
+    name = "ising_gibbs"
+    _serves_rbm = False
+
+
+class RBMGibbs(FieldGibbs):
+    """Block Gibbs sweeps of an :class:`RBM` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+
+    A sweep draws the hidden layer given the visible one, then the reverse. Arguments and stats are those of
+    :class:`IsingGibbs`, and the energy is that of both layers.
+    """
+
+    name = "rbm_gibbs"
+    _serves_rbm = True
+
+
+STEP_METHODS.extend([IsingGibbs, RBMGibbs])
