@@ -16,6 +16,7 @@ from .settings import Schedule, Settings
 from .start import read_for_model
 from .state import State
 
+STOPS = ("finished", "early", "callback", "interrupted", "diverged", "running")
 _FIRST_COLUMNS = ["epoch", "updates", "learning_rate", "gradient"]
 
 

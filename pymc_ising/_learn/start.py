@@ -121,9 +121,9 @@ def _with_new_classes(table: Table, y: Any) -> Table:
     table = table.with_classes(y)
     classes = table.classes or ()
     if len(classes) < 2:
-        found = f"only the class {some_of(classes)}" if classes else "no label"
+        found = f"only one class, {some_of(classes)}" if classes else "no label"
         raise ValueError(
-            f"`y` holds {found}, and two classes are the least. Leave `y` out to learn without labels."
+            f"`y` holds {found}: it needs two classes or more. Leave `y` out to learn without labels."
         )
     if any(isinstance(name, float) for name in classes) and len(classes) > max(
         10, len(table.labelled_rows) / 2

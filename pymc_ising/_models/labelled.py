@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .._base.checks import some_of
+from .._base.checks import TooLargeError, some_of
 from .._base.coding import LOW, Encoding, check_encoding, from_spins
 from .._base.frozen import Frozen
 from .._base.intake import read_values
@@ -18,6 +18,7 @@ from .rbm import RBMModel
 
 UNLABELLED = -1
 _CELLS_AT_ONCE = 2**18
+_SECONDS_A_ROW = 1.0
 
 
 class LabelledRBMModel(Frozen):
@@ -84,23 +85,31 @@ class LabelledRBMModel(Frozen):
         self._set(**vars(rbm), U=class_weights, b_class=class_biases, classes=names)
 
     def free_energy(self, v: ArrayLike) -> np.ndarray:
-        r""":math:`F(v, y) = -\log \sum_h e^{-E(v, y, h)}`, with a last axis for the classes."""
+        r""":math:`F(v, y) = -\log \sum_h e^{-E(v, y, h)}`, with a last axis for the classes.
+
+        Missing cells are summed out exactly, and a row with too many for that is refused.
+        """
         table = read_values(v, (self.n_visible,), self.encoding, self.labels, "`v`")
-        if table.has_missing:
-            raise ValueError(
-                "There are missing cells in `v`. To sum them out, compare "
-                "`log_likelihood(model, v, y=...)` between the classes."
-            )
         spins = table.spins().reshape(-1, self.n_visible)
-        energies = np.empty((len(spins), len(self.classes)))
-        step = max(1, _CELLS_AT_ONCE // self.n_hidden)
+        if table.has_missing:
+            check_gaps(spins, self.n_hidden)
+        exponents = np.empty((len(spins), len(self.classes)))
+        step = max(1, _CELLS_AT_ONCE // max(self.W.shape))
         for start in range(0, len(spins), step):
-            visible = from_spins(spins[start : start + step], self.encoding, float)
-            shared, own = visible @ self.W + self.b_hidden, visible @ self.b_visible
-            for number, weights in enumerate(self.U):
-                hidden = sum_out_units(shared + weights, self.encoding)
-                energies[start : start + step, number] = -(own + hidden + self.b_class[number])
-        return energies.reshape(*table.shape[:-1], len(self.classes))
+            exponents[start : start + step] = self._log_weights(spins[start : start + step])
+        return -(exponents + self.b_class).reshape(*table.shape[:-1], len(self.classes))
+
+    def _log_weights(self, spins: np.ndarray) -> np.ndarray:
+        from .._exact import rbm_log_z  # The exact solvers import the models.
+
+        # A missing cell is 0 in either coding, and so adds nothing here.
+        visible = from_spins(spins, self.encoding, float)
+        inputs = visible @ self.W + self.b_hidden
+        sums = np.column_stack([sum_out_units(inputs + weights, self.encoding) for weights in self.U])
+        for row in np.flatnonzero(~spins.all(axis=1)):
+            W, biases = self.W[spins[row] == 0], self.b_visible[spins[row] == 0]
+            sums[row] = [rbm_log_z(W, biases, inputs[row] + weights, self.encoding) for weights in self.U]
+        return sums + (visible @ self.b_visible)[:, None]
 
     def class_probabilities(self, v: ArrayLike) -> np.ndarray:
         r"""The exact :math:`p(y \mid v) \propto e^{-F(v, y)}`, with a last axis in the order of `classes`."""
@@ -148,6 +157,18 @@ def sum_out_units(inputs: np.ndarray, encoding: str) -> np.ndarray:
     larger = size if encoding == "spin" else np.maximum(inputs, 0)
     gap = np.minimum((1 - LOW[encoding]) * size, 50.0)
     return (larger + np.log1p(np.exp(-gap))).sum(axis=-1)
+
+
+def check_gaps(spins: np.ndarray, n_hidden: int) -> None:
+    """Refuse rows whose missing cells are too many to sum out exactly."""
+    from .._exact import rbm_exact_seconds
+
+    most = int(np.count_nonzero(spins == 0, axis=1).max(initial=0))
+    if most and rbm_exact_seconds(most, n_hidden) > _SECONDS_A_ROW:
+        raise TooLargeError(
+            f"A row has {most} missing cells, too many to sum out exactly beside {n_hidden} hidden units. "
+            "Fill them in first, for instance by `simulate` with `clamp`."
+        )
 
 
 def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> tuple[np.ndarray, tuple]:

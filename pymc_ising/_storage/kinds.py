@@ -1,0 +1,117 @@
+"""Each kind of object as plain fields, and back through the constructors that check them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.checks import check_count
+from .._base.graph import Graph
+from .._markov import MarkovChainFit
+from .._models import IsingModel, RBMModel
+from .._models.labelled import LabelledRBMModel
+from .labels import read_labels, write_labels
+
+Fields = dict[str, Any]
+
+_RBM_FIELDS = ("W", "b_visible", "b_hidden", "encoding")
+
+
+def describe(obj: Any) -> Fields:
+    for name, kind in _KINDS.items():
+        if isinstance(obj, kind.cls):
+            return {"kind": name, **kind.write(obj)}
+    from . import fits  # The learners import PyTensor, which plain models do not need.
+
+    if isinstance(obj, fits.BoltzmannFit):
+        return {"kind": "BoltzmannFit", "model": describe(obj.model), **fits.write_fit(obj)}
+    if hasattr(obj, "posterior"):
+        cure = "Write draws with their own `to_netcdf`."
+    elif hasattr(obj, "model_"):
+        cure = "Save an estimator's `model_`."
+    else:
+        cure = "It takes a Graph, a model, or a fit."
+    raise TypeError(f"`save` cannot store a {type(obj).__name__}. {cure}")
+
+
+def rebuild(fields: Fields) -> Any:
+    if fields["kind"] == "BoltzmannFit":
+        from . import fits
+
+        return fits.read_fit(rebuild(fields["model"]), fields)
+    if fields["kind"] not in _KINDS:
+        raise ValueError(f"it holds the unknown kind {fields['kind']!r}")
+    return _KINDS[fields["kind"]].read(fields)
+
+
+def _write_graph(graph: Graph) -> Fields:
+    return {**_pick(vars(graph), "shape", "edges", "edge_direction"), "labels": write_labels(graph.labels)}
+
+
+def _read_graph(fields: Fields) -> Graph:
+    shape = tuple(check_count("shape", side) for side in fields["shape"])
+    checked = Graph(math.prod(shape), fields["edges"], labels=read_labels(fields["labels"]))
+    direction = fields["edge_direction"]
+    if direction is not None and np.shape(direction) != (checked.n_edges,):
+        raise ValueError("the edges and their directions differ in number")
+    return Graph._trusted(shape, checked.edges, checked.labels, direction)
+
+
+def _write_ising(model: IsingModel) -> Fields:
+    return {**_pick(vars(model), "J", "b", "encoding"), "graph": _write_graph(model.graph)}
+
+
+def _read_ising(fields: Fields) -> IsingModel:
+    return IsingModel(**_pick(fields, "J", "b", "encoding"), graph=_read_graph(fields["graph"]))
+
+
+def _write_rbm(model: RBMModel | LabelledRBMModel) -> Fields:
+    return {**_pick(vars(model), *_RBM_FIELDS), "labels": write_labels(model.labels)}
+
+
+def _read_rbm(fields: Fields) -> RBMModel:
+    return RBMModel(**_pick(fields, *_RBM_FIELDS), labels=read_labels(fields["labels"]))
+
+
+def _write_labelled(model: LabelledRBMModel) -> Fields:
+    return {
+        **_write_rbm(model),
+        "U": model.U,
+        "b_class": model.b_class,
+        "classes": write_labels(model.classes),
+    }
+
+
+def _read_labelled(fields: Fields) -> LabelledRBMModel:
+    classes, labels = read_labels(fields["classes"]), read_labels(fields["labels"])
+    return LabelledRBMModel(**_pick(fields, *_RBM_FIELDS, "U", "b_class"), classes=classes, labels=labels)
+
+
+def _write_markov(fit: MarkovChainFit) -> Fields:
+    fields = fit._plain_fields()
+    return {**fields, "states": write_labels(fields["states"])}
+
+
+def _read_markov(fields: Fields) -> MarkovChainFit:
+    rest = _pick(fields, "order", "unvisited", "openings", "opening_counts", "steps", "step_counts")
+    return MarkovChainFit(read_labels(fields["states"]) or (), **rest)
+
+
+def _pick(fields: Fields, *names: str) -> Fields:
+    return {name: fields[name] for name in names}
+
+
+class _Kind(NamedTuple):
+    cls: type
+    write: Callable[[Any], Fields]
+    read: Callable[[Fields], Any]
+
+
+_KINDS = {
+    "Graph": _Kind(Graph, _write_graph, _read_graph),
+    "IsingModel": _Kind(IsingModel, _write_ising, _read_ising),
+    "RBMModel": _Kind(RBMModel, _write_rbm, _read_rbm),
+    "LabelledRBMModel": _Kind(LabelledRBMModel, _write_labelled, _read_labelled),
+    "MarkovChainFit": _Kind(MarkovChainFit, _write_markov, _read_markov),
+}
