@@ -1,5 +1,6 @@
 """Every difference between PyMC 5 and 6, and between ArviZ 0.x and 1.x."""
 
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -23,3 +24,8 @@ def result_group(result: Any, name: str) -> xr.Dataset | None:
         return result[name].to_dataset() if name in result.children else None
     group = None if isinstance(result, xr.Dataset) else getattr(result, name, None)
     return group if isinstance(group, xr.Dataset) else None
+
+
+def arviz_statistics() -> Any:
+    """The module with `rhat`, `ess` and `mcse`. On ArviZ 1 it loads much faster than the whole of ArviZ."""
+    return import_module("arviz_stats" if ARVIZ_1 else "arviz")
