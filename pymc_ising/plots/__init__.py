@@ -1,0 +1,18 @@
+"""Pictures, on matplotlib. Each function draws on the given `ax`, or on a new one, and returns it."""
+
+from ._images import plot_field, plot_filters, plot_samples
+from ._learning import plot_learning
+from ._network import plot_network
+from ._predictive import plot_correlations, plot_means
+from ._transitions import plot_transitions
+
+__all__ = [
+    "plot_correlations",
+    "plot_field",
+    "plot_filters",
+    "plot_learning",
+    "plot_means",
+    "plot_network",
+    "plot_samples",
+    "plot_transitions",
+]

@@ -1,0 +1,58 @@
+"""Axes, colours and labels, shared by all the plots."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+# Blue and vermilion stay apart under the common kinds of colour blindness.
+BLUE, RED, GREY = "#0072b2", "#d55e00", "#8c8c8c"
+# Labels come from the data, where a dollar sign is not the start of a formula.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+MOST_TICKS = 40
+_LONGEST_LABEL = 40
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 4.2)) -> Axes:
+    if ax is None:
+        # Importing pyplot chooses a backend, which a caller with their own axes may not want.
+        import matplotlib.pyplot as plt
+
+        return plt.subplots(figsize=size, layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"`ax` must be one matplotlib Axes, not a {type(ax).__name__}.")
+    return ax
+
+
+def text_of(label: Any) -> str:
+    """A label on one line, with blanks and control characters made visible."""
+    text = str(label)
+    if not text.strip() or not text.isprintable():
+        text = repr(text)
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 12]}…{text[-11:]}"
+
+
+def label_ticks(ax: Axes, which: str, labels: Iterable[Any]) -> None:
+    """One tick a label along "x" or "y", at 0, 1, 2 and so on."""
+    texts = [text_of(label) for label in labels]
+    style = {
+        **PLAIN,
+        "fontsize": "medium" if len(texts) <= 15 else "small",
+    }
+    if which == "x" and sum(map(len, texts)) > max(35, 2 * len(texts)):
+        style |= {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
+    (ax.xaxis if which == "x" else ax.yaxis).set_ticks(range(len(texts)), texts, **style)
+
+
+def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
+    # Texts are set afterwards because matplotlib drops a label that starts with an underscore.
+    drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", frameon=False, **options)
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set(text=label, **PLAIN)
+
+
+def colour_bar(ax: Axes, image: Any, label: str) -> None:
+    """A bar that is as tall as the picture, whatever its aspect."""
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.set_label(label, **PLAIN)
