@@ -2,14 +2,18 @@
 
 from .fields import Field
 
-RUN_LONGER = "Raise `draws` and `tune`."
+_LONGER = {
+    "simulate": "Raise `thin` or `draws`",
+    "step": 'Raise the sweeps in a draw, as in `sample(ising_gibbs={"sweeps": 10})`, or raise `draws`',
+    "unknown": "Raise `draws` and `tune`",
+}
 
 
 def for_slow(field: Field) -> str:
     """The cure for chains that move, but too slowly for the length of the run."""
-    longer = "Raise `thin` or `draws`" if field.source == "simulate" else "Raise `draws` and `tune`"
+    longer = _LONGER[field.source]
     other = _other_method(field)
-    return f"{longer}, or {other}." if other else f"{longer}.{_ladder_note(field)}"
+    return f"{longer}. Or {other}." if other else f"{longer}.{_ladder_note(field)}"
 
 
 def for_stuck(field: Field) -> str:
@@ -25,7 +29,7 @@ def _other_method(field: Field) -> str:
     if field.method not in ("gibbs", "cluster"):
         return ""
     cluster = 'method="cluster" if the couplings are not frustrated, else ' * (field.method == "gibbs")
-    where = "`simulate`" if field.source == "simulate" else "the step (`pmi.IsingGibbs` or `pmi.RBMGibbs`)"
+    where = "`simulate`" if field.source == "simulate" else "its step, `IsingGibbs` or `RBMGibbs`,"
     return f'pass {where} {cluster}method="tempering"'
 
 

@@ -5,7 +5,6 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from .cures import RUN_LONGER
 from .report import Findings, chains_named
 from .statistics import Limits, element_name, pieces_of, summarise, without_rounding_errors
 
@@ -43,8 +42,8 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
         )
     elif limits and (breach := limits.breach(table)):
         found.problems.append(
-            f"The draws of {name} have not mixed: {breach}. {RUN_LONGER} If the chains still disagree, they "
-            "are in different modes: use priors that tell the modes apart."
+            f"The draws of {name} have not mixed: {breach}. Raise `draws` and `tune`. If the chains still "
+            "disagree, they are in different modes: use priors that tell the modes apart."
         )
     return found
 

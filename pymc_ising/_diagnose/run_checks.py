@@ -38,4 +38,18 @@ def check_divergences(stats: xr.Dataset) -> Findings:
 
 def check_method(attrs: dict) -> Findings:
     """What `sample` recorded about its treatment of log Z."""
-    return Findings()
+    found, method = Findings(), str(attrs.get("ising_method", ""))
+    if warning := attrs.get("ising_warning"):
+        found.problems.append(str(warning))
+    if "pseudo" in method:
+        found.notes.append(
+            "The draws come from a pseudo-likelihood. However well they mix, their intervals are too "
+            "narrow: leave `likelihood` out for the full likelihood."
+        )
+    elif attrs.get("ising_approximate"):
+        found.notes.append(
+            f"The {method} step is approximate here, and R-hat and ESS cannot see its bias. To gauge that, "
+            "run again "
+            f'with more sweeps in `{method}=`, or with method="exact" if the model is small.'
+        )
+    return found

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import arviz
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._compat import arviz_statistics
 from .report import listed
 
 COLUMNS = ["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
@@ -54,7 +54,7 @@ def _arviz_columns(draws: np.ndarray) -> np.ndarray:
     def dataset(values: np.ndarray) -> xr.Dataset:
         return xr.Dataset({"value": (("chain", "draw", "series"), values)})
 
-    half = draws.shape[1] // 2
+    arviz, half = arviz_statistics(), draws.shape[1] // 2
     several = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
     columns = (
         arviz.mcse(dataset(draws), method="mean"),
