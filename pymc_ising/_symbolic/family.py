@@ -100,14 +100,7 @@ class Family(ABC):
 
     def pack(self, blocks: Sequence[TensorVariable]) -> TensorVariable:
         """One float64 vector for each member of the blocks' joint batch."""
-        flat = [
-            block if len(shape) == 1 else block.reshape((*_batch_shape(block, len(shape)), math.prod(shape)))
-            for block, shape in zip(self.expand(blocks), self.block_shapes, strict=True)
-        ]
-        if any(block.ndim > 1 for block in flat):
-            rows = pt.add(*(pt.zeros((*_batch_shape(block, 1), 1)) for block in flat))
-            flat = [block + rows for block in flat]
-        return pt.concatenate(flat, axis=-1).astype("float64")
+        return join_blocks(self.expand(blocks), self.block_shapes)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "memo": {}}
@@ -224,6 +217,18 @@ class RBMFamily(Family):
 
     def __str__(self) -> str:
         return f"an RBM variable of {self.n_visible:,} visible and {self.n_hidden:,} hidden units"
+
+
+def join_blocks(blocks: Sequence[TensorVariable], shapes: Sequence[tuple[int, ...]]) -> TensorVariable:
+    """Blocks that end in these shapes, flat and side by side as float64, with their leading axes broadcast."""
+    flat = [
+        block if len(shape) == 1 else block.reshape((*_batch_shape(block, len(shape)), math.prod(shape)))
+        for block, shape in zip(blocks, shapes, strict=True)
+    ]
+    if len(flat) > 1 and any(block.ndim > 1 for block in flat):
+        rows = pt.add(*(pt.zeros((*_batch_shape(block, 1), 1)) for block in flat))
+        flat = [block + rows for block in flat]
+    return pt.concatenate(flat, axis=-1).astype("float64")
 
 
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,170 @@
+"""Persistent chains that estimate the gradient and the curvature of log Z in the coefficients."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+
+from .auxiliary import SWEEP_COST
+from .batch import Parameters
+from .linear import LinearMap
+from .terms import Point, Rows
+
+# There is at least a chain a row. Small data get more, up to this many chains, sites, and chains a row.
+_CHAINS, _SITES, _CHAINS_A_ROW = 1024, 2**15, 16
+# A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
+_ALLOWED_SWEEPS, _ALLOWED_SECONDS, _MAX_SWEEPS = 32, 0.015, 512
+_ENTRIES_AT_ONCE = 2**22
+
+
+class Ensemble:
+    """One term's chains. They come in pairs with equal parameters, whose difference is pure noise."""
+
+    def __init__(self, rows: Rows, linear: LinearMap, chains_a_row: float, rng: np.random.Generator) -> None:
+        self.rows, self.machine, self.linear, self._rng = rows, rows.machine, linear, rng
+        layout = linear.at_zero
+        kinds = layout.coupling_row * len(layout.fields) + layout.field_row
+        _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
+        pairs = np.ceil(counts * chains_a_row / 2).astype(int)
+        # How many rows each pair stands for, and one of them.
+        self._weights, self._row_of_pair = np.repeat(counts / pairs, pairs), np.repeat(examples, pairs)
+        self._pair_layout = layout.of(self._row_of_pair)
+        self.n_pairs, self.method = int(pairs.sum()), "gibbs"
+        # The estimate's covariance, as a multiple of the Fisher information.
+        self.noise = float((self._weights**2).sum() / 2 / rows.count)
+        self.spins = rng.choice(np.array([-1, 1], np.int8), (2, self.n_pairs, self.machine.n_sites))
+        self._data_totals: np.ndarray | None = None
+
+    @property
+    def sweep_seconds(self) -> float:
+        return 2 * self.n_pairs * self.machine.sweep_seconds * SWEEP_COST[self.method]
+
+    def condition_on(self, point: Point) -> None:
+        self._data = self.rows.data.spins(point)
+        if not self.rows.data.is_fixed:
+            self._data_totals = None
+
+    def data_gradient(self, coefficients: np.ndarray) -> np.ndarray:
+        """The data's statistics, with an RBM's hidden layer drawn afresh."""
+        if self._data_totals is None or self._data.shape[1] < self.machine.n_sites:
+            parameters = self.linear(coefficients)
+            spins = self.machine.complete(self._data, parameters, self._rng)
+            self._data_totals = self.linear.transposed @ self.machine.totals(spins, parameters)
+        return self._data_totals
+
+    def moved(self, spins: np.ndarray, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
+        parameters = self.linear(coefficients).of(np.tile(self._row_of_pair, 2))
+        flat = spins.reshape(2 * self.n_pairs, -1)
+        return self.machine.advance(flat, parameters, self.method, sweeps, self._rng).reshape(spins.shape)
+
+    def model_gradients(self, spins: np.ndarray) -> np.ndarray:
+        """Two independent estimates of the gradient of the rows' log Z."""
+        halves = [self.machine.totals(half, self._pair_layout, self._weights) for half in spins]
+        return np.array([self.linear.transposed @ half for half in halves])
+
+    def add_information(self, total: np.ndarray, n_pairs: int) -> None:
+        """Add an estimate of the rows' Fisher information, from this many of the pairs as they stand."""
+        chosen = self._rng.permutation(self.n_pairs)[:n_pairs]
+        step = max(1, _ENTRIES_AT_ONCE // (self.machine.n_couplings + self.machine.n_sites + len(total)))
+        for start in range(0, len(chosen), step):
+            pairs = chosen[start : start + step]
+            scale = np.sqrt(self._weights[pairs] / 2 * self.n_pairs / len(chosen))
+            differences = (self._differences(pairs) * scale).astype(np.float32)
+            total += differences @ differences.T
+
+    def _differences(self, pairs: np.ndarray) -> np.ndarray:
+        """One column a pair: the difference of its two chains' gradients."""
+        first, second = (self.machine.statistics(half[pairs]) for half in self.spins)
+        layout, matrix = self._pair_layout.of(pairs), self.linear.transposed
+        bound = layout.couplings.size
+        of_couplings = _spread(matrix[:, :bound], first[0] - second[0], layout.coupling_row)
+        return of_couplings + _spread(matrix[:, bound:], first[1] - second[1], layout.field_row)
+
+    def least_information(self) -> scipy.sparse.csr_array:
+        """About what two more rows of coin tosses would add. Chains cannot measure less than that."""
+        layout = self.linear.at_zero
+        counts = [
+            np.repeat(np.bincount(row, minlength=len(block)), block.shape[1])
+            for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
+        ]
+        share = min(2 / self.rows.count, 0.05) * (1 if self.machine.family.encoding == "spin" else 1 / 8)
+        return (
+            self.linear.transposed
+            @ scipy.sparse.diags_array(share * np.concatenate(counts))
+            @ self.linear.matrix
+        )
+
+    def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
+        """Change to cluster moves if a pilot finds that they mix and that Gibbs sweeps do not."""
+        parameters: Parameters = self.linear(coefficients)
+        if self.method == "gibbs" and self.machine.choose_method(parameters, self._rng) == "cluster":
+            self.method = "cluster"
+            return True
+        return False
+
+
+def _spread(matrix: scipy.sparse.csr_array, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`matrix` times each column, which stands in the stretch of parameters that its entry of `rows` names."""
+    length, count = columns.shape
+    if matrix.shape[1] == length:
+        return matrix.astype(np.float32) @ columns.astype(np.float32)
+    places = (rows[:, None] * length + np.arange(length)).ravel()
+    starts = np.arange(count + 1) * length
+    placed = scipy.sparse.csc_array(
+        (columns.T.ravel().astype(float), places, starts), (matrix.shape[1], count)
+    )
+    return (matrix @ placed).toarray()
+
+
+class Ensembles:
+    """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
+
+    def __init__(self, rows: Sequence[Rows], maps: Sequence[LinearMap], rng: np.random.Generator) -> None:
+        self.n_rows = sum(each.count for each in rows)
+        n_sites = sum(each.count * each.machine.n_sites for each in rows)
+        chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
+        self.parts = [
+            Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)
+        ]
+        self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
+        self.sweeps = 8
+
+    @property
+    def sweep_limit(self) -> int:
+        seconds = sum(part.sweep_seconds for part in self.parts)
+        allowed = _ALLOWED_SWEEPS // max(SWEEP_COST[part.method] for part in self.parts)
+        return int(np.clip(_ALLOWED_SECONDS / seconds, allowed, _MAX_SWEEPS))
+
+    def condition_on(self, point: Point) -> None:
+        for part in self.parts:
+            part.condition_on(point)
+
+    def advance(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
+        for part in self.parts:
+            part.spins = part.moved(part.spins, coefficients, self.sweeps)
+        first, second = sum(part.model_gradients(part.spins) for part in self.parts)
+        data = sum(part.data_gradient(coefficients) for part in self.parts)
+        return data - (first + second) / 2, (first - second) / 2
+
+    def measure(self, coefficients: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarray, int]:
+        """The Fisher information from about this many pairs, the gradient, and how many rounds that took."""
+        rounds = math.ceil(n_pairs / min(part.n_pairs for part in self.parts))
+        information, gradient = np.zeros((len(coefficients),) * 2, np.float32), np.zeros(len(coefficients))
+        for _ in range(rounds):
+            gradient += self.advance(coefficients)[0]
+            for part in self.parts:
+                part.add_information(information, math.ceil(n_pairs / rounds))
+        information /= rounds
+        return information, gradient / rounds, rounds
+
+    def disagreement(self, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
+        """Like the noise of `advance`, but between fresh chains that start all high and all low."""
+        total = np.zeros(len(coefficients))
+        for part in self.parts:
+            start = np.ones_like(part.spins)
+            start[1] = -1
+            high, low = part.model_gradients(part.moved(start, coefficients, sweeps))
+            total += (high - low) / 2
+        return total

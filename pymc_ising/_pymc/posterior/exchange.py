@@ -1,0 +1,186 @@
+"""The exchange algorithm of Murray, Ghahramani and MacKay (2006), for a few parameters.
+
+To judge a move from θ to θ', it draws auxiliary rows y at θ'. With S the statistics and x the data, the log ratio
+is the priors' plus (θ' − θ)·(S(x) − S(y)), in which log Z has cancelled.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor.variable import TensorVariable
+
+from ..._base.checks import check_count
+from .auxiliary import Auxiliary
+from .batch import Parameters
+from .stepper import Compiled, ParameterStep, check_start
+from .terms import Point, Rows, Term
+
+_MAX_PROPOSALS = 100
+_MAX_DIRECTIONS = 6
+# Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a coordinate.
+_SINGLE_ROUNDS, _FIRST_WINDOW, _LEAST_WINDOWS = 30, 40, 3
+
+
+def proposals_per_draw(n_unknowns: int) -> int:
+    """Enough for about one independent draw in three."""
+    return min(4 * n_unknowns + 2, _MAX_PROPOSALS)
+
+
+class Exchange(ParameterStep):
+    name = "exchange"
+    stats_dtypes_shapes: ClassVar = {
+        "exchange_accept": (np.float64, []),
+        "exchange_sweeps": (np.int64, []),
+        "exchange_settled": (bool, []),
+        "exchange_drift": (np.float64, []),
+    }
+
+    def __init__(
+        self,
+        vars: Sequence[TensorVariable],
+        *,
+        model: pm.Model,
+        terms: Sequence[Term],
+        point: Point,
+        compile_kwargs: dict | None = None,
+        sweeps: int | None = None,
+        steps: int | None = None,
+    ) -> None:
+        super().__init__(vars, point)
+        self.sweeps = None if sweeps is None else check_count("sweeps", sweeps)
+        self.steps = proposals_per_draw(self.unknowns.size) if steps is None else check_count("steps", steps)
+        self.rows = [term.rows for term in terms]
+        blocks = [block for term in terms for block in term.blocks]
+        vector, outputs = self._of_vector([self._remaining_logp(model), *blocks])
+        self.function = Compiled([vector], outputs, compile_kwargs)
+
+    def start(self) -> "_Run":
+        return _Run(self.function, self.rows, self.unknowns.size, self.sweeps, self.steps, self.rng)
+
+
+class _State(NamedTuple):
+    unknowns: np.ndarray
+    logp: float
+    parameters: list[Parameters]
+
+    @property
+    def is_valid(self) -> bool:
+        blocks = (block for each in self.parameters for block in (each.couplings, each.fields))
+        # Beyond this, single precision cannot hold a site's field.
+        return math.isfinite(self.logp) and all((np.abs(block) < 1e20).all() for block in blocks)
+
+
+class _Run:
+    def __init__(
+        self,
+        function: Compiled,
+        rows: list[Rows],
+        size: int,
+        sweeps: int | None,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._function, self._rows, self._steps, self._rng = function, rows, steps, rng
+        self._auxiliaries = [Auxiliary(each, sweeps, rng) for each in rows]
+        self._factor, self._scale = 0.02 * np.eye(size), 1.0
+        self._target = 0.16 + 0.22 / size
+        self._window: list[np.ndarray] = []
+        self._windows_done, self._is_started, self._is_frozen = 0, False, False
+        self._drift = 0.0
+
+    def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]:
+        self._function.condition_on(point)
+        self._data = [rows.data.spins(point) for rows in self._rows]
+        self._state = self._evaluate(unknowns)
+        if not self._is_started:
+            self._find_scales()
+        if not tune and not self._is_frozen:
+            self._finish_tuning()
+        chances = [self._joint_move(tune, check=step == 0 and not tune) for step in range(self._steps)]
+        return self._state.unknowns, {
+            "exchange_accept": float(np.mean(chances)),
+            "exchange_sweeps": max(auxiliary.sweeps for auxiliary in self._auxiliaries),
+            "exchange_settled": all(auxiliary.is_settled for auxiliary in self._auxiliaries),
+            "exchange_drift": self._drift,
+        }
+
+    def _evaluate(self, unknowns: np.ndarray) -> _State:
+        logp, *blocks = self._function(unknowns)
+        pairs = zip(self._rows, blocks[::2], blocks[1::2], strict=True)
+        return _State(unknowns, float(logp), [rows.parameters(J.copy(), b.copy()) for rows, J, b in pairs])
+
+    def _move(self, jump: np.ndarray, check: bool = False) -> float:
+        """One proposal; returns its chance. To `check`, it also notes what twice the sweeps would have changed."""
+        old, new = self._state, self._evaluate(self._state.unknowns + jump)
+        if check:
+            self._drift = 0.0
+        if not new.is_valid:
+            return 0.0
+        log_ratio = new.logp - old.logp
+        for rows, spins, auxiliary, before, after in zip(
+            self._rows, self._data, self._auxiliaries, old.parameters, new.parameters, strict=True
+        ):
+            machine, change, proposed = rows.machine, (after - before).merged(), after.merged()
+            data = machine.complete(spins, before, self._rng)
+            drawn = auxiliary.draw(data, proposed)
+            of_drawn = machine.exponent(drawn, change)
+            log_ratio += machine.exponent(data, change) - of_drawn
+            if check and auxiliary.sweeps:
+                self._drift += machine.exponent(auxiliary.draw(drawn, proposed), change) - of_drawn
+        chance = math.exp(min(log_ratio, 0.0))
+        if self._rng.random() < chance:
+            self._state = new
+        return chance
+
+    def _joint_move(self, tune: bool, check: bool = False) -> float:
+        size = len(self._factor)
+        chance = self._move(self._scale * self._factor @ self._rng.standard_normal(size), check)
+        if tune:
+            self._window.append(self._state.unknowns)
+            self._scale *= math.exp((chance - self._target) / (5 + len(self._window)) ** 0.6)
+            if len(self._window) == _FIRST_WINDOW * size << self._windows_done:
+                self._end_window()
+        return chance
+
+    def _find_scales(self) -> None:
+        """Moves of one coordinate at a time find each one's scale, however different, on the way to the mode."""
+        check_start(self._state.logp, *(each.couplings for each in self._state.parameters))
+        check_start(self._state.logp, *(each.fields for each in self._state.parameters))
+        for number in range(_SINGLE_ROUNDS):
+            if number % 10 == 0:
+                self._tune_auxiliaries()
+            for axis in range(len(self._factor)):
+                chance = self._move(self._factor[axis] * self._rng.standard_normal())
+                self._factor[axis, axis] *= math.exp(1.5 * (chance - 0.35))
+        self._scale, self._is_started = len(self._factor) ** -0.5, True
+
+    def _end_window(self) -> None:
+        """Shape the proposal like the later part of the window, keeping a little of the old shape."""
+        size, recent = len(self._factor), np.array(self._window[len(self._window) // 4 :])
+        old = self._scale * self._factor
+        seen = 2.8 / size * np.atleast_2d(np.cov(recent, rowvar=False))
+        trust = len(recent) / (len(recent) + 20 * size**2)
+        self._factor = np.linalg.cholesky(trust * seen + (1 - trust) * old @ old.T)
+        # Keep the volume, which the acceptance rate has already tuned.
+        self._scale = math.exp(np.mean(np.log(np.diag(old) / np.diag(self._factor))))
+        self._window, self._windows_done = [], self._windows_done + 1
+        self._tune_auxiliaries()
+
+    def _finish_tuning(self) -> None:
+        while self._windows_done < _LEAST_WINDOWS or len(self._window) < _FIRST_WINDOW:
+            self._joint_move(tune=True)
+        self._tune_auxiliaries()
+        self._is_frozen = True
+
+    def _tune_auxiliaries(self) -> None:
+        state, size = self._state, len(self._factor)
+        axes = np.eye(size)[self._rng.permutation(size)[:_MAX_DIRECTIONS]] * np.diag(self._factor)
+        jumps = [*axes, self._factor @ self._rng.standard_normal(size)][-1 if size == 1 else 0 :]
+        nearby = [self._evaluate(state.unknowns + 0.01 * jump) for jump in jumps]
+        for index, (rows, auxiliary) in enumerate(zip(self._rows, self._auxiliaries, strict=True)):
+            here = state.parameters[index]
+            directions = [other.parameters[index] - here for other in nearby if other.is_valid] or [here]
+            auxiliary.tune(rows.machine.complete(self._data[index], here, self._rng), here, directions)

@@ -1,0 +1,155 @@
+"""The Langevin step's target in the unknowns, and the metric that makes it look like a unit Gaussian."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.linalg.blas import strmv, strsv
+
+from .stepper import Compiled
+
+_LEAST_PRECISION = 1e-6
+
+
+class Prior:
+    """The log density outside the delegated terms, and the coefficients, as functions of the unknowns."""
+
+    def __init__(self, function: Compiled, n_coefficients: int) -> None:
+        self.function, self._no_pull = function, np.zeros(n_coefficients)
+
+    def __call__(
+        self, unknowns: np.ndarray, pull: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log density, the coefficients, and the gradient of the first plus `pull` times the second."""
+        logp, coefficients, gradient = self.function(unknowns, self._no_pull if pull is None else pull)
+        return float(logp), coefficients.copy(), gradient.copy()
+
+    def differences(self, unknowns: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Half the change in the coefficients, and in minus the gradient, across ± `shift`. 0 where undefined."""
+        (_, ahead, slope_ahead), (_, behind, slope_behind) = self(unknowns + shift), self(unknowns - shift)
+        with np.errstate(invalid="ignore"):
+            change, bend = (ahead - behind) / 2, (slope_behind - slope_ahead) / 2
+        return np.where(np.isfinite(change), change, 0.0), np.where(np.isfinite(bend), bend, 0.0)
+
+
+class Probe(NamedTuple):
+    """The Jacobian of the coefficients and the prior's curvature at one place.
+
+    Differences as wide as the posterior stand in for derivatives, so that a kink, as in a Laplace prior, counts.
+    """
+
+    jacobian: scipy.sparse.csc_array
+    curvature: scipy.sparse.csc_array
+    slope: np.ndarray
+
+
+def probe(prior: Prior, unknowns: np.ndarray, widths: np.ndarray, last: Probe | None) -> Probe:
+    """Two evaluations an unknown, unless a test along one direction shows that `last` still holds."""
+    slope = prior(unknowns)[2]
+    if last is not None:
+        shift = widths * np.sin(np.arange(1.0, len(widths) + 1))
+        change, bend = prior.differences(unknowns, shift)
+        if np.allclose(change, last.jacobian @ shift) and np.allclose(bend, last.curvature @ shift):
+            return last._replace(slope=slope)
+    changes, bends = _Columns(), _Columns()
+    for index, width in enumerate(widths):
+        change, bend = prior.differences(unknowns, width * np.eye(1, len(widths), index)[0])
+        changes.add(change / width)
+        bends.add(bend / width)
+    return Probe(changes.matrix(), bends.matrix(), slope)
+
+
+class _Columns:
+    def __init__(self) -> None:
+        self._places: list[np.ndarray] = []
+        self._entries: list[np.ndarray] = []
+
+    def add(self, column: np.ndarray) -> None:
+        self._height = len(column)
+        self._places.append(np.flatnonzero(column))
+        self._entries.append(column[self._places[-1]])
+
+    def matrix(self) -> scipy.sparse.csc_array:
+        starts = np.cumsum([0, *map(len, self._places)])
+        arrays = (np.concatenate(self._entries), np.concatenate(self._places), starts)
+        return scipy.sparse.csc_array(arrays, (self._height, len(self._places)))
+
+
+class Factor:
+    """A positive definite matrix as R Rᵀ. Single precision halves the memory traffic that bounds each step."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.diagonal = np.diag(matrix).astype(float)
+        self._lower = np.asfortranarray(_cholesky(matrix), np.float32)
+
+    def times(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+        return strmv(self._lower, vector, lower=1, trans=transposed).astype(float)
+
+    def solve(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+        return strsv(self._lower, vector, lower=1, trans=transposed).astype(float)
+
+
+def _cholesky(matrix: np.ndarray) -> np.ndarray:
+    """With the least padding of the diagonal that gets past rounding and redundant parameters."""
+    for padding in (1e-6, 1e-4, 1e-2, 1.0):
+        padded = np.array(matrix, float, order="F")
+        padded[np.diag_indices(len(matrix))] = np.diag(padded) * (1 + padding) + 1e-12
+        try:
+            return scipy.linalg.cholesky(padded, lower=True, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            continue
+    raise ValueError("The posterior's curvature could not be measured: check that every prior is proper.")
+
+
+class Metric:
+    """The mean curvature in the unknowns over some probes, when the coefficients' is `stiffness`."""
+
+    def __init__(self, stiffness: np.ndarray, probes: Sequence[Probe]) -> None:
+        distinct = list({id(each.jacobian): each.jacobian for each in probes}.values())
+        if all(_same(distinct[0], other) for other in distinct[1:]):
+            distinct = distinct[:1]
+        self._of_data = sum(_sandwich(stiffness, jacobian) for jacobian in distinct) / np.float32(
+            len(distinct)
+        )
+        curvature = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
+        links = curvature - scipy.sparse.diags_array(curvature.diagonal())
+        # A prior's squared slope has the same mean as its curvature, and is not negative in a heavy tail.
+        self._floor = np.clip(np.mean([each.slope**2 for each in probes], axis=0) / 2, _LEAST_PRECISION, 0.5)
+        self.is_prior_diagonal = not links.count_nonzero()
+        self.use_prior(curvature.diagonal(), None if self.is_prior_diagonal else links.toarray())
+
+    def use_prior(self, diagonal: np.ndarray, links: np.ndarray | None = None) -> None:
+        matrix = self._of_data.astype(float)
+        diagonal = np.maximum(diagonal, self._floor)
+        if links is None:
+            matrix[np.diag_indices(len(matrix))] += diagonal
+        else:
+            matrix += _made_positive(links + np.diag(diagonal))
+        self.factor = Factor(matrix)
+
+    @property
+    def widths(self) -> np.ndarray:
+        """About each unknown's spread given the others, but no more than a transform can bear."""
+        return np.minimum(2 * self.factor.diagonal**-0.5, 1.0)
+
+
+def _same(first: scipy.sparse.csc_array, second: scipy.sparse.csc_array) -> bool:
+    return bool(abs(first - second).max() <= 1e-8 * abs(first).max())
+
+
+def _sandwich(matrix: np.ndarray, sides: scipy.sparse.csc_array) -> np.ndarray:
+    left = sides.T.astype(np.float32)
+    if left.nnz > np.prod(left.shape) / 20:
+        left = left.toarray()
+    return left @ np.ascontiguousarray((left @ matrix).T)
+
+
+def _made_positive(matrix: np.ndarray) -> np.ndarray:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrix)
+        return vectors * np.maximum(np.abs(values), _LEAST_PRECISION) @ vectors.T
+    return matrix

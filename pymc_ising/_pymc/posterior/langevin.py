@@ -1,0 +1,239 @@
+"""A proximal Langevin step on persistent chains, for many parameters. It is approximate.
+
+Let φ be the coefficients, F the Fisher information in them, and A = F / h for a step size h. Each step
+
+1. advances the chains and takes g, the data's statistics less the chains', as in Younes' algorithm;
+2. adds Gaussian noise to g, so that with the chains' own noise its covariance is A − F;
+3. moves the unknowns by Hamiltonian Monte Carlo under prior × exp(g·δ − δ·A·δ / 2), δ being the change in φ.
+
+If log Z were quadratic this would be a Gibbs sampler with g as an auxiliary variable, exact for any h and any
+prior. The error comes only from the change of F across the posterior, which h scales down, and from slow chains.
+"""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.gradient import NullTypeGradError
+from pytensor.tensor.variable import TensorVariable
+
+from ..._base.checks import check_count
+from ..._base.memory import check_memory
+from .approach import approach
+from .ensemble import Ensembles
+from .geometry import Factor, Metric, Prior, Probe, probe
+from .hamiltonian import Hamiltonian, Position
+from .linear import linear_maps
+from .mixing import Memory, loudest_directions
+from .stepper import Compiled, ParameterStep, check_start
+from .terms import Point, Term
+
+# Warm-up windows double from this many steps. Each measures the curvature a few times, evenly spread.
+_FIRST_WINDOW, _LEAST_WINDOWS, _LOOKS = 32, 3, 8
+_PAIRS_A_COEFFICIENT, _LEAST_PAIRS, _MANY_PAIRS = 10, 4000, 20_000
+_WANTED_MEMORY = 0.1
+_MAX_THINNING = 4
+# Up to this many unknowns, the metric follows the hyperparameters at every draw.
+_QUICK_TO_FACTORISE = 400
+_DRAWS_BETWEEN_SCOUTS, _SCOUT_STEPS = 100, 25
+
+
+class Langevin(ParameterStep):
+    name = "langevin"
+    stats_dtypes_shapes: ClassVar = {
+        "langevin_accept": (np.float64, []),
+        "langevin_steps": (np.int64, []),
+        "langevin_sweeps": (np.int64, []),
+        "langevin_autocorrelation": (np.float64, []),
+        "langevin_disagreement": (np.float64, []),
+    }
+
+    def __init__(
+        self,
+        vars: Sequence[TensorVariable],
+        *,
+        model: pm.Model,
+        terms: Sequence[Term],
+        point: Point,
+        compile_kwargs: dict | None = None,
+        sweeps: int | None = None,
+        steps: int | None = None,
+        step_size: float = 0.25,
+        target_accept: float = 0.8,
+    ) -> None:
+        super().__init__(vars, point)
+        if not (isinstance(step_size, numbers.Real) and 0 < step_size <= 0.5):
+            raise ValueError(f"`step_size` must be above 0 and at most 0.5, not {step_size!r}.")
+        self.step_size, self.target_accept = float(step_size), target_accept
+        self.sweeps = None if sweeps is None else check_count("sweeps", sweeps)
+        self.steps = None if steps is None else check_count("steps", steps)
+        self.rows = [term.rows for term in terms]
+        coefficients, self.maps = linear_maps(terms, self.vars, point)
+        size = self.maps[0].matrix.shape[1]
+        n_bytes = 28.0 * (size**2 + self.unknowns.size**2)
+        check_memory(n_bytes, "The Langevin step's matrices", "Use fewer parameters.")
+        self.prior = Prior(self._compile(model, coefficients, compile_kwargs), size)
+
+    def _compile(self, model: pm.Model, coefficients: TensorVariable, options: dict | None) -> Compiled:
+        vector, (logp, coefficients) = self._of_vector([self._remaining_logp(model), coefficients])
+        pull = pt.vector(dtype="float64")
+        try:
+            gradient = pt.grad(rewrite_pregrad(logp + (pull * coefficients).sum()), vector)
+        except (NotImplementedError, NullTypeGradError) as error:
+            raise ValueError(
+                "The Langevin step needs the gradient of the priors and of the couplings, and PyTensor has none "
+                f'({error}). With few parameters, use method="exchange".'
+            ) from error
+        return Compiled([vector, pull], [logp, coefficients, gradient], options)
+
+    def start(self) -> "_Run":
+        return _Run(self)
+
+
+class _Run:
+    def __init__(self, step: Langevin) -> None:
+        self._settings, self._prior, self._rng = step, step.prior, step.rng
+        self._chains = Ensembles(step.rows, step.maps, step.rng)
+        self._chains.sweeps = step.sweeps or self._chains.sweeps
+        self._hamiltonian = Hamiltonian(step.prior, step.target_accept, step.rng)
+        self._floor = sum(part.least_information() for part in self._chains.parts).astype(np.float32)
+        self._steps = step.steps or math.ceil(1 / step.step_size)
+        self._is_started = self._is_frozen = False
+        self._windows_done = self._window_steps = self._draws = 0
+        self._probes: list[Probe] = []
+        self._tuning_draws: list[np.ndarray] = []
+        self._disagreement = 0.0
+
+    def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]:
+        self._prior.function.condition_on(point)
+        self._chains.condition_on(point)
+        self._position = Position(unknowns, self._prior(unknowns)[1])
+        if not self._is_started:
+            self._start()
+        if not tune and not self._is_frozen:
+            self._finish_tuning()
+        self._follow_hyperparameters()
+        chances = [self._step(tune) for _ in range(self._steps)]
+        if tune:
+            self._tuning_draws.append(self._position.unknowns.astype(np.float32))
+        else:
+            self._scout()
+        return self._position.unknowns, {
+            "langevin_accept": float(np.mean(chances)),
+            "langevin_steps": self._steps,
+            "langevin_sweeps": self._chains.sweeps,
+            "langevin_autocorrelation": self._memory.autocorrelation(),
+            "langevin_disagreement": self._disagreement,
+        }
+
+    def _step(self, tune: bool) -> float:
+        gradient, noise = self._chains.advance(self._position.coefficients)
+        self._memory.add(noise)
+        share = 1 - self._settings.step_size * (1 + self._chains.noise)
+        pull = gradient + math.sqrt(max(share, 0)) * self._stiffness.times(
+            self._rng.standard_normal(len(gradient))
+        )
+        self._position, chance = self._hamiltonian.move(
+            self._position, pull, self._stiffness, self._metric.factor
+        )
+        if tune:
+            self._hamiltonian.adapt(chance)
+            self._learn()
+        return chance
+
+    def _start(self) -> None:
+        unknowns = self._position.unknowns
+        logp, coefficients, _ = self._prior(unknowns)
+        check_start(logp, coefficients)
+        # Zero weights are a saddle of an RBM, and a spike of a hierarchical prior.
+        jittered = unknowns + 0.01 * self._rng.standard_normal(len(unknowns))
+        unknowns = jittered if np.isfinite(self._prior(jittered)[0]) else unknowns
+        self._position, self._information, last = approach(unknowns, self._prior, self._chains, self._floor)
+        self._probes, self._is_started = [last], True
+        self._rebuild()
+        while not self._windows_done:
+            self._step(tune=True)
+
+    def _learn(self) -> None:
+        self._window_steps += 1
+        length = _FIRST_WINDOW << self._windows_done
+        if self._window_steps % (length // _LOOKS):
+            return
+        unknowns, coefficients = self._position
+        wanted = np.clip(
+            _PAIRS_A_COEFFICIENT * len(coefficients), _LEAST_PAIRS, max(_MANY_PAIRS, 4 * len(coefficients))
+        )
+        self._measured += self._chains.measure(coefficients, int(wanted) // _LOOKS)[0]
+        self._probes.append(probe(self._prior, unknowns, self._metric.widths, self._probes[-1]))
+        if self._window_steps == length:
+            # Early windows may still be on their way, so they soon fade.
+            kept = np.float32(min(0.6, 0.2 * (1 + self._windows_done)))
+            self._information = kept * self._information + (1 - kept) / _LOOKS * self._measured
+            self._probes = self._probes[-_LOOKS * (1 + (self._windows_done > 1)) :]
+            self._tune_sweeps()
+            self._rebuild()
+            self._windows_done, self._window_steps = self._windows_done + 1, 0
+
+    def _rebuild(self) -> None:
+        stiffness = (self._information + self._floor) / np.float32(self._settings.step_size)
+        self._stiffness, self._metric = Factor(stiffness), Metric(stiffness, self._probes)
+        self._measured = np.zeros_like(self._information)
+        self._centre, self._widths = self._position.unknowns, self._metric.widths
+        self._directions = loudest_directions(stiffness, self._rng)
+        self._memory = Memory(self._directions)
+        self._hamiltonian.restart_adaptation()
+
+    def _tune_sweeps(self) -> None:
+        """Aim the chains' memory, which falls geometrically with the sweeps, at a small value."""
+        chains, memory = self._chains, self._memory.autocorrelation()
+        if self._settings.sweeps:
+            return
+        factor = math.log(_WANTED_MEMORY) / math.log(np.clip(memory, 0.02, 0.9))
+        # A short window cannot show that the chains are quick, only that they are slow.
+        factor = max(factor, 1.0 if self._window_steps < 4 * _FIRST_WINDOW else 0.7)
+        wanted = max(2, round(chains.sweeps * factor))
+        if wanted > 2 * chains.sweep_limit and any(
+            [part.try_cluster_moves(self._position.coefficients) for part in chains.parts]  # noqa: C419
+        ):
+            wanted = 4
+        chains.sweeps = min(wanted, chains.sweep_limit)
+
+    def _finish_tuning(self) -> None:
+        while self._windows_done < _LEAST_WINDOWS or self._window_steps < _FIRST_WINDOW:
+            self._step(tune=True)
+        if self._settings.steps is None:
+            self._steps *= _thinning(np.array(self._tuning_draws[len(self._tuning_draws) // 3 :]))
+        self._memory, self._tuning_draws, self._is_frozen = Memory(self._directions), [], True
+
+    def _follow_hyperparameters(self) -> None:
+        """The metric may depend on the other variables, which stand still in this step, but not on the unknowns."""
+        is_cheap = len(self._centre) <= _QUICK_TO_FACTORISE
+        if self._prior.function.has_others and self._metric.is_prior_diagonal and is_cheap:
+            self._metric.use_prior(self._prior.differences(self._centre, self._widths)[1] / self._widths)
+
+    def _scout(self) -> None:
+        """Chains that all sit in one mode look well mixed. Fresh ones from opposite ends show any other."""
+        self._draws += 1
+        if self._draws % _DRAWS_BETWEEN_SCOUTS == 10:
+            sweeps = _SCOUT_STEPS * max(self._chains.sweeps, 8)
+            self._disagreement = self._memory.surprise(
+                self._chains.disagreement(self._position.coefficients, sweeps)
+            )
+
+
+def _thinning(draws: np.ndarray) -> int:
+    """How many of these draws apart the slowest unknown is about half forgotten."""
+    if len(draws) < 50:
+        return 1
+    centred = draws - draws.mean(axis=0)
+    variance = (centred**2).mean(axis=0) + 1e-30
+    chance = math.sqrt(math.log(1 + draws.shape[1]) / len(draws))
+    for lag in range(1, _MAX_THINNING):
+        if ((centred[lag:] * centred[:-lag]).mean(axis=0) / variance).max() < 0.42 + chance:
+            return lag
+    return _MAX_THINNING

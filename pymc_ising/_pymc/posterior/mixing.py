@@ -1,0 +1,54 @@
+"""How much the persistent chains remember from one Langevin step to the next."""
+
+import math
+
+import numpy as np
+
+_DIRECTIONS, _POWER_ROUNDS = 3, 12
+
+
+def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The leading principal components of the statistics. Slow collective changes show in them first."""
+    scale = 1 / np.sqrt(np.diag(information) + 1e-12)[:, None]
+    vectors = rng.standard_normal((len(information), min(_DIRECTIONS, len(information))))
+    for _ in range(_POWER_ROUNDS):
+        vectors = np.linalg.qr(scale * (information @ (scale * vectors).astype(np.float32)))[0]
+    return (scale * vectors).T
+
+
+class Memory:
+    """The lag-1 autocorrelation of the gradient's noise, along some directions and in each coefficient."""
+
+    def __init__(self, directions: np.ndarray) -> None:
+        self._directions = directions
+        self._last, self._squares, self._products = np.zeros((3, sum(directions.shape)))
+        self._count = 0
+
+    def _project(self, noise: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._directions @ noise, noise])
+
+    def add(self, noise: np.ndarray) -> None:
+        values = self._project(noise)
+        self._products += values * self._last
+        self._squares += values**2
+        self._last, self._count = values, self._count + 1
+
+    def autocorrelation(self) -> float:
+        """The highest that chance does not explain."""
+        n_directions, size = self._directions.shape
+        correlations = (
+            self._products / np.maximum(self._squares, 1e-300) * self._count / max(self._count - 1, 1)
+        )
+        errors = np.sqrt(np.maximum(1 - correlations**2, 0) / max(self._count, 1))
+        along = correlations[:n_directions] - errors[:n_directions]
+        # A rare event that lasts two steps says little about a coefficient's chains.
+        each = correlations[n_directions:] - (2 + math.sqrt(2 * math.log(size))) / math.sqrt(
+            max(self._count, 1)
+        )
+        return float(np.clip(max(along.max(), each.max(), correlations[n_directions:].mean()), 0, 1))
+
+    def surprise(self, noise: np.ndarray) -> float:
+        """How many of the usual standard deviations this noise measures along the directions."""
+        n_directions = len(self._directions)
+        usual = np.sqrt(self._squares[:n_directions] / max(self._count, 1))
+        return float(np.max(np.abs(self._directions @ noise) / np.maximum(usual, 1e-9)))

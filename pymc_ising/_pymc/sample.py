@@ -1,0 +1,257 @@
+"""`pm.sample` for models whose log Z is costly or out of reach."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from .._base.checks import check_choice, some_of
+from .._base.memory import check_memory
+from .._compat import result_group
+from . import steps as _registers_the_gibbs_steps  # noqa: F401
+from .missing import check_likelihood_known
+from .posterior import report
+from .posterior.delegate import delegated_copy
+from .posterior.exchange import Exchange
+from .posterior.langevin import Langevin
+from .posterior.routes import METHODS, Route, choose_route
+from .posterior.terms import Point, Term, feeders_of, start_of, terms_of
+
+_STEPS = {"exchange": Exchange, "langevin": Langevin}
+_OPTIONS = {"exchange": ("sweeps", "steps"), "langevin": ("sweeps", "steps", "step_size")}
+
+
+def sample(
+    draws: int = 1000,
+    *,
+    method: str = "auto",
+    exchange: dict[str, Any] | None = None,
+    langevin: dict[str, Any] | None = None,
+    model: pm.Model | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Draw from the full-likelihood posterior of a model with Ising or RBM variables, whatever their size.
+
+    The variables that feed their parameters get the chosen method. All others keep their usual steps.
+
+    Parameters
+    ----------
+    draws
+        The number of draws a chain.
+    method
+        ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits a few parameters; it is exact where its
+        auxiliary draws are, and otherwise tunes and checks their length. ``"langevin"`` suits many parameters, and is
+        approximate. ``"auto"`` chooses by cost, and logs its reason.
+    exchange, langevin
+        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, both tuned
+        by default, and the Langevin ``"step_size"`` (0.25; a smaller one is more accurate and slower).
+    model
+        By default, the model in context.
+    **kwargs
+        As for `pm.sample`.
+
+    Returns
+    -------
+    The result of `pm.sample`. The posterior's `attrs` hold ``ising_method`` (one of the three, or ``"pseudo"``),
+    ``ising_reason``, ``ising_approximate`` (0 or 1), ``ising_sweeps`` and any ``ising_warning``.
+
+    Raises
+    ------
+    ValueError
+        If no method can serve the model, or if an argument needs a log Z that is out of reach.
+
+    Warns
+    -----
+    UserWarning
+        If the inner chains mix too slowly for the result to be trusted.
+    """
+    model = pm.modelcontext(model)
+    check_choice("method", method, METHODS)
+    options = {
+        "exchange": _read_options("exchange", exchange),
+        "langevin": _read_options("langevin", langevin),
+    }
+    terms = terms_of(model)
+    point = start_of(model, feeders_of(terms))
+    route = choose_route(terms, method, point, _foreign_samplers(kwargs))
+    # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the copy.
+    constant = [
+        term for term in terms if term.is_observed and not term.feeders and _needs_missing_log_z(term)
+    ]
+    delegated = [*route.served, *constant]
+    densities = _take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
+    _check_trace_size(terms, draws, kwargs)
+
+    label = _label(route, terms)
+    if not kwargs.get("quiet"):
+        report.logger.info(f"Ising method: {label}, because {_reason(route, terms)}.")
+    checks_here = kwargs.get("compute_convergence_checks", True) and _has_many_numbers(model, terms, point)
+    if checks_here:
+        kwargs["compute_convergence_checks"] = False
+    working = delegated_copy(model, delegated) if delegated else model
+    with working:
+        if route.served:
+            _add_step(route, working, point, options[route.method], kwargs)
+        result = pm.sample(draws, model=working, **kwargs)
+
+    attributes = _judge(result, route, terms)
+    if result_group(result, "posterior") is not None:
+        result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, terms), **attributes)
+        _add_densities(result, model, delegated, densities)
+        if checks_here and not kwargs.get("quiet"):
+            report.check_convergence(result, model, terms)
+    return result
+
+
+def _read_options(name: str, options: Any) -> dict[str, Any]:
+    if not isinstance(options, dict | None):
+        raise TypeError(
+            f'`{name}` must be a dict such as {{"sweeps": 50}}. To choose it, pass method="{name}".'
+        )
+    if unknown := set(options or ()) - set(_OPTIONS[name]):
+        raise ValueError(f"`{name}` takes {some_of(_OPTIONS[name])}, not {some_of(sorted(unknown))}.")
+    return dict(options or {})
+
+
+def _given_steps(kwargs: dict[str, Any]) -> list:
+    step = kwargs.get("step")
+    return [] if step is None else list(step) if isinstance(step, Sequence) else [step]
+
+
+def _foreign_samplers(kwargs: dict[str, Any]) -> dict[str, set | None]:
+    foreign: dict[str, set | None] = {
+        "step": {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}
+    }
+    if kwargs.get("nuts_sampler") not in (None, "pymc"):
+        foreign["nuts_sampler"] = None
+    return foreign
+
+
+def _needs_missing_log_z(term: Term) -> bool:
+    return term.field.op.likelihood != "pseudo" and not term.family.is_tractable
+
+
+def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs: dict[str, Any]) -> None:
+    feeders, given = feeders_of(route.served), _given_steps(kwargs)
+    taken = {*feeders, *(value for step in given for value in step.vars)}
+    nuts = {**kwargs.get("nuts", {}), **kwargs}
+    if route.method == "langevin" and "target_accept" in nuts:
+        options["target_accept"] = nuts["target_accept"]
+    if taken.issuperset(model.continuous_value_vars):
+        # PyMC would refuse settings for a NUTS that it does not use.
+        for name in ("nuts", "target_accept", "nuts_sampler_kwargs"):
+            kwargs.pop(name, None)
+    step = _STEPS[route.method](
+        feeders,
+        model=model,
+        terms=route.served,
+        point=point,
+        compile_kwargs=kwargs.get("compile_kwargs"),
+        **options,
+    )
+    # Ours goes first, so that no hyperparameter is drawn while the couplings are all exactly zero.
+    kwargs["step"] = [step, *given]
+
+
+def _take_density_requests(
+    model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any], is_on_copy: bool
+) -> dict[str, list[str]]:
+    """Refuse log densities that cannot be right, before any sampling. Those of a copy are left for afterwards."""
+    requests, idata_kwargs = {}, dict(kwargs.get("idata_kwargs") or {})
+    for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
+        if not (asked := idata_kwargs.get(kind)):
+            continue
+        names = (
+            [rv.name for rv in variables]
+            if asked is True
+            else [asked]
+            if isinstance(asked, str)
+            else list(asked)
+        )
+        for term in terms:
+            is_partial = term.field.clamp is not None
+            if {output.name for output in term.rv.owner.outputs}.isdisjoint(names):
+                continue
+            if is_partial or (_needs_missing_log_z(term) and (term.is_observed or term.feeders)):
+                check_likelihood_known(term.family, term.field.op.likelihood)
+        if is_on_copy:
+            requests[kind] = names
+            kwargs["idata_kwargs"] = {
+                key: value for key, value in kwargs["idata_kwargs"].items() if key != kind
+            }
+    return requests
+
+
+def _add_densities(
+    idata: Any, model: pm.Model, delegated: Sequence[Term], requests: dict[str, list[str]]
+) -> None:
+    """Every term that was asked for is exact here: only those that are out of reach, and so were not, are left out."""
+    for kind, names in requests.items():
+        left_out = [term for term in delegated if not term.family.is_tractable]
+        source = delegated_copy(model, left_out)
+        source.rvs_to_initial_values.update(dict.fromkeys(source.free_RVs))
+        getattr(pm.stats, f"compute_{kind}")(idata, var_names=names, model=source, progressbar=False)
+
+
+def _check_trace_size(terms: Sequence[Term], draws: Any, kwargs: dict[str, Any]) -> None:
+    kept = kwargs.get("var_names")
+    fields = [term for term in terms if not term.is_observed and (kept is None or term.name in kept)]
+    if not fields or kwargs.get("trace") is not None or not isinstance(draws, int):
+        return
+    tune = kwargs.get("tune")
+    # PyMC stores the tuning draws too, and copies the others once.
+    n_draws = (2 * draws + (1000 if tune is None else tune)) * (kwargs.get("chains") or 2)
+    n_bytes = n_draws * sum(math.prod(term.shape) * np.dtype(term.rv.dtype).itemsize for term in fields)
+    what = f"The draws of {some_of(term.name for term in fields)}"
+    check_memory(n_bytes, what, 'Give the variable `dtype="int8"`, or leave it out of `var_names`.')
+
+
+def _has_many_numbers(model: pm.Model, terms: Sequence[Term], point: Point) -> bool:
+    """Whether PyMC's own convergence checks would be slow, or would trip over sites that never flip."""
+    has_field = any(not term.is_observed for term in terms)
+    return has_field or sum(value.size for value in point.values()) > report.CHECKED_NUMBERS
+
+
+def _pseudo_names(terms: Sequence[Term]) -> list[str]:
+    return [term.name for term in terms if term.field.op.likelihood == "pseudo"]
+
+
+def _label(route: Route, terms: Sequence[Term]) -> str:
+    if not _pseudo_names(terms):
+        return route.method
+    return f"{route.method}+pseudo" if route.served else "pseudo"
+
+
+def _reason(route: Route, terms: Sequence[Term]) -> str:
+    reasons = [route.reason] if route.served or not _pseudo_names(terms) else []
+    if route.method == "langevin":
+        reasons.append("this step is approximate")
+    if names := _pseudo_names(terms):
+        reasons.append(f"{some_of(names)} asked for the pseudo-likelihood, whose intervals are too narrow")
+    return "; ".join(reasons)
+
+
+def _judge(result: Any, route: Route, terms: Sequence[Term]) -> dict[str, Any]:
+    """Warn of a run that cannot be trusted, and return the attributes that describe it."""
+    stats = _step_stats(result, route.method) if route.served else {}
+    attributes = report.settings(route.method, stats)
+    is_approximate = route.method == "langevin" or attributes.get("ising_sweeps") or _pseudo_names(terms)
+    attributes["ising_approximate"] = int(bool(is_approximate))
+    for doubt in report.doubts(route.method, stats) if stats else ():
+        warnings.warn(doubt, report.MixingWarning, stacklevel=3)
+        attributes["ising_warning"] = doubt
+    return attributes
+
+
+def _step_stats(result: Any, method: str) -> dict[str, np.ndarray]:
+    names = _STEPS[method].stats_dtypes_shapes
+    if (group := result_group(result, "sample_stats")) is not None:
+        stats = {name: group[name].values for name in names}
+    elif hasattr(result, "get_sampler_stats"):
+        stats = {name: np.atleast_2d(result.get_sampler_stats(name, combine=False)) for name in names}
+    else:
+        return {}
+    return stats if all(values.size for values in stats.values()) else {}
