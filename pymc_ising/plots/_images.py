@@ -189,7 +189,7 @@ def _show_rows(
 def _mosaic(tiles: np.ndarray, aspect: float) -> np.ndarray:
     """Tiles in reading order with NaN between them, in the grid that fills a box of this aspect best."""
     count, height, width = tiles.shape
-    gap = max(1, min(height, width) // 20)
+    gap = max(1, min(height, width) // 50)
 
     def merit(columns: int) -> float:
         rows = -(-count // columns)
