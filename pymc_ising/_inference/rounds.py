@@ -4,6 +4,7 @@ Every group ends a round at the same draw, so Ctrl-C leaves a whole result. Roun
 because a sampler's draws do not depend on how its sweeps are split.
 """
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -40,6 +41,7 @@ class Worker:
         self, build: Callable[[], Sampler], threads: int = 1, sampler: Sampler | None = None
     ) -> None:
         self._build, self._threads, self._sampler = build, threads, sampler
+        self._room = np.empty(0, np.int8)
 
     def __call__(self, chains: Chains, work: Round) -> tuple[Chains, np.ndarray, np.ndarray]:
         self._sampler = self._sampler or self._build()
@@ -47,7 +49,10 @@ class Worker:
         # The caller's copy must outlive an interrupted round.
         chains = chains.copy()
         self._sampler.tune(chains, work.tune_sweeps)
-        return chains, *self._sampler.record(chains, work.draws, work.thin, work.keep_states)
+        # Fresh pages cost more than a packed sweep, so one buffer serves every round.
+        if len(self._room) < (size := chains.spins.size * work.draws * work.keep_states):
+            self._room = np.empty(size, np.int8)
+        return chains, *self._sampler.record(chains, work.draws, work.thin, work.keep_states, self._room)
 
     def __reduce__(self) -> tuple:
         return Worker, (self._build, self._threads)
@@ -122,7 +127,7 @@ def _share_out(n_chains: int, unit: int, most_groups: int) -> list[slice]:
     n_units = -(-n_chains // unit)
     n_groups = min(n_units, most_groups)
     cuts = [unit * (n_units * group // n_groups) for group in range(n_groups + 1)]
-    return [slice(*ends) for ends in zip(cuts, cuts[1:], strict=False)]
+    return [slice(*ends) for ends in itertools.pairwise(cuts)]
 
 
 @contextmanager

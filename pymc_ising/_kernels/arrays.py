@@ -1,5 +1,6 @@
 """The bundles of arrays that kernels take. Indices are unsigned, which spares numba a sign test on each use."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,9 @@ class Run(NamedTuple):
     states: np.ndarray
 
 
-def aligned_zeros(size: int, dtype: type) -> np.ndarray:
+def aligned_zeros(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """Zeros that start on a cache line, so that whole vectors do not straddle two."""
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
     raw = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+    return raw[start : start + len(raw) - 64].view(dtype).reshape(shape)

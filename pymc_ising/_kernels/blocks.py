@@ -8,15 +8,29 @@ from .arrays import Adjacency, Run, Target
 from .compile import inlined, kernel, part
 from .layout import Layout
 from .random import ONE, STEP, mix
-from .reference import copy_spins, draw_site, n_rounds, pair_sum, row, site_sums, sweep_key
+from .reference import copy_spins, draw_site, n_rounds, row, sweep_key
+from .reorder import from_layout, own_nodes, to_layout
 from .sigmoid import WIDTH, draw_quickly, safe_margin
-from .simd import convert, gather, lane_numbers, load, lowest_bit, multiply_add, store, view
+from .simd import (
+    convert,
+    gather,
+    lane_numbers,
+    load,
+    lowest_bit,
+    multiply_add,
+    select,
+    splat,
+    store,
+    total,
+    view,
+)
 from .team import Member, meet, share
 
 
 class Weights(NamedTuple):
     terms: np.ndarray  # 2 × beta × J in each slot, float32
     margin: np.ndarray  # of each block
+    once: np.ndarray  # J in the slot of each edge's later end, float64; the first colour's slots are left out
 
 
 class Workspace(NamedTuple):
@@ -24,17 +38,21 @@ class Workspace(NamedTuple):
 
     x: np.ndarray
     bias: np.ndarray
+    fields: np.ndarray
     partial: np.ndarray
 
 
 @kernel
 def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weights) -> None:
+    left_out = len(weights.terms) - len(weights.once)
     for node in range(len(layout.position)):
         size = 0.0
         for entry in range(graph.start[node], graph.start[node + 1]):
-            weight = 2.0 * target.beta * target.J[graph.edge[entry]]
-            weights.terms[layout.slot[entry]] = weight
-            size += abs(weight)
+            coupling = target.J[graph.edge[entry]]
+            weights.terms[layout.slot[entry]] = 2.0 * target.beta * coupling
+            size += abs(2.0 * target.beta * coupling)
+            if layout.position[graph.neighbour[entry]] < layout.position[node]:
+                weights.once[layout.slot[entry] - left_out] = coupling
         block = layout.position[node] // WIDTH
         margin = safe_margin(graph.start[node + 1] - graph.start[node], size)
         weights.margin[block] = max(weights.margin[block], margin)
@@ -50,17 +68,12 @@ def run_blocks(
     work: Workspace,
     member: Member,
 ) -> None:
-    first_node, last_node = share(0, len(layout.position), member.rank, member.size)
-    position = layout.position[first_node:last_node]
+    first_node, last_node = own_nodes(layout, member)
     for chain in range(len(run.spins)):
-        spins = run.spins[chain, first_node:last_node]
-        fields = row(target.fields, chain)[first_node:last_node]
-        clamp = row(target.clamp, chain)[first_node:last_node]
-        for node in range(len(position)):
-            work.x[position[node]] = spins[node]
-            work.bias[position[node]] = (
-                clamp[node] * np.inf if clamp[node] else 2.0 * target.beta * fields[node]
-            )
+        spins = run.spins[chain]
+        to_layout(layout, spins, work.x, member)
+        if chain < max(len(target.fields), len(target.clamp)):
+            _fill_biases(layout, target, work, chain, first_node, last_node)
         meet(member)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
@@ -70,14 +83,23 @@ def run_blocks(
                     first, last = share(first, last, member.rank, member.size)
                     _draw_blocks(graph, layout, weights, target, work, chain, key, first, last)
                     meet(member)
-            for node in range(len(position)):
-                spins[node] = work.x[position[node]]
-            meet(member)
+            if run.states.shape[1] or draw == n_rounds(run) - 1:
+                from_layout(layout, work.x, spins, member)
+            if run.states.shape[1]:
+                copy_spins(spins[first_node:last_node], run.states[chain, draw, first_node:last_node])
             if run.totals.shape[1]:
-                _measure(graph, target, run, work, chain, member)
+                _measure(layout, weights, work, member)
                 gather_totals(work.partial, run, chain, draw, member)
-                if run.states.shape[1]:
-                    copy_spins(spins, run.states[chain, draw, first_node:last_node])
+        meet(member)
+
+
+@part
+def _fill_biases(layout: Layout, target: Target, work: Workspace, chain: int, first: int, last: int) -> None:
+    position = layout.position[first:last]
+    fields, clamp = row(target.fields, chain)[first:last], row(target.clamp, chain)[first:last]
+    for node in range(len(position)):
+        work.bias[position[node]] = clamp[node] * np.inf if clamp[node] else 2.0 * target.beta * fields[node]
+        work.fields[position[node]] = fields[node]
 
 
 @part
@@ -107,14 +129,16 @@ def _draw_blocks(
 def _log_odds(layout: Layout, weights: Weights, work: Workspace, block: int) -> Any:
     log_odds = load(work.bias, block * WIDTH, WIDTH)
     for term in range(layout.term_start[block], layout.term_start[block + 1]):
-        if layout.gathered:
-            neighbours = gather(work.x, layout.source, term * WIDTH, WIDTH)
-        else:
-            neighbours = load(work.x, layout.source[term], WIDTH)
-        log_odds = multiply_add(
-            convert(neighbours, np.float32), load(weights.terms, term * WIDTH, WIDTH), log_odds
-        )
+        neighbours = convert(_neighbours(layout, work.x, term), np.float32)
+        log_odds = multiply_add(neighbours, load(weights.terms, term * WIDTH, WIDTH), log_odds)
     return log_odds
+
+
+@inlined
+def _neighbours(layout: Layout, x: np.ndarray, term: int) -> Any:
+    if layout.gathered:
+        return gather(x, layout.source, term * WIDTH, WIDTH)
+    return load(x, layout.source[term], WIDTH)
 
 
 @inlined
@@ -130,14 +154,23 @@ def _settle(
 
 
 @part
-def _measure(graph: Adjacency, target: Target, run: Run, work: Workspace, chain: int, member: Member) -> None:
-    x, pieces = run.spins[chain], len(work.partial)
+def _measure(layout: Layout, weights: Weights, work: Workspace, member: Member) -> None:
+    pieces, left_out = len(work.partial), len(weights.terms) - len(weights.once)
     for piece in range(member.rank, pieces, member.size):
-        first, last = share(0, len(x), piece, pieces)
-        weighted, plain = site_sums(row(target.fields, chain)[first:last], x[first:last])
-        first, last = share(0, len(target.J), piece, pieces)
-        work.partial[piece, 0] = weighted + pair_sum(graph.ends[first:last], target.J[first:last], x)
-        work.partial[piece, 1] = plain
+        first, last = share(1, layout.colour_start[-1], piece, pieces)
+        exponents, spin_sums = splat(0.0, WIDTH), splat(np.int32(0), WIDTH)
+        for block in range(first, last):
+            fields = load(work.fields, block * WIDTH, WIDTH)
+            if block >= layout.colour_start[1]:
+                for term in range(layout.term_start[block], layout.term_start[block + 1]):
+                    couplings = load(weights.once, term * WIDTH - left_out, WIDTH)
+                    fields += select(_neighbours(layout, work.x, term) > 0, couplings, couplings * -1.0)
+            own = load(work.x, block * WIDTH, WIDTH)
+            exponents += select(own > 0, fields, fields * -1.0)
+            spin_sums += select(
+                load(layout.node, block * WIDTH, WIDTH) < 0, splat(np.int32(0), WIDTH), convert(own, np.int32)
+            )
+        work.partial[piece, 0], work.partial[piece, 1] = total(exponents), total(spin_sums)
 
 
 @part

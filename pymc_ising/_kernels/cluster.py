@@ -1,4 +1,4 @@
-"""Cluster moves. A satisfied edge is a bond unless its random word is below exp(-2|βJ|) × 2**64."""
+"""Swendsen-Wang moves. A satisfied edge is a bond unless its random word is below exp(-2|βJ|) × 2**64."""
 
 import math
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from .arrays import Adjacency, Run, Target
 from .compile import allocating_kernel, inlined, kernel, part
-from .random import ALL_BITS, ONE, STEP, mix, uniform, word
-from .reference import n_rounds, record, row, sweep_key
+from .random import ALL_BITS, word
+from .reference import row, sweep_key
 from .sigmoid import draw_exactly
 
 
@@ -32,13 +32,16 @@ def swendsen_wang(graph: Adjacency, thresholds: np.ndarray, target: Target, run:
         x, fields, clamp = run.spins[chain], row(target.fields, chain), row(target.clamp, chain)
         key = sweep_key(run, chain, 0, 0)
         _join(graph.ends, bonds[: _draw_bonds(graph.ends, thresholds, target, x, word(key, 0), bonds)], root)
+        coins = word(key, 1)
         for node in range(n_nodes):
             pull[node] = 0.0
             root[node] = root[root[node]]
             pull[root[node]] += np.inf if clamp[node] else target.beta * fields[node] * x[node]
         for node in range(n_nodes):
-            if root[node] == node:
-                factor[node] = draw_exactly(2.0 * pull[node], word(key, 1), node)
+            # Any site can toss a coin cheaply, which spares a branch on chance. Only a root's is used.
+            factor[node] = 1 - 2 * np.int64(word(coins, node) >> np.uint64(63))
+            if pull[node] != 0.0:
+                factor[node] = draw_exactly(2.0 * pull[node], word(key, 2), node)
             x[node] *= factor[root[node]]
 
 
@@ -73,46 +76,3 @@ def _find(parent: np.ndarray, node: Any) -> Any:
         above = parent[above]
     parent[node] = above
     return above
-
-
-@allocating_kernel
-def run_wolff(graph: Adjacency, threshold: Any, target: Target, run: Run, per_sweep: np.ndarray) -> None:
-    """Single-cluster moves for one coupling and no field.
-
-    A sweep is a fixed number of clusters, plus one on the toss of a coin: if every cluster is the whole graph, a
-    fixed number would visit the two ground states in turn, or only one.
-    """
-    n_nodes = run.spins.shape[1]
-    queue = np.empty(n_nodes + 1, np.uint32)
-    sign = 1 if target.beta * target.J[0] > 0 else -1
-    for chain in range(len(run.spins)):
-        for draw in range(n_rounds(run)):
-            for sweep in range(run.sweeps):
-                key = sweep_key(run, chain, draw, sweep)
-                for cluster in range(per_sweep[chain] + np.int64(word(key, 0) & ONE)):
-                    seed = int(uniform(key, 2 * cluster + 1) * n_nodes)
-                    _flip_cluster(
-                        graph, threshold, sign, run.spins[chain], seed, queue, word(key, 2 * cluster + 2)
-                    )
-            record(graph, target, run, chain, draw)
-
-
-@part
-def _flip_cluster(
-    graph: Adjacency, threshold: Any, sign: int, x: np.ndarray, seed: int, queue: np.ndarray, counter: Any
-) -> None:
-    """A site flips as it joins, which also marks it as met. The loop has no branch on chance."""
-    queue[0], x[seed] = seed, -x[seed]
-    head, tail = np.uint64(0), ONE
-    while head < tail:
-        node = queue[head]
-        head += ONE
-        joins_if = -sign * x[node]
-        for entry in range(graph.start[node], graph.start[node + ONE]):
-            other = graph.neighbour[entry]
-            counter += STEP
-            spin = x[other]
-            joins = np.int64((spin == joins_if) & (mix(counter) >= threshold))
-            x[other] = spin ^ (-2 * joins)
-            queue[tail] = other
-            tail += np.uint64(joins)

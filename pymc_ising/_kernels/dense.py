@@ -14,7 +14,7 @@ from .compile import inlined, kernel, part
 from .random import word
 from .reference import draw_site, n_rounds, record_with_pairs, row, site_sums, sweep_key
 from .sigmoid import WIDTH
-from .simd import convert, load, store
+from .simd import convert, load, multiply_add, splat, store, total
 
 # The int32 cache must hold a sum of this many 16-bit couplings.
 MAX_NODES = 2**16
@@ -23,8 +23,12 @@ _LOGITS = logit(np.arange(2**_TABLE_BITS + 1) / 2**_TABLE_BITS)
 
 
 class Weights(NamedTuple):
+    """Rows are padded to whole vectors."""
+
     matrix: np.ndarray
-    rounded: np.ndarray  # twice the matrix in units of `unit[0]`, int16, rows padded to whole vectors
+    rounded: np.ndarray  # twice the matrix in units of `unit[0]`, int16
+    residual: np.ndarray  # what that leaves of the matrix, in the same units, float32
+    residual_sums: np.ndarray
     unit: np.ndarray
     error: np.ndarray  # the most that rounding can move each node's log-odds
 
@@ -36,17 +40,20 @@ def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
         largest = max(largest, abs(coupling))
     weights.unit[0] = unit = 2.0 * largest / 32767
     for node in range(len(weights.error)):
-        error = 0.0
+        error = residuals = 0.0
         for entry in range(graph.start[node], graph.start[node + 1]):
             coupling, other = target.J[graph.edge[entry]], graph.neighbour[entry]
             weights.matrix[node, other] = coupling
-            weights.rounded[node, other] = np.rint(2.0 * coupling / unit)
-            error += abs(2.0 * coupling - unit * weights.rounded[node, other])
-        weights.error[node] = abs(target.beta) * (error + 1e-3 * unit) + 1e-9
+            scaled = 2.0 * coupling / unit
+            weights.rounded[node, other] = np.rint(scaled)
+            weights.residual[node, other] = residual = scaled - np.rint(scaled)
+            error, residuals = error + abs(residual), residuals + residual
+        weights.residual_sums[node] = residuals
+        weights.error[node] = abs(target.beta) * (error + 1e-3) * unit + 1e-9
 
 
 @kernel
-def run_dense(weights: Weights, target: Target, run: Run, cache: np.ndarray) -> None:
+def run_dense(weights: Weights, target: Target, run: Run, cache: np.ndarray, levels: np.ndarray) -> None:
     """Twice a node's sum over neighbours is ``unit × (2 × cache - its row's sum)``; the cache sums the high ones."""
     high, row_sums = cache[0], cache[1]
     for node in range(len(weights.error)):
@@ -62,10 +69,24 @@ def run_dense(weights: Weights, target: Target, run: Run, cache: np.ndarray) -> 
             for sweep in range(run.sweeps):
                 _sweep(weights, target, chain, x, high, row_sums, sweep_key(run, chain, draw, sweep))
             if run.totals.shape[1]:
-                pairs = 0.0
-                for node in range(1, len(x)):
-                    pairs += x[node] * site_sums(weights.matrix[node, :node], x[:node])[0]
-                record_with_pairs(pairs, target, run, chain, draw)
+                record_with_pairs(_pair_sum(weights, x, cache, levels), target, run, chain, draw)
+
+
+@part
+def _pair_sum(weights: Weights, x: np.ndarray, cache: np.ndarray, levels: np.ndarray) -> float:
+    """Σ J x x: the cache's part, and the residuals' with x = 2 × level - 1, so that only high sites' rows are read."""
+    pairs, both_high = 0.0, splat(np.float32(0), WIDTH)
+    for node in range(len(x)):
+        levels[node] = x[node] > 0
+        pairs += 0.5 * x[node] * (2 * cache[0, node] - cache[1, node])
+        pairs += weights.residual_sums[node] * (0.5 - 2.0 * levels[node])
+    for node in range(len(x) - 1, -1, -1):
+        for column in range(0, node if x[node] > 0 else 0, WIDTH):
+            residuals = load(weights.residual, node * len(levels) + column, WIDTH)
+            both_high = multiply_add(residuals, load(levels, column, WIDTH), both_high)
+        # Its pairs are done, and must not be met again from their other end.
+        levels[node] = 0.0
+    return (pairs + 4.0 * total(both_high)) * weights.unit[0] / 2
 
 
 @part

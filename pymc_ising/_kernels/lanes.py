@@ -7,9 +7,11 @@ import numpy as np
 from .arrays import Adjacency, Run, Target
 from .compile import inlined, kernel, part
 from .random import ONE, STEP, mix
-from .reference import draw_site, n_rounds, record_with_pairs, row, sweep_key
+from .reference import copy_spins, draw_site, n_rounds, record_with_pairs, row, sweep_key
 from .sigmoid import WIDTH, draw_quickly, safe_margin
-from .simd import convert, load, lowest_bit, multiply_add, splat, store
+from .simd import convert, load, lowest_bit, multiply_add, select, splat, store
+
+_NODES_IN_CACHE = 256
 
 
 class Weights(NamedTuple):
@@ -60,12 +62,39 @@ def run_lanes(
                 for lane in range(WIDTH):
                     lanes.key[lane] = sweep_key(run, lanes.chain[lane], draw, sweep)
                 sweep_lanes(graph, weights, target, x, lanes)
-            for lane in range(used):
-                read_lane(x, lane, run.spins[first + lane])
+            if len(target.fields) > 1 or run.states.shape[1] or draw == n_rounds(run) - 1:
+                _read_lanes(x, run.spins[first : first + used])
             if run.totals.shape[1]:
-                store(lanes.sums, 0, pair_sums(graph, target, x))
-                for lane in range(used):
-                    record_with_pairs(lanes.sums[lane], target, run, first + lane, draw)
+                _record(graph, target, run, x, lanes, first, used, draw)
+
+
+@part
+def _record(
+    graph: Adjacency, target: Target, run: Run, x: np.ndarray, lanes: Lanes, first: int, used: int, draw: int
+) -> None:
+    sums = pair_sums(graph, target, x)
+    if len(target.fields) > 1:
+        store(lanes.sums, 0, sums)
+        for lane in range(used):
+            record_with_pairs(lanes.sums[lane], target, run, first + lane, draw)
+        return
+    spin_sums = splat(np.int32(0), WIDTH)
+    for node in range(len(x)):
+        sums = add_signed(sums, load(x, node * WIDTH, WIDTH) > 0, target.fields[0, node])
+        spin_sums += _spins(x, node, np.int32)
+    for column, values in enumerate((sums, convert(spin_sums, np.float64))):
+        store(lanes.sums, 0, values)
+        for lane in range(used):
+            run.totals[first + lane, draw, column] = lanes.sums[lane]
+    for lane in range(used if run.states.shape[1] else 0):
+        copy_spins(run.spins[first + lane], run.states[first + lane, draw])
+
+
+@part
+def _read_lanes(x: np.ndarray, spins: np.ndarray) -> None:
+    for start in range(0, len(x), _NODES_IN_CACHE):
+        for lane in range(len(spins)):
+            read_lane(x[start : start + _NODES_IN_CACHE], lane, spins[lane, start : start + _NODES_IN_CACHE])
 
 
 @part
@@ -115,10 +144,14 @@ def pair_sums(graph: Adjacency, target: Target, x: np.ndarray) -> Any:
     """Σ J x x of each lane, in float64."""
     sums = splat(0.0, WIDTH)
     for edge in range(len(target.J)):
-        products = load(x, graph.ends[edge, 0] * WIDTH, WIDTH) ^ load(x, graph.ends[edge, 1] * WIDTH, WIDTH)
-        # Equal spins give 0 and unequal ones -2, so setting the last bit gives their product.
-        sums = multiply_add(convert(products | 1, np.float64), target.J[edge], sums)
+        differ = load(x, graph.ends[edge, 0] * WIDTH, WIDTH) ^ load(x, graph.ends[edge, 1] * WIDTH, WIDTH)
+        sums = add_signed(sums, differ > -1, target.J[edge])
     return sums
+
+
+@inlined
+def add_signed(sums: Any, is_positive: Any, size: float) -> Any:
+    return sums + select(is_positive, size, -size)
 
 
 @inlined

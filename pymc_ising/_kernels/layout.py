@@ -17,6 +17,7 @@ from .compile import allocating_kernel
 _GATHER_COST = 8
 # Past this many lanes of terms for each real neighbour, the scalar kernel is as quick, and far smaller.
 _MAX_PADDING = 12
+STRETCH = 16
 
 
 class Layout(NamedTuple):
@@ -25,6 +26,9 @@ class Layout(NamedTuple):
     node: np.ndarray  # at each position; -1 for padding
     position: np.ndarray  # of each node
     colour_start: np.ndarray  # in blocks
+    is_woven: (
+        np.ndarray
+    )  # for each stretch of nodes: whether its even ones lie in a row, and its odd ones too
     term_start: np.ndarray  # of each block
     source: np.ndarray  # the position that each term loads from or, if gathered, each lane of each term
     slot: np.ndarray  # for each adjacency entry: term × width + lane
@@ -51,10 +55,9 @@ def shifted_layout(graph: Graph, width: int) -> Layout | None:
     placing = _place(graph, graph._derived(colour_order), width)
     if placing is None:
         return None
-    top_degree = int(np.diff(neighbours.start).max())
-    # A long side of a lattice needs about two terms a neighbour, and a short side more.
-    limit = min(_GATHER_COST * 2 * graph.n_edges // width + 16, (2**32 - 1) // width)
-    found, *terms = _find_shifts(neighbours, *placing[:2], width, limit, _GATHER_COST * top_degree)
+    # A long side of a lattice needs about two terms a neighbour, and a short side more. Bit-packed terms cost least.
+    limit = min(max(_GATHER_COST, width // 16) * 2 * graph.n_edges // width + 16, (2**32 - 1) // width)
+    found, *terms = _find_shifts(neighbours, *placing[:2], width, limit)
     return Layout(*placing, *terms, False) if found else None  # type: ignore[call-arg]
 
 
@@ -65,7 +68,7 @@ def gathered_layout(graph: Graph, width: int) -> Layout | None:
     placing = _place(graph, np.lexsort((degrees, graph._derived(colouring))), width)
     if placing is None:
         return None
-    node, position, _ = placing
+    node, position, *_ = placing
     term_start = np.append(0, np.cumsum(np.where(node < 0, 0, degrees[node]).reshape(-1, width).max(axis=1)))
     if term_start[-1] * width > min(_MAX_PADDING * 2 * graph.n_edges, 2**32 - 1):
         return None
@@ -73,7 +76,7 @@ def gathered_layout(graph: Graph, width: int) -> Layout | None:
     return Layout(*placing, term_start, source, slot, True)
 
 
-def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, ...] | None:
     sizes = np.bincount(graph._derived(colouring))
     colour_start = 1 + np.append(0, np.cumsum(-(-sizes // width)))
     if (colour_start[-1] - 1) * width > _MAX_PADDING * graph.n_nodes:
@@ -83,7 +86,10 @@ def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, np.
     for block, members in zip(colour_start, np.split(order, np.cumsum(sizes)[:-1]), strict=False):
         node[block * width : block * width + len(members)] = members
         position[members] = np.arange(block * width, block * width + len(members), dtype=np.uint32)
-    return node, position, colour_start
+    stretches = position[: len(position) // STRETCH * STRETCH].reshape(-1, STRETCH)
+    is_woven = np.zeros(-(-len(position) // STRETCH), bool)
+    is_woven[: len(stretches)] = (stretches[:, 2:] == stretches[:, :-2] + 1).all(axis=1)
+    return node, position, colour_start, is_woven
 
 
 @allocating_kernel
@@ -117,7 +123,7 @@ def _colour_greedily(graph: Adjacency) -> np.ndarray:
 
 @allocating_kernel
 def _find_shifts(
-    graph: Adjacency, node: np.ndarray, position: np.ndarray, width: int, limit: int, block_limit: int
+    graph: Adjacency, node: np.ndarray, position: np.ndarray, width: int, limit: int
 ) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
     term_start = np.zeros(len(node) // width + 1, np.int64)
     source, slot = np.empty(limit, np.uint32), np.empty(len(graph.neighbour), np.uint32)
@@ -132,7 +138,7 @@ def _find_shifts(
             for entry in range(graph.start[site], graph.start[site + 1]):
                 origin = np.int64(position[graph.neighbour[entry]]) - lane
                 if term_from[origin] <= term_start[block]:
-                    if n_terms == limit or n_terms - term_start[block] == block_limit:
+                    if n_terms == limit:
                         return False, term_start, source, slot
                     source[n_terms] = origin
                     n_terms += 1

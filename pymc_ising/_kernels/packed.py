@@ -17,6 +17,7 @@ from .compile import inlined, kernel, part
 from .layout import Layout
 from .random import ALL_BITS, ONE, STEP, mix, tie_word
 from .reference import copy_spins, n_rounds, sweep_key
+from .reorder import from_layout, own_nodes, to_layout
 from .simd import (
     any_set,
     bits_mask,
@@ -39,6 +40,8 @@ MAX_DEGREE = 15
 MAX_KINDS = 12
 ROUNDS = 12
 ROUND_WORDS = ROUNDS * WORDS
+_FOUR_ROUNDS = 4 * WORDS
+_TERMS_COMPARED = 48
 _ZERO = np.uint64(0)
 
 
@@ -47,6 +50,9 @@ class Weights(NamedTuple):
     example: np.ndarray  # a node of each kind
     kind_masks: np.ndarray  # (blocks, kinds, words)
     term_masks: np.ndarray  # (terms, 2, words): the lanes in use, and those with a negative coupling
+    mask_of: (
+        np.ndarray
+    )  # for each term, an early one with the same masks: a large lattice's would outgrow the cache
     thresholds: np.ndarray  # (kinds, counts)
     threshold_bits: np.ndarray  # (kinds, counts, rounds × words): each leading bit, spread over a vector
 
@@ -90,6 +96,14 @@ def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weig
             term = layout.slot[entry] // WIDTH
             weights.term_masks[term, 0, at] |= bit
             weights.term_masks[term, 1, at] |= bit if target.J[graph.edge[entry]] < 0 else _ZERO
+    for term in range(len(weights.mask_of)):
+        for earlier in range(term - 1, max(-1, term - _TERMS_COMPARED), -1):
+            if not any_set(
+                _mask(weights, term, 0) ^ _mask(weights, earlier, 0)
+                | _mask(weights, term, 1) ^ _mask(weights, earlier, 1)
+            ):
+                weights.mask_of[term] = weights.mask_of[earlier]
+                break
     for kind, node in enumerate(weights.example):
         degree, clamp = _degree(graph, node), target.clamp[0, node]
         for count in range(degree + 1):
@@ -110,11 +124,10 @@ def run_packed(
     work: Workspace,
     member: Member,
 ) -> None:
-    first_node, last_node = share(0, len(layout.position), member.rank, member.size)
-    position = layout.position[first_node:last_node]
+    first_node, last_node = own_nodes(layout, member)
     for chain in range(len(run.spins)):
-        spins = run.spins[chain, first_node:last_node]
-        _pack(spins, position, work, member)
+        spins = run.spins[chain]
+        _pack(layout, spins, work, member)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
@@ -129,9 +142,9 @@ def run_packed(
                 _measure(graph, layout, weights, target, work, member)
                 gather_totals(work.partial, run, chain, draw, member)
             if run.states.shape[1] or draw == n_rounds(run) - 1:
-                _unpack(work, position, spins, member)
+                _unpack(layout, work, spins, member)
             if run.states.shape[1]:
-                copy_spins(spins, run.states[chain, draw, first_node:last_node])
+                copy_spins(spins[first_node:last_node], run.states[chain, draw, first_node:last_node])
         meet(member)
 
 
@@ -150,12 +163,14 @@ def _draw_blocks(
         # Four bit planes count the neighbours that pull each site up.
         ones = twos = fours = eights = splat(_ZERO, WORDS)
         for term in range(layout.term_start[block], layout.term_start[block + 1]):
-            carry = _pulls(layout, weights, bits, term) & load(weights.term_masks, 2 * term * WORDS, WORDS)
+            carry = _pulls(layout, weights, bits, term) & _mask(weights, term, 0)
             ones, carry = ones ^ carry, ones & carry
             twos, carry = twos ^ carry, twos & carry
             fours, eights = fours ^ carry, eights | (fours & carry)
 
-        leading, unsure = splat(_ZERO, ROUND_WORDS), splat(_ZERO, WORDS)
+        # The thresholds' leading bits, four rounds to a vector: LLVM needs widths that are powers of two.
+        early = middle = late = splat(_ZERO, _FOUR_ROUNDS)
+        unsure = splat(_ZERO, WORDS)
         for kind in range(len(weights.example)):
             members = load(weights.kind_masks, (block * len(weights.example) + kind) * WORDS, WORDS)
             if any_set(members):
@@ -164,9 +179,13 @@ def _draw_blocks(
                     differs = (ones ^ _spread(count, 0)) | (twos ^ _spread(count, 1))
                     differs |= (fours ^ _spread(count, 2)) | (eights ^ _spread(count, 3))
                     at = (kind * (MAX_DEGREE + 1) + count) * ROUND_WORDS
-                    matches = members & (differs ^ ALL_BITS)
-                    leading |= tile(matches, ROUNDS) & load(weights.threshold_bits, at, ROUND_WORDS)
-        store(scratch, 0, leading)
+                    matches = tile(members & (differs ^ ALL_BITS), 4)
+                    early |= matches & load(weights.threshold_bits, at, _FOUR_ROUNDS)
+                    middle |= matches & load(weights.threshold_bits, at + _FOUR_ROUNDS, _FOUR_ROUNDS)
+                    late |= matches & load(weights.threshold_bits, at + 2 * _FOUR_ROUNDS, _FOUR_ROUNDS)
+        store(scratch, 0, early)
+        store(scratch, _FOUR_ROUNDS, middle)
+        store(scratch, 2 * _FOUR_ROUNDS, late)
 
         high = splat(_ZERO, WORDS)
         counters = (lane_numbers(WORDS) + block * ROUND_WORDS) * STEP + key
@@ -201,11 +220,16 @@ def _settle(
 
 
 @inlined
+def _mask(weights: Weights, term: int, which: int) -> Any:
+    return load(weights.term_masks, (2 * weights.mask_of[term] + which) * WORDS, WORDS)
+
+
+@inlined
 def _pulls(layout: Layout, weights: Weights, bits: np.ndarray, term: int) -> Any:
     """A bit for each lane whose neighbour in this term favours high."""
     at, shift = layout.source[term] // 64, layout.source[term] % 64
     neighbours = (load(bits, at, WORDS) >> shift) | (load(bits, at + 1, WORDS) << 1 << (63 - shift))
-    return neighbours ^ load(weights.term_masks, (2 * term + 1) * WORDS, WORDS)
+    return neighbours ^ _mask(weights, term, 1)
 
 
 @part
@@ -219,7 +243,7 @@ def _measure(
         for block in range(first, last):
             own = load(work.bits, block * WORDS, WORDS)
             for term in range(layout.term_start[block], layout.term_start[block + 1]):
-                used = load(weights.term_masks, 2 * term * WORDS, WORDS)
+                used = _mask(weights, term, 0)
                 broken += count_ones((_pulls(layout, weights, work.bits, term) ^ own) & used)
         # Each broken edge is met from both its ends, and costs twice its coupling.
         exponent = abs(target.J[0]) * ((len(target.J) if piece == 0 else 0) - np.int64(total(broken)))
@@ -237,9 +261,8 @@ def _measure(
 
 
 @part
-def _pack(spins: np.ndarray, position: np.ndarray, work: Workspace, member: Member) -> None:
-    for node in range(len(position)):
-        work.bytes[position[node]] = spins[node]
+def _pack(layout: Layout, spins: np.ndarray, work: Workspace, member: Member) -> None:
+    to_layout(layout, spins, work.bytes, member)
     meet(member)
     first, last = share(0, len(work.bytes) // 64, member.rank, member.size)
     for at in range(first, last):
@@ -248,13 +271,12 @@ def _pack(spins: np.ndarray, position: np.ndarray, work: Workspace, member: Memb
 
 
 @part
-def _unpack(work: Workspace, position: np.ndarray, spins: np.ndarray, member: Member) -> None:
+def _unpack(layout: Layout, work: Workspace, spins: np.ndarray, member: Member) -> None:
     first, last = share(0, len(work.bytes) // 64, member.rank, member.size)
     for at in range(first, last):
         store(work.bytes, at * 64, select(bits_mask(work.bits[at]), np.int8(1), -1))
     meet(member)
-    for node in range(len(position)):
-        spins[node] = work.bytes[position[node]]
+    from_layout(layout, work.bytes, spins, member)
 
 
 @inlined

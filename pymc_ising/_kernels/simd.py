@@ -219,10 +219,17 @@ def count_ones(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of integer lanes."""
-    return vector.dtype(vector), lambda _, builder, __, given: _call(
-        builder, "vector.reduce.add", vector, given[0].type.element, given
-    )
+    """The sum of the lanes. Floats are added in a fixed order, halves first."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        if not isinstance(vector.dtype, types.Float):
+            return _call(builder, "vector.reduce.add", vector, given[0].type.element, given)
+        sums = given[0]
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(_pick(builder, sums, list(range(at, at + half))) for at in (0, half)))
+        return builder.extract_element(sums, _INT(32)(0))
+
+    return vector.dtype(vector), emit
 
 
 @intrinsic

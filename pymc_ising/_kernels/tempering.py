@@ -11,11 +11,11 @@ import numpy as np
 
 from .arrays import Adjacency, Run, Target
 from .compile import kernel, part
-from .lanes import Lanes, Weights, fill_biases, pair_sums, read_lane, sweep_lanes, write_lane
+from .lanes import Lanes, Weights, add_signed, fill_biases, pair_sums, read_lane, sweep_lanes, write_lane
 from .random import uniform, word
 from .reference import n_rounds, record, row, sweep_key
 from .sigmoid import WIDTH
-from .simd import convert, load, multiply_add, store
+from .simd import load, store
 
 _FROM_TARGET, _FROM_HOTTEST = 1, 2
 
@@ -77,9 +77,7 @@ def _tempered_exponents(
 ) -> None:
     sums, fields = pair_sums(graph, target, x), row(target.fields, chain)
     for node in range(len(fields)):
-        sums = multiply_add(
-            convert(load(x, node * WIDTH, WIDTH), np.float64), fields[node] - weights.anchor[node], sums
-        )
+        sums = add_signed(sums, load(x, node * WIDTH, WIDTH) > 0, fields[node] - weights.anchor[node])
     store(exponents, 0, sums)
 
 

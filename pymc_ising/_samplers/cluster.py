@@ -7,9 +7,10 @@ from .._kernels import cluster
 from .._kernels.arrays import Run, Target
 from .._kernels.layout import adjacency
 from .._kernels.reference import record_states
+from .._kernels.wolff import run_wolff
 from .core import Chains, Sampler, same_couplings
 from .gauge import ferromagnetic_gauge
-from .gibbs import GibbsSampler
+from .gibbs import GibbsSampler, Packed
 
 # Warm-up sweeps by Swendsen-Wang: the first ones settle the chain, and the rest measure the mean cluster.
 _SETTLING, _MEASURING = 16, 48
@@ -78,7 +79,8 @@ class ClusterSampler(Sampler):
         ):
             per_sweep = (self._graph.n_nodes / np.maximum(chains.memory["cluster_size"], 1)).astype(np.int64)
             run = self._next_run(chains, sweeps, totals, states)
-            cluster.run_wolff(self._adjacency, self._thresholds[0], self.target, run, per_sweep)
+            packed = self._gibbs.kernel.arrays if isinstance(self._gibbs.kernel, Packed) else None
+            run_wolff(self._adjacency, self._thresholds[0], self.target, run, per_sweep, packed)
             return
         for draw in range(max(1, totals.shape[1])):
             for _ in range(sweeps):

@@ -1,5 +1,6 @@
 """The state of some chains, and what every sampler does with it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,15 +78,22 @@ class Sampler(ABC):
         self.advance(chains, sweeps)
 
     def record(
-        self, chains: Chains, draws: int, sweeps: int = 1, keep_states: bool = True
+        self,
+        chains: Chains,
+        draws: int,
+        sweeps: int = 1,
+        keep_states: bool = True,
+        room: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """A draw after every `sweeps` sweeps, as totals and states.
 
         Totals are (chains, draws, columns): the exponent without beta, the sum of spins, then `statistics`.
+        States are written to the start of the flat array `room`, if there is one.
         """
         n_chains, n_sites = chains.spins.shape
         totals = np.empty((n_chains, draws, 2 + len(self.statistics)))
-        states = np.empty((n_chains, draws if keep_states else 0, n_sites), np.int8)
+        shape = (n_chains, draws if keep_states else 0, n_sites)
+        states = np.empty(shape, np.int8) if room is None else room[: math.prod(shape)].reshape(shape)
         if draws:
             self._move(chains, sweeps, totals, states)
         return totals, states

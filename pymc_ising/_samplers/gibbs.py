@@ -87,9 +87,12 @@ class Blocks:
     def __init__(self, graph: Graph, layout: Layout) -> None:
         self._graph, self._layout = graph._derived(adjacency), layout
         terms = aligned_zeros(layout.term_start[-1] * WIDTH, np.float32)
-        self._weights = blocks.Weights(terms, np.zeros(len(layout.node) // WIDTH, np.float32))
-        x, bias = aligned_zeros(len(layout.node), np.int8), aligned_zeros(len(layout.node), np.float32)
-        self._work = blocks.Workspace(x, bias, _partial_totals(graph))
+        once = aligned_zeros(len(terms) - layout.term_start[layout.colour_start[1]] * WIDTH, np.float64)
+        self._weights = blocks.Weights(terms, np.zeros(len(layout.node) // WIDTH, np.float32), once)
+        x, bias, fields = (
+            aligned_zeros(len(layout.node), kind) for kind in (np.int8, np.float32, np.float64)
+        )
+        self._work = blocks.Workspace(x, bias, fields, _partial_totals(graph))
 
     def aim(self, target: Target) -> None:
         self._weights.margin[:] = 0
@@ -105,7 +108,7 @@ class Lanes:
         self.graph, n_nodes = graph._derived(adjacency), graph.n_nodes
         entries, margin = np.zeros(2 * graph.n_edges, np.float32), np.zeros(n_nodes, np.float32)
         self.weights = lanes.Weights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
-        self._x = aligned_zeros(n_nodes * WIDTH, np.int8).reshape(n_nodes, WIDTH)
+        self._x = aligned_zeros((n_nodes, WIDTH), np.int8)
         self._scratch: dict[int, lanes.Lanes] = {}
 
     def aim(self, target: Target) -> None:
@@ -131,16 +134,16 @@ class Dense:
     def __init__(self, graph: Graph) -> None:
         self._graph, n_nodes = graph._derived(adjacency), graph.n_nodes
         padded = -(-n_nodes // WIDTH) * WIDTH
-        rounded = aligned_zeros(n_nodes * padded, np.int16).reshape(n_nodes, padded)
-        self._weights = dense.Weights(np.zeros((n_nodes, n_nodes)), rounded, np.zeros(1), np.zeros(n_nodes))
-        self._cache = aligned_zeros(2 * padded, np.int32).reshape(2, padded)
+        matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
+        self._weights = dense.Weights(*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes))
+        self._levels, self._cache = aligned_zeros(padded, np.float32), aligned_zeros((2, padded), np.int32)
 
     def aim(self, target: Target) -> None:
         dense.fill_weights(self._graph, target, self._weights)
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         self._cache[:] = 0
-        dense.run_dense(self._weights, target, run, self._cache)
+        dense.run_dense(self._weights, target, run, self._cache, self._levels)
 
 
 class Packed:
@@ -161,13 +164,14 @@ class Packed:
         n_kinds, n_blocks = self._n_kinds, len(self._layout.node) // packed.WIDTH
 
         def words(*shape: int) -> np.ndarray:
-            return aligned_zeros(int(np.prod(shape)), np.uint64).reshape(shape)
+            return aligned_zeros(shape, np.uint64)
 
         self._weights = packed.Weights(
             self._kind,
             self._example[:n_kinds],
             words(n_blocks, n_kinds, packed.WORDS),
             words(self._layout.term_start[-1], 2, packed.WORDS),
+            np.arange(self._layout.term_start[-1], dtype=np.uint32),
             words(n_kinds, packed.MAX_DEGREE + 1),
             words(n_kinds, packed.MAX_DEGREE + 1, packed.ROUND_WORDS),
         )
@@ -177,6 +181,10 @@ class Packed:
             # A shifted load reads one word past its vector.
             bits, spins = words(n_blocks * packed.WORDS + 1), aligned_zeros(len(self._layout.node), np.int8)
             self._work = packed.Workspace(bits, spins, partial, words(len(partial), packed.ROUND_WORDS))
+
+    @property
+    def arrays(self) -> tuple:
+        return self._layout, self._weights, self._work
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         assert self._work is not None

@@ -85,7 +85,7 @@ def test_coupling_from_the_past(flipped):
 def test_coupling_raises_at_its_work_limit(monkeypatch):
     monkeypatch.setattr(perfect, "MAX_WORK", 2**22)
     graph = pmi.lattice((40, 40))
-    with pytest.raises(ValueError, match="limit of .* sweeps"):
+    with pytest.raises(ValueError, match=r"limit of .* sweeps"):
         pmi.simulate(pmi.IsingModel(1.0, graph=graph), method="exact")
     sampler = perfect.PerfectSampler(graph, 1)
     sampler.set_parameters(np.ones(graph.n_edges), np.zeros(1600), None, np.ones(1600, np.int8))
