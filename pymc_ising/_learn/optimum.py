@@ -9,55 +9,78 @@ from .machines import GraphMachine, Machine
 from .table import Table
 
 _EDGE_BYTES_AT_ONCE = 2**22
-# An odds ratio of exp(10) between two columns takes more rows than data of this kind ever have.
-_RUNAWAY_COUPLING = 10.0
+_MOST_COLUMNS_FOR_TRIPLES, _SHOWN = 300, 6
 
 
-def unbounded_directions(machine: Machine, table: Table, values: np.ndarray) -> list[str]:
-    """Warnings that name the columns at fault."""
+def unbounded_directions(machine: Machine, table: Table) -> list[str]:
+    """Warnings that name the columns at fault. Patterns among four or more columns are not looked for."""
     survey, settings = table.survey, machine.settings
     graph_labels = machine.graph.labels if isinstance(machine, GraphMachine) else None
     names = graph_labels or table.cells.labels or range(machine.n_units)
     unseen = survey.known == 0
-    constant = ~unseen & ((survey.high == 0) | (survey.high == survey.known))
+    constant = ~unseen & ((survey.high == 0) | (survey.high == survey.known)) & settings.biases
     problems, causes = [], []
     if unseen.any():
         columns = some_of(names[i] for i in np.flatnonzero(unseen))
         problems.append(
             f"These columns have no value in any row, so the data say nothing of them: {columns}."
         )
-    if settings.biases and constant.any():
+    if constant.any():
         causes.append(f"these columns are constant: {some_of(names[i] for i in np.flatnonzero(constant))}")
     if not settings.weight_decay:
-        telling = ~unseen & ~(constant & settings.biases)
-        if isinstance(machine, GraphMachine):
-            pairs, fault = (
-                _pairs_with_empty_cell(machine, table, telling),
-                "never show one of their four combinations",
-            )
-            if not causes and not len(pairs) and table.n_columns == machine.n_units:
-                pairs = machine.graph.edges[np.abs(values[: machine.n_weights]) > _RUNAWAY_COUPLING]
-                fault = "have couplings that run away"
-        else:
-            pairs, fault = _twin_columns(table, telling), "are equal or opposite in every row"
-        if len(pairs):
-            shown = some_of((names[i], names[j]) for i, j in pairs[:6].tolist())
-            more = f" and {len(pairs) - 6:,} more" if len(pairs) > 6 else ""
-            causes.append(f"these pairs of columns {fault}: {shown}{more}")
+        groups, fault = _faulty_groups(machine, table, ~unseen & ~constant)
+        if len(groups):
+            shown = some_of(tuple(names[i] for i in group) for group in groups[:_SHOWN].tolist())
+            more = f" and {len(groups) - _SHOWN:,} more" if len(groups) > _SHOWN else ""
+            causes.append(f"these {fault}: {shown}{more}")
     if causes:
         problems.append(
-            f"The likelihood has no finite maximum, as {'; and '.join(causes)}. The parameters are finite, but those "
-            "of these columns grow the longer training runs. Drop constant columns; `weight_decay` bounds the weights."
+            f"The likelihood has no finite maximum, as {'; and '.join(causes)}. The parameters are finite, but "
+            "those of these columns grow the longer training runs. Drop constant columns; `weight_decay` bounds "
+            "the weights."
         )
     return problems
 
 
-def _pairs_with_empty_cell(machine: GraphMachine, table: Table, telling: np.ndarray) -> np.ndarray:
+def _faulty_groups(machine: Machine, table: Table, telling: np.ndarray) -> tuple[np.ndarray, str]:
+    if not isinstance(machine, GraphMachine):
+        return _twin_columns(table, telling), "pairs of columns are equal or opposite in every row"
     edges = machine.graph.edges[(machine.graph.edges < table.n_columns).all(axis=1)]
     edges = edges[telling[edges].all(axis=1)]
+    pairs = _pairs_with_empty_cell(machine, table, edges)
+    has_triples = machine.settings.biases or machine.encoding == "spin"
+    if (
+        len(pairs)
+        or not has_triples
+        or table.cells.has_missing
+        or table.n_columns > _MOST_COLUMNS_FOR_TRIPLES
+    ):
+        return pairs, "pairs of columns lack one of their four combinations"
+    return _tight_triples(table, edges), "triples of columns lack both a combination and its opposite"
+
+
+def _tight_triples(table: Table, edges: np.ndarray) -> np.ndarray:
+    """Four times the count of the rows that are (1, s, t) or its opposite is N + s Σxy + t Σxz + st Σyz."""
+    sums = np.zeros((table.n_columns, table.n_columns))
+    for _, spins in table.blocks():
+        sums += spins.T.astype(np.float32) @ spins.astype(np.float32)
+    joined = np.zeros(sums.shape, bool)
+    joined[tuple(np.sort(edges).T)] = True
+    triples = []
+    for first in range(table.n_columns):
+        others = np.flatnonzero(joined[first])
+        own, among = sums[first, others], np.ix_(others, others)
+        least = np.minimum(
+            sums[among] - np.abs(own[:, None] + own), -sums[among] - np.abs(own[:, None] - own)
+        )
+        triples += [(first, *pair) for pair in others[np.argwhere(joined[among] & (least == -table.n_rows))]]
+    return np.array(triples, int).reshape(-1, 3)
+
+
+def _pairs_with_empty_cell(machine: Machine, table: Table, edges: np.ndarray) -> np.ndarray:
     seen = np.zeros((2, 2, len(edges)), bool)
     for _, spins in table.blocks():
-        bits = [np.packbits(spins.T == value, axis=1) for value in (-1, 1)]
+        bits = [np.packbits(cells, axis=1) for cells in (spins.T < 0, spins.T > 0)]
         open_edges = np.flatnonzero(~seen.all(axis=(0, 1)))
         for piece in np.array_split(
             open_edges, 1 + len(open_edges) * bits[0].shape[1] // _EDGE_BYTES_AT_ONCE

@@ -15,6 +15,7 @@ from .machines import machine_for
 from .settings import Schedule, Settings
 from .start import read_for_model
 from .state import State
+from .table import Table
 
 STOPS = ("finished", "early", "callback", "interrupted", "diverged", "running")
 _FIRST_COLUMNS = ["epoch", "updates", "learning_rate", "gradient"]
@@ -58,9 +59,9 @@ class BoltzmannFit:
 
     def log_likelihood(self, data: Any, **options: Any) -> np.ndarray:
         """`pymc_ising.log_likelihood` of rows like the training rows, with a graph's hidden nodes summed out."""
-        n_columns = self._state.data_shape[1]
-        if isinstance(self.model, IsingModel) and (n_hidden := self.model.graph.n_nodes - n_columns):
-            spins = read_for_model(data, None, self.model, n_columns).cells.spins()
+        if isinstance(self.model, IsingModel) and np.ndim(data) > 1:
+            spins = read_for_model(data, None, self.model, self._state).cells.spins()
+            n_hidden = self.model.graph.n_nodes - spins.shape[1]
             data = np.ma.masked_equal(np.pad(spins, ((0, 0), (0, n_hidden))), 0) > 0
         return log_likelihood(self.model, data, **options)
 
@@ -106,15 +107,14 @@ class BoltzmannFit:
                 f"`epochs` counts all epochs, and {len(state.records)} are done: for {epochs} more, "
                 f"pass epochs={len(state.records) + settings.epochs}."
             )
-        n_columns = state.data_shape[1]
-        table = read_for_model(data, y, self.model, n_columns)
+        table = read_for_model(data, y, self.model, state)
         if (table.cells.shape, table.survey.fingerprint) != (state.data_shape, state.fingerprint):
             raise ValueError(
                 "These are not the rows and labels that the fit was trained on, in the same order. To learn from "
                 "other data, start a new fit with `initial=fit.model`."
             )
-        held_out = read_validation(validation, validation_y, self.model, n_columns)
-        machine = machine_for(self.model, n_columns, settings)
+        held_out = read_validation(validation, validation_y, self.model, state)
+        machine = machine_for(self.model, table.n_columns, settings)
         return Training(machine, self.model, state, table, held_out).run(callback, progressbar)
 
     def __repr__(self) -> str:
@@ -125,7 +125,7 @@ class BoltzmannFit:
         return "\n".join([head, *scores, *(f"  warning: {problem}" for problem in self.problems)])
 
 
-def read_validation(validation: Any, y: Any, model: Model, n_columns: int) -> Any:
+def read_validation(validation: Any, y: Any, model: Model, like: State) -> Table | None:
     if validation is None and y is not None:
         raise ValueError("`validation_y` gives the classes of the rows in `validation`, which is absent.")
-    return None if validation is None else read_for_model(validation, y, model, n_columns, "`validation`")
+    return None if validation is None else read_for_model(validation, y, model, like, "`validation`")

@@ -16,13 +16,16 @@ from .._samplers import CHAIN_METHODS
 
 Schedule = Callable[[int], float]
 
-OPTIMIZERS = ("adam", "momentum", "sgd")
+OPTIMIZERS = ("adam", "rmsprop", "momentum", "sgd")
 # The rate after t updates is the first rate times (1 + t / FALL_AFTER) ** -FALL_POWER. A power in (1/2, 1] meets
 # Younes' conditions, and as the rate ignores the number of epochs, a longer run is a shorter one continued.
 FALL_AFTER, FALL_POWER = 1000, 0.6
-# Adam treats a gradient far below this as noise, so that units which are hardly ever on do not wander.
-ADAM_FLOOR = 1e-4
+# Added to the gradient's running size before dividing by it. Adam's lets rare pairs of a graph converge
+# as quickly as common ones. RMSProp's is about the noise of a batch, so an RBM's rare units stay quiet.
+ADAM_FLOOR, RMSPROP_FLOOR = 1e-4, 0.02
 _DEFAULT_UPDATES = 4000
+_DEFAULTED = ("epochs", "batch_size", "chains", "optimizer", "learning_rate", "label_weight")
+_RATE_FACTORS = {"adam": 1, "rmsprop": 2, "momentum": 15, "sgd": 15}
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,14 @@ class Settings:
 
     def rule(self, update: int, rate: float) -> tuple[np.float32, ...]:
         """The optimizer at one update, as the kernels take it."""
-        if self.optimizer == "adam":
-            # Both running means start at zero, and are scaled up while they remember that.
-            first, second = (1 - memory ** (update + 1) for memory in (MOMENTUM, SQUARE_MEMORY))
-            rule = (rate / first, 0.0, second**-0.5, ADAM_FLOOR)
-        else:
-            rule = (rate, 0.0, 0.0, 1.0) if self.optimizer == "momentum" else (0.0, rate, 0.0, 1.0)
+        # Both running means start at zero, and are scaled up while they remember that.
+        first, second = (1 - memory ** (update + 1) for memory in (MOMENTUM, SQUARE_MEMORY))
+        rule = {
+            "adam": (rate / first, 0.0, second**-0.5, ADAM_FLOOR),
+            "rmsprop": (0.0, rate, second**-0.5, RMSPROP_FLOOR),
+            "momentum": (rate, 0.0, 0.0, 1.0),
+            "sgd": (0.0, rate, 0.0, 1.0),
+        }[self.optimizer]
         return tuple(map(np.float32, rule))
 
 
@@ -93,14 +98,15 @@ def choose_settings(model: Any, n_rows: int, n_labelled: int, given: dict[str, A
     if given["algorithm"] == "cd":
         chains = batch_size
     chosen.setdefault("chains", max(chains // 16, 8) if given["method"] == "tempering" else chains)
+    # Momentum delays the push that moves an RBM's chains out of a mode, and cost nats on every trial.
+    optimizer = check_choice(
+        "optimizer", chosen.setdefault("optimizer", "adam" if is_graph else "rmsprop"), OPTIMIZERS
+    )
     # Adam moves every weight by about the rate, and a unit's input feels all of its weights.
-    rate = 0.2 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.3 / math.sqrt(n_units + 10)
-    chosen.setdefault("learning_rate", rate if given["optimizer"] == "adam" else 10 * rate)
+    rate = 0.2 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.2 / math.sqrt(n_units + 10)
+    chosen.setdefault("learning_rate", rate * _RATE_FACTORS[optimizer])
     chosen.setdefault("label_weight", n_rows / n_labelled if n_labelled else 1.0)
     return Settings(**chosen)
-
-
-_DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight")
 
 
 def _default_epochs(updates_an_epoch: int) -> int:

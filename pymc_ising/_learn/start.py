@@ -12,6 +12,7 @@ from .._base.memory import check_memory
 from .._inference.sums import Model, value_layout
 from .._models import IsingModel, RBMModel
 from .._models.labelled import LabelledRBMModel
+from .state import State
 from .table import Table, read_table
 
 # Optimizer, averages, gradient, the sampler's copies, and the models built along the way.
@@ -53,11 +54,14 @@ def read_problem(
     return table, rbm if y is None else _add_classes(rbm, table, biases)
 
 
-def read_for_model(data: Any, y: Any, model: Model, n_columns: int | None, name: str = "the data") -> Table:
-    """Rows for a model that exists. An Ising model's `n_columns` visible nodes may be left to the data."""
+def read_for_model(
+    data: Any, y: Any, model: Model, like: State | None = None, name: str = "the data"
+) -> Table:
+    """Rows for a model that exists, with the columns of the rows behind a state of training if there is one."""
     graph = model.graph if isinstance(model, IsingModel) else None
-    table = read_table(data, model.encoding, graph, None if graph else value_layout(model)[1], name)
-    wanted = n_columns if isinstance(model, IsingModel) else model.n_visible
+    labels = like.columns if like else value_layout(model)[1]
+    table = read_table(data, model.encoding, graph, labels, name)
+    wanted = like.data_shape[1] if like else getattr(model, "n_visible", None)
     if wanted not in (None, table.n_columns):
         raise ValueError(
             f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units."
@@ -160,12 +164,12 @@ def _from_initial(
             "`initial` has biases that are not zero, so it cannot start a fit with `biases=False`."
         )
     if isinstance(model, IsingModel):
-        table = read_for_model(data, y, model, None)
+        table = read_for_model(data, y, model)
         _check_hidden_nodes(model.graph, table, n_hidden)
         return table, model
     if n_hidden not in (0, model.n_hidden):
         raise ValueError(f"`n_hidden` is {n_hidden}, but `initial` has {model.n_hidden} hidden units.")
     if isinstance(model, RBMModel) and y is not None:
-        table = _with_new_classes(read_for_model(data, None, model, None), y)
+        table = _with_new_classes(read_for_model(data, None, model), y)
         return table, _add_classes(model, table, biases)
-    return read_for_model(data, y, model, None), model
+    return read_for_model(data, y, model), model

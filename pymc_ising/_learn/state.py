@@ -23,6 +23,7 @@ class State:
     shuffle_key: int
     data_shape: tuple[int, int]
     fingerprint: int
+    columns: tuple | None  # their names, which a graph without labels does not keep
     updates: int = 0
     records: list[dict[str, float]] = field(default_factory=list)
     first_score: float | None = None

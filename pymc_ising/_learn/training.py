@@ -124,7 +124,7 @@ class Training:
             of_training = training_problems(
                 self._machine, self._monitor, self._state, self._chosen(), stopped
             )
-        return unbounded_directions(self._machine, self._table, self._chosen()) + of_training
+        return unbounded_directions(self._machine, self._table) + of_training
 
     def _fit(self, state: State, stopped: str, problems: list[str]) -> BoltzmannFit:
         return BoltzmannFit(

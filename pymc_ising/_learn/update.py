@@ -8,8 +8,9 @@ from .._base.coding import to_spins
 from .._base.memory import check_memory
 from .._inference.sums import Model
 from .._kernels.updates import blend, shuffled_rows, step_biases
+from .._models.labelled import UNLABELLED
 from .._samplers import Chains
-from .machines import GraphMachine, LabelledMachine, Machine, draw_classes
+from .machines import GraphMachine, Machine
 from .state import State
 from .table import Table
 
@@ -53,6 +54,7 @@ def first_state(machine: Machine, model: Model, table: Table, rng: np.random.Gen
         shuffle_key=int(rng.integers(2**63)),
         data_shape=(table.n_rows, table.n_columns),
         fingerprint=table.survey.fingerprint,
+        columns=table.cells.labels,
     )
     # Chains that start at the data suit a warm start too, where a random state may be far from any mode.
     picked = rng.integers(table.n_rows, size=settings.chains)
@@ -116,12 +118,8 @@ class Updater:
             free[:] = clamped
         machine.advance(state.values, state.chains, settings.k, state.updates * settings.k, state.rng)
         rows, weights, data_weights = np.concatenate([clamped, free]), self._weights, self._data_weights
-        if (
-            isinstance(machine, LabelledMachine)
-            and settings.label_weight != 1
-            and len(self.table.labelled_rows)
-        ):
-            extra, extra_weights = self._class_term(machine)
+        if settings.label_weight != 1 and len(self.table.labelled_rows):
+            extra, extra_weights = self._class_term()
             rows, weights = np.concatenate([rows, extra]), np.append(weights, extra_weights)
             data_weights = np.append(data_weights, np.zeros_like(extra_weights))
         terms = machine.gradient(state.values, rows, weights, data_weights)
@@ -147,19 +145,24 @@ class Updater:
             return fresh_guesses(self.machine, state, len(picked), state.rng)
         return to_spins(np.unpackbits(state.guesses[picked], axis=1, count=self.machine.row_width))
 
-    def _class_term(self, machine: LabelledMachine) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted rows for the gradient of log p(y | v): each with its own class, less with one that the model draws."""
+    def _class_term(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted rows for the gradient of log p(y | v): each with its own class, less with a drawn one."""
         state, table, size = self.state, self.table, self.settings.batch_size
         assert table.y is not None
         picked = table.labelled_rows[state.rng.integers(len(table.labelled_rows), size=size)]
-        visible, guesses = table.cells.spins(picked), self._guesses(picked)
-        if guesses is not None:
-            visible = np.where(visible, visible, guesses[:, : table.n_columns])
-        own, drawn = table.y[picked], draw_classes(machine.class_scores(state.values, visible), state.rng)
-        wrong = own != drawn  # The other rows cancel.
-        rows = np.vstack([np.hstack([visible[wrong], machine.one_hot(y[wrong])]) for y in (own, drawn)])
+        cells, guesses, unknown = table.cells.spins(picked), self._guesses(picked), np.full(size, UNLABELLED)
+        own = drawn = self.machine.fill(
+            state.values, cells, table.y[picked], guesses, _CLAMPED_SWEEPS, state.rng
+        )
+        # Missing cells were drawn given the row's own class, and need a few turns to forget it.
+        for _ in range(1 if guesses is None else _CLAMPED_SWEEPS):
+            drawn = self.machine.fill(
+                state.values, cells, unknown, None if guesses is None else drawn, 1, state.rng
+            )
+        differs = (own != drawn).any(axis=1)  # The other rows cancel.
         weight = (self.settings.label_weight - 1) * len(table.labelled_rows) / table.n_rows / size
-        return rows, np.repeat(np.array([weight, -weight], np.float32), wrong.sum())
+        weights = np.repeat(np.array([weight, -weight], np.float32), differs.sum())
+        return np.vstack([own[differs], drawn[differs]]), weights
 
     def _sum_data_term(self) -> tuple[np.ndarray, ...]:
         totals = [

@@ -13,6 +13,7 @@ from .._learn.result import STOPS
 from .._learn.settings import Settings
 from .._learn.state import State
 from .._samplers import Chains
+from .labels import read_labels, write_labels
 
 
 def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
@@ -21,6 +22,7 @@ def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
         settings["learning_rate"] = None
     history = pd.DataFrame(state.pop("records"))
     state |= {"chains": vars(state["chains"]), "rng": state["rng"].bit_generator.state}
+    state["columns"] = write_labels(state["columns"])
     if state["first_score"] is not None:
         state["first_score"] = np.array(state["first_score"])  # JSON has no infinity.
     return {
@@ -41,6 +43,7 @@ def read_fit(model: Any, fields: dict[str, Any]) -> BoltzmannFit:
         **{name: check_count(name, given[name], 0) for name in ("shuffle_key", "updates", "best_epoch")},
         "chains": Chains(**given["chains"]),
         "rng": rng,
+        "columns": read_labels(given["columns"]),
         "data_shape": (n_rows, n_columns),
         "first_score": None if given["first_score"] is None else float(given["first_score"]),
         "records": [

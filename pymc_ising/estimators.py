@@ -1,0 +1,254 @@
+"""Restricted Boltzmann machines as scikit-learn estimators. Install with ``pip install 'pymc-ising[sklearn]'``."""
+
+import math
+import numbers
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from scipy.special import expit, log_softmax
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError(
+        "pymc_ising.estimators needs scikit-learn 1.6 or later: pip install 'pymc-ising[sklearn]'"
+    ) from error
+
+from ._base.checks import check_choice, check_count
+from ._base.intake import read_binary
+from ._exact import rbm_moments
+from ._inference.partition import log_likelihood, log_partition
+from ._inference.rows import blocks_of
+from ._inference.sums import RBMSum, sums_of
+from ._learn import fit_cd, fit_younes
+from ._learn.settings import Schedule
+from ._models.labelled import check_gaps
+
+__all__ = ["RBMClassifier", "RBMTransformer"]
+
+
+class _RBMEstimator(BaseEstimator):
+    n_hidden: int
+    algorithm: str
+    threshold: float | None
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, cells: Any, **options: Any) -> None:
+        check_count("n_hidden", self.n_hidden)
+        learner = (
+            fit_cd if check_choice("algorithm", self.algorithm, ("younes", "cd")) == "cd" else fit_younes
+        )
+        own = ("algorithm", "threshold", "random_state", "unlabelled")
+        options |= {name: value for name, value in self.get_params().items() if name not in own}
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31 - 1)
+        fit = learner(cells, **options, random_seed=seed)
+        self.model_: Any = fit.model
+        self.history_ = fit.history
+
+    def _cells(self, X: Any, *, reset: bool) -> Any:
+        """`X` as the package's own functions read it."""
+        if not reset:
+            check_is_fitted(self, "model_")
+        if self.threshold is not None:
+            cells = _above(validate_data(self, X, **_NUMERIC, reset=reset), self.threshold)
+            is_named = hasattr(self, "feature_names_in_") and isinstance(cells, np.ndarray)
+            return pd.DataFrame(cells, columns=self.feature_names_in_, copy=False) if is_named else cells
+        try:
+            shape = read_binary(X, name="X").shape
+        except ValueError as error:
+            raise ValueError(f"{error} To binarise graded values, set `threshold`.") from None
+        if len(shape) != 2:
+            raise ValueError(
+                f"Expected a 2D array for X, not the shape {shape}. Reshape your data to rows and columns."
+            )
+        return validate_data(self, X, skip_check_array=True, reset=reset)
+
+
+class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEstimator):
+    r"""Features from a restricted Boltzmann machine: :math:`p(h_j \text{ high} \mid v)` for each hidden unit.
+
+    Parameters
+    ----------
+    n_hidden
+        The number of hidden units, and so of features.
+    threshold
+        Values above it are high, and all others low. Without it, data that are not binary are refused.
+    algorithm
+        ``"younes"`` for `fit_younes`, or ``"cd"`` for `fit_cd`.
+    k, epochs, batch_size, learning_rate, optimizer, weight_decay, progressbar
+        As in those functions.
+    random_state
+        An int, a ``RandomState`` or a ``Generator``.
+
+    Attributes
+    ----------
+    model_ : RBMModel
+    history_ : pandas.DataFrame
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 64,
+        *,
+        threshold: float | None = None,
+        algorithm: str = "younes",
+        k: int = 1,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | Schedule | None = None,
+        optimizer: str | None = None,
+        weight_decay: float = 0.0,
+        progressbar: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_hidden, self.threshold, self.algorithm, self.k = n_hidden, threshold, algorithm, k
+        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+        self.optimizer, self.weight_decay = optimizer, weight_decay
+        self.progressbar, self.random_state = progressbar, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the machine from the rows of `X`, which may have missing cells. `y` is not used."""
+        self._learn(self._cells(X, reset=True))
+        self._n_features_out, self._log_z = self.model_.n_hidden, None
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The chance that each hidden unit is high, given the cells of each row that are not missing."""
+        table = read_binary(self._cells(X, reset=False), self.model_.encoding, name="X")
+        (machine,) = sums_of(self.model_)
+        assert isinstance(machine, RBMSum)
+        features = np.empty((table.shape[0], self.model_.n_hidden))
+        for rows, spins in blocks_of(table):
+            block = features[rows]
+            block[:] = expit((spins > 0) @ machine.W + machine.c)
+            check_gaps(spins, self.model_.n_hidden)
+            for number in np.flatnonzero(~spins.all(axis=1)):
+                rest = machine.given(spins[number])
+                block[number] = rbm_moments(rest.W, rest.a, rest.c, "binary")[3]
+        return features
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-likelihood of each row. For a large machine log Z is estimated by AIS, once, with a fixed seed."""
+        cells = self._cells(X, reset=False)
+        if self._log_z is None:
+            self._log_z = log_partition(self.model_, progressbar=self.progressbar, random_seed=0)  # type: ignore[assignment]
+        values = log_likelihood(
+            self.model_, cells, log_z=self._log_z, progressbar=self.progressbar, random_seed=0
+        )
+        return np.asarray(values)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of a row, which a grid search then maximises."""
+        return float(self.score_samples(X).mean())
+
+
+class RBMClassifier(ClassifierMixin, _RBMEstimator):
+    r"""A restricted Boltzmann machine over rows and their classes, which predicts by the exact :math:`p(y \mid v)`.
+
+    Parameters
+    ----------
+    n_hidden, threshold, algorithm, random_state
+        As in `RBMTransformer`.
+    unlabelled
+        A value of `y` that marks a row without a label, such as -1. None and NaN always do.
+    k, epochs, batch_size, learning_rate, optimizer, weight_decay, label_weight, progressbar
+        As in `fit_younes`.
+
+    Attributes
+    ----------
+    model_ : LabelledRBMModel
+    history_ : pandas.DataFrame
+    classes_ : numpy.ndarray
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 64,
+        *,
+        threshold: float | None = None,
+        unlabelled: Any = None,
+        algorithm: str = "younes",
+        k: int = 1,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | Schedule | None = None,
+        optimizer: str | None = None,
+        weight_decay: float = 0.0,
+        label_weight: float | None = None,
+        progressbar: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_hidden, self.threshold, self.algorithm, self.k = n_hidden, threshold, algorithm, k
+        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+        self.optimizer, self.weight_decay, self.label_weight = optimizer, weight_decay, label_weight
+        self.unlabelled, self.progressbar, self.random_state = unlabelled, progressbar, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # scikit-learn's own test data have two graded columns, of which a threshold leaves two bits.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the machine from the rows of `X` and their classes, some of which may be unknown."""
+        cells = self._cells(X, reset=True)
+        if y is None:
+            raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
+        y = column_or_1d(np.array(y, object) if _has_gaps(y) else y, warn=True)
+        unknown = pd.isna(y) | (False if self.unlabelled is None else y == self.unlabelled)
+        known = np.array(y[~unknown].tolist()) if y.dtype == object and unknown.any() else y[~unknown]
+        if len(known):
+            check_classification_targets(known)
+        self._learn(cells, y=np.ma.masked_array(y, unknown))
+        self.classes_ = np.unique(known)
+        return self
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`."""
+        cells = self._cells(X, reset=False)
+        return log_softmax(-self.model_.free_energy(cells), axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of ``classes_``. Missing cells are summed out."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+_NUMERIC = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+
+
+def _has_gaps(y: Any) -> bool:
+    """NumPy would turn a NaN among strings into the class "nan"."""
+    return isinstance(y, list | tuple | pd.Series) and bool(pd.isna(np.array(y, object)).any())
+
+
+def _above(X: Any, threshold: Any) -> Any:
+    """Ones above the threshold and zeros elsewhere. NaN stays."""
+    if isinstance(threshold, bool) or not isinstance(threshold, numbers.Real):
+        raise TypeError(f"`threshold` must be a number or None, not {threshold!r}.")
+    if not math.isfinite(threshold):
+        raise ValueError(f"`threshold` must be finite, not {threshold}.")
+    if scipy.sparse.issparse(X):
+        if threshold < 0:
+            return _above(X.toarray(), threshold)
+        X = scipy.sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+        X.data = _above(X.data, threshold)
+        return X
+    high, missing = threshold < X, np.isnan(X)
+    return np.where(missing, np.float32(np.nan), high) if missing.any() else high.view(np.int8)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import pymc_ising as pmi
+from pymc_ising._kernels.products import binary_product, log_weight_ratios
+from pymc_ising._kernels.updates import shuffled_rows
+from pymc_ising._learn.gradients import ising_gradient, rbm_gradient
+
+from ..oracle import FALSE_ALARM, all_states, probabilities, random_ising, random_rbm
+from .likelihood import draw_rows, exact_gradient
+
+
+def signed_rows(rows, states, chances):
+    """The data, and every state in place of the free chains, with the weights that the learners give them."""
+    data_weights = np.append(np.full(len(rows), 1 / len(rows)), np.zeros(len(states)))
+    return np.vstack([rows, states]), data_weights - np.append(np.zeros(len(rows)), chances), data_weights
+
+
+def test_the_rbm_gradient_equals_its_closed_form_and_finite_differences():
+    model = random_rbm(4, 3)
+    rows, states = draw_rows(random_rbm(4, 3, seed=5), 30)[:, :4], all_states(4, "binary")
+    joint, both = probabilities(model), all_states(7, "binary")
+    inputs = signed_rows(rows, states, joint.reshape(16, 8).sum(axis=1))
+    by_weight, by_bias, means = rbm_gradient("float64")(*inputs, model.W, model.b_visible, model.b_hidden)
+
+    hidden = expit(model.b_hidden + rows @ model.W)
+    np.testing.assert_allclose(
+        by_weight, rows.T @ hidden / 30 - (joint * both[:, :4].T) @ both[:, 4:], atol=1e-12
+    )
+    np.testing.assert_allclose(means, np.hstack([rows, hidden]).mean(axis=0))
+    np.testing.assert_allclose(by_bias, means - joint @ both, atol=1e-12)
+    np.testing.assert_allclose(np.append(by_weight, by_bias), exact_gradient(model, rows), atol=1e-8)
+
+
+@pytest.mark.parametrize("graph", [pmi.complete(5), pmi.Graph(9, [(7, 2)]), pmi.Graph(2, [])], ids=repr)
+def test_the_ising_gradient_equals_its_closed_form_and_finite_differences(graph):
+    model = random_ising(graph, "binary")
+    rows, states = draw_rows(random_ising(graph, "binary", seed=5), 30), all_states(graph.n_nodes, "binary")
+    inputs = signed_rows(rows, states, probabilities(model))
+    by_weight, by_bias, _ = ising_gradient(graph, "float64")(*inputs, model.J, model.b)
+
+    products = inputs[0][:, graph.edges].prod(axis=2)
+    np.testing.assert_allclose(by_weight, inputs[1] @ products, atol=1e-12)
+    np.testing.assert_allclose(np.append(by_weight, by_bias), exact_gradient(model, rows), atol=1e-8)
+
+
+def test_the_float32_gradient_by_our_kernels_equals_the_float64_one():
+    rng = np.random.default_rng(0)
+    arrays = [rng.random((45, 70)) < 0.3, *(rng.normal(size=shape) for shape in (45, 45, (70, 99), 70, 99))]
+    quick, plain = (
+        rbm_gradient(dtype)(*(a.astype(dtype) for a in arrays)) for dtype in ("float32", "float64")
+    )
+    for found, expected in zip(quick, plain, strict=True):
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found, expected, atol=2e-5)
+    called = [
+        getattr(node.op, "function", None) for node in rbm_gradient()._function.maker.fgraph.apply_nodes
+    ]
+    assert called.count(binary_product) == 2
+
+
+@pytest.mark.parametrize("shape", [(12, 1, 32), (13, 31, 33), (40, 32, 64), (33, 67, 130), (100, 129, 63)])
+@pytest.mark.parametrize("order", "CF")
+def test_products_of_bits_equal_blas_at_awkward_sizes(shape, order):
+    rng = np.random.default_rng(0)
+    bits = (rng.random(shape[:2]) < 0.5).astype(np.float32, order=order)
+    matrix = rng.integers(-99, 99, shape[1:]).astype(np.float32)
+    np.testing.assert_array_equal(binary_product(bits, matrix), bits @ matrix)
+
+
+@pytest.mark.parametrize("scale", [1, 30])
+def test_weight_ratios_equal_differences_of_softplus(scale):
+    rng = np.random.default_rng(0)
+    inputs, changes = rng.normal(0, scale, (2, 6, 200))
+    signs = rng.choice([-1, 1], (6, 6))
+    moved = inputs[:, None] + signs[..., None] * changes
+    expected = (np.logaddexp(0, moved) - np.logaddexp(0, inputs[:, None])).sum(axis=2)
+    np.testing.assert_allclose(log_weight_ratios(inputs, changes, signs), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 5, 16, 17, 1000])
+def test_each_pass_meets_every_row_once(n_rows):
+    rows = np.empty(3 * n_rows, np.int64)
+    shuffled_rows(7, n_rows, 0, rows)
+    np.testing.assert_array_equal(np.sort(rows.reshape(3, -1)), np.tile(np.arange(n_rows), (3, 1)))
+
+
+def test_sorted_rows_are_spread_evenly_over_batches():
+    rows = np.empty(20 * 6000, np.int64)
+    shuffled_rows(7, 6000, 0, rows)
+    in_first_half = (rows.reshape(-1, 100) < 3000).sum(axis=1)
+    spread = np.sum((in_first_half - 50) ** 2) / 25
+    assert FALSE_ALARM < stats.chi2.cdf(spread, 20 * 59) < 1 - FALSE_ALARM
