@@ -10,7 +10,9 @@ import logging
 import time
 import warnings
 
-import common  # isort: skip
+from common import data_file
+
+# isort: split
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -40,9 +42,16 @@ def run(model, names, method="auto", **kwargs):
     ess = min(az.ess(series) for series in draws.transpose(2, 0, 1))
     stats = idata["sample_stats"]
     inner = {
-        name: round(float(stats[name].values[:, -1].max() if "auto" in name else stats[name].mean()), 2)
+        name: round(
+            float(
+                stats[name].values[:, -1].max()
+                if name.endswith(("correlation", "curvature"))
+                else stats[name].mean()
+            ),
+            2,
+        )
         for name in stats.data_vars
-        if name.startswith(("exchange", "langevin", "n_steps", "diverging"))
+        if name.startswith(("exchange", "langevin", "n_steps", "diverging", "x_method"))
     }
     print(
         f"  {method} -> {posterior.attrs['ising_method']}: {seconds:.0f} s, least ESS {ess:.0f}, {inner}",
@@ -65,7 +74,7 @@ def against_exact(model, names, **kwargs):
 
 
 def read(name, **kwargs):
-    if (path := common.data_file(name)) is None:
+    if (path := data_file(name)) is None:
         raise FileNotFoundError(name)
     return pd.read_csv(path, **kwargs)
 

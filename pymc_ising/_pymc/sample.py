@@ -11,7 +11,6 @@ import pymc as pm
 from .._base.checks import check_choice, some_of
 from .._base.memory import check_memory
 from .._compat import result_group
-from . import steps as _registers_the_gibbs_steps  # noqa: F401
 from .missing import check_likelihood_known
 from .posterior import report
 from .posterior.delegate import delegated_copy
@@ -19,7 +18,9 @@ from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
 from .posterior.routes import METHODS, Route, choose_route
 from .posterior.terms import Point, Term, feeders_of, start_of, terms_of
+from .steps import IsingGibbs, RBMGibbs
 
+_HIDDEN_SWEEPS = 30
 _STEPS = {"exchange": Exchange, "langevin": Langevin}
 _OPTIONS = {"exchange": ("sweeps", "steps"), "langevin": ("sweeps", "steps", "step_size")}
 
@@ -153,7 +154,22 @@ def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs
         **options,
     )
     # Ours goes first, so that no hyperparameter is drawn while the couplings are all exactly zero.
-    kwargs["step"] = [step, *given]
+    kwargs["step"] = [step, *given, *_gibbs_steps(route.served, model, taken, kwargs)]
+
+
+def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dict[str, Any]) -> list:
+    """The usual steps for hidden cells, with more sweeps: they hold the parameters back, and cost far less."""
+    steps = []
+    for term in terms:
+        kind, rv = IsingGibbs if term.field.graph else RBMGibbs, model[term.rv.name]
+        if term.is_observed or model.rvs_to_values[rv] in taken or kind.name in kwargs:
+            continue
+        step = kind([rv], model=model, compile_kwargs=kwargs.get("compile_kwargs"))
+        if not step._conditional.children.coupled:
+            hidden_share = 1 if term.field.clamp is None else np.mean(term.field.clamp == 0)
+            step.sweeps = math.ceil(_HIDDEN_SWEEPS * hidden_share)
+        steps.append(step)
+    return steps
 
 
 def _take_density_requests(
@@ -240,7 +256,7 @@ def _judge(result: Any, route: Route, terms: Sequence[Term]) -> dict[str, Any]:
     attributes = report.settings(route.method, stats)
     is_approximate = route.method == "langevin" or attributes.get("ising_sweeps") or _pseudo_names(terms)
     attributes["ising_approximate"] = int(bool(is_approximate))
-    for doubt in report.doubts(route.method, stats) if stats else ():
+    if stats and (doubt := report.doubt(route.method, stats)):
         warnings.warn(doubt, report.MixingWarning, stacklevel=3)
         attributes["ising_warning"] = doubt
     return attributes

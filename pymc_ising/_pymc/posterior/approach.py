@@ -12,9 +12,7 @@ _TRUSTED_DISTANCE, _TRUSTED_CHANGE = 0.3, 1.0
 _FIRST_WIDTH = 0.05
 
 
-def approach(
-    unknowns: np.ndarray, prior: Prior, ensembles: Ensembles, floor: np.ndarray
-) -> tuple[Position, np.ndarray, Probe]:
+def approach(unknowns: np.ndarray, prior: Prior, ensembles: Ensembles) -> tuple[Position, np.ndarray, Probe]:
     """A position near the mode, the Fisher information there, and a probe.
 
     Far from the mode the curvature is a poor guide: a full step can cross a phase transition and freeze the chains.
@@ -26,7 +24,7 @@ def approach(
     for _ in range(_MAX_ROUNDS):
         measured, pull, rounds = ensembles.measure(position.coefficients, n_pairs)
         information = measured if information is None else (information + measured) / 2
-        stiffness = information + floor
+        stiffness = information + ensembles.floor
         last_probe = probe(prior, position.unknowns, widths, last_probe)
         metric = Metric(stiffness, [last_probe])
         gradient = prior(position.unknowns, pull)[2]

@@ -81,19 +81,15 @@ class Ensemble:
         of_couplings = _spread(matrix[:, :bound], first[0] - second[0], layout.coupling_row)
         return of_couplings + _spread(matrix[:, bound:], first[1] - second[1], layout.field_row)
 
-    def least_information(self) -> scipy.sparse.csr_array:
-        """About what two more rows of coin tosses would add. Chains cannot measure less than that."""
+    def least_spread(self) -> scipy.sparse.csr_array:
+        """A square root of about the information in two rows of coin tosses. Chains cannot measure less."""
         layout = self.linear.at_zero
         counts = [
             np.repeat(np.bincount(row, minlength=len(block)), block.shape[1])
             for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
         ]
         share = min(2 / self.rows.count, 0.05) * (1 if self.machine.family.encoding == "spin" else 1 / 8)
-        return (
-            self.linear.transposed
-            @ scipy.sparse.diags_array(share * np.concatenate(counts))
-            @ self.linear.matrix
-        )
+        return self.linear.transposed @ scipy.sparse.diags_array(np.sqrt(share * np.concatenate(counts)))
 
     def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
         """Change to cluster moves if a pilot finds that they mix and that Gibbs sweeps do not."""
@@ -129,6 +125,12 @@ class Ensembles:
         ]
         self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
         self.sweeps = 8
+        self.floor_root = scipy.sparse.hstack([part.least_spread() for part in self.parts], format="csr")
+        self.floor = (self.floor_root @ self.floor_root.T).astype(np.float32)
+
+    @property
+    def step_seconds(self) -> float:
+        return sum(3e-4 + self.sweeps * part.sweep_seconds for part in self.parts)
 
     @property
     def sweep_limit(self) -> int:

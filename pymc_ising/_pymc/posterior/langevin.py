@@ -29,7 +29,7 @@ from .ensemble import Ensembles
 from .geometry import Factor, Metric, Prior, Probe, probe
 from .hamiltonian import Hamiltonian, Position
 from .linear import linear_maps
-from .mixing import Memory, loudest_directions
+from .mixing import Noise
 from .stepper import Compiled, ParameterStep, check_start
 from .terms import Point, Term
 
@@ -37,7 +37,8 @@ from .terms import Point, Term
 _FIRST_WINDOW, _LEAST_WINDOWS, _LOOKS = 32, 3, 8
 _PAIRS_A_COEFFICIENT, _LEAST_PAIRS, _MANY_PAIRS = 10, 4000, 20_000
 _WANTED_MEMORY = 0.1
-_MAX_THINNING = 4
+# A slow posterior gets up to this many times the steps a draw, while a draw lasts less than this long.
+_MAX_THINNING, _SECONDS_A_DRAW = 8, 0.04
 # Up to this many unknowns, the metric follows the hyperparameters at every draw.
 _QUICK_TO_FACTORISE = 400
 _DRAWS_BETWEEN_SCOUTS, _SCOUT_STEPS = 100, 25
@@ -51,6 +52,7 @@ class Langevin(ParameterStep):
         "langevin_sweeps": (np.int64, []),
         "langevin_autocorrelation": (np.float64, []),
         "langevin_disagreement": (np.float64, []),
+        "langevin_curvature": (np.float64, []),
     }
 
     def __init__(
@@ -101,7 +103,6 @@ class _Run:
         self._chains = Ensembles(step.rows, step.maps, step.rng)
         self._chains.sweeps = step.sweeps or self._chains.sweeps
         self._hamiltonian = Hamiltonian(step.prior, step.target_accept, step.rng)
-        self._floor = sum(part.least_information() for part in self._chains.parts).astype(np.float32)
         self._steps = step.steps or math.ceil(1 / step.step_size)
         self._is_started = self._is_frozen = False
         self._windows_done = self._window_steps = self._draws = 0
@@ -127,17 +128,15 @@ class _Run:
             "langevin_accept": float(np.mean(chances)),
             "langevin_steps": self._steps,
             "langevin_sweeps": self._chains.sweeps,
-            "langevin_autocorrelation": self._memory.autocorrelation(),
+            "langevin_autocorrelation": self._noise.autocorrelation(),
             "langevin_disagreement": self._disagreement,
+            "langevin_curvature": self._noise.excess(),
         }
 
     def _step(self, tune: bool) -> float:
         gradient, noise = self._chains.advance(self._position.coefficients)
-        self._memory.add(noise)
-        share = 1 - self._settings.step_size * (1 + self._chains.noise)
-        pull = gradient + math.sqrt(max(share, 0)) * self._stiffness.times(
-            self._rng.standard_normal(len(gradient))
-        )
+        self._noise.add(noise)
+        pull = gradient + self._added_noise()
         self._position, chance = self._hamiltonian.move(
             self._position, pull, self._stiffness, self._metric.factor
         )
@@ -146,6 +145,13 @@ class _Run:
             self._learn()
         return chance
 
+    def _added_noise(self) -> np.ndarray:
+        """Its covariance is A less F and the chains' noise. The floor under F is part of A alone."""
+        taken, root = 1 + self._chains.noise, self._chains.floor_root
+        share = max(1 - self._settings.step_size * taken, 0)
+        main = self._stiffness.times(self._rng.standard_normal(root.shape[0]))
+        return math.sqrt(share) * main + math.sqrt(taken) * (root @ self._rng.standard_normal(root.shape[1]))
+
     def _start(self) -> None:
         unknowns = self._position.unknowns
         logp, coefficients, _ = self._prior(unknowns)
@@ -153,7 +159,7 @@ class _Run:
         # Zero weights are a saddle of an RBM, and a spike of a hierarchical prior.
         jittered = unknowns + 0.01 * self._rng.standard_normal(len(unknowns))
         unknowns = jittered if np.isfinite(self._prior(jittered)[0]) else unknowns
-        self._position, self._information, last = approach(unknowns, self._prior, self._chains, self._floor)
+        self._position, self._information, last = approach(unknowns, self._prior, self._chains)
         self._probes, self._is_started = [last], True
         self._rebuild()
         while not self._windows_done:
@@ -171,26 +177,34 @@ class _Run:
         self._measured += self._chains.measure(coefficients, int(wanted) // _LOOKS)[0]
         self._probes.append(probe(self._prior, unknowns, self._metric.widths, self._probes[-1]))
         if self._window_steps == length:
-            # Early windows may still be on their way, so they soon fade.
-            kept = np.float32(min(0.6, 0.2 * (1 + self._windows_done)))
-            self._information = kept * self._information + (1 - kept) / _LOOKS * self._measured
-            self._probes = self._probes[-_LOOKS * (1 + (self._windows_done > 1)) :]
-            self._tune_sweeps()
-            self._rebuild()
-            self._windows_done, self._window_steps = self._windows_done + 1, 0
+            self._end_window()
+
+    def _end_window(self) -> None:
+        self._measured /= _LOOKS
+        old, new = (
+            self._noise.along_directions(each + self._chains.floor)
+            for each in (self._information, self._measured)
+        )
+        # Earlier windows make the estimate more precise, unless they were measured somewhere else.
+        has_moved = np.abs(np.log((new + 1e-30) / (old + 1e-30))).max() > math.log(3)
+        kept = np.float32(0 if has_moved else min(0.6, 0.2 * (1 + self._windows_done)))
+        self._information = kept * self._information + (1 - kept) * self._measured
+        self._probes = self._probes[-_LOOKS * (1 if has_moved or self._windows_done < 2 else 2) :]
+        self._tune_sweeps()
+        self._rebuild()
+        self._windows_done, self._window_steps = self._windows_done + 1, 0
 
     def _rebuild(self) -> None:
-        stiffness = (self._information + self._floor) / np.float32(self._settings.step_size)
+        stiffness = (self._information + self._chains.floor) / np.float32(self._settings.step_size)
         self._stiffness, self._metric = Factor(stiffness), Metric(stiffness, self._probes)
         self._measured = np.zeros_like(self._information)
         self._centre, self._widths = self._position.unknowns, self._metric.widths
-        self._directions = loudest_directions(stiffness, self._rng)
-        self._memory = Memory(self._directions)
+        self._noise = Noise(stiffness * np.float32(self._settings.step_size * self._chains.noise), self._rng)
         self._hamiltonian.restart_adaptation()
 
     def _tune_sweeps(self) -> None:
         """Aim the chains' memory, which falls geometrically with the sweeps, at a small value."""
-        chains, memory = self._chains, self._memory.autocorrelation()
+        chains, memory = self._chains, self._noise.autocorrelation()
         if self._settings.sweeps:
             return
         factor = math.log(_WANTED_MEMORY) / math.log(np.clip(memory, 0.02, 0.9))
@@ -207,8 +221,12 @@ class _Run:
         while self._windows_done < _LEAST_WINDOWS or self._window_steps < _FIRST_WINDOW:
             self._step(tune=True)
         if self._settings.steps is None:
-            self._steps *= _thinning(np.array(self._tuning_draws[len(self._tuning_draws) // 3 :]))
-        self._memory, self._tuning_draws, self._is_frozen = Memory(self._directions), [], True
+            leap_seconds = 1e-4 + 1e-9 * len(self._information) ** 2
+            seconds = self._steps * (self._chains.step_seconds + self._hamiltonian.leaps * leap_seconds)
+            limit = int(np.clip(_SECONDS_A_DRAW / seconds, 2, _MAX_THINNING))
+            self._steps *= _thinning(np.array(self._tuning_draws[len(self._tuning_draws) // 3 :]), limit)
+        self._noise.restart()
+        self._tuning_draws, self._is_frozen = [], True
 
     def _follow_hyperparameters(self) -> None:
         """The metric may depend on the other variables, which stand still in this step, but not on the unknowns."""
@@ -221,19 +239,19 @@ class _Run:
         self._draws += 1
         if self._draws % _DRAWS_BETWEEN_SCOUTS == 10:
             sweeps = _SCOUT_STEPS * max(self._chains.sweeps, 8)
-            self._disagreement = self._memory.surprise(
+            self._disagreement = self._noise.surprise(
                 self._chains.disagreement(self._position.coefficients, sweeps)
             )
 
 
-def _thinning(draws: np.ndarray) -> int:
+def _thinning(draws: np.ndarray, limit: int) -> int:
     """How many of these draws apart the slowest unknown is about half forgotten."""
     if len(draws) < 50:
         return 1
     centred = draws - draws.mean(axis=0)
     variance = (centred**2).mean(axis=0) + 1e-30
     chance = math.sqrt(math.log(1 + draws.shape[1]) / len(draws))
-    for lag in range(1, _MAX_THINNING):
+    for lag in range(1, limit):
         if ((centred[lag:] * centred[:-lag]).mean(axis=0) / variance).max() < 0.42 + chance:
             return lag
-    return _MAX_THINNING
+    return limit

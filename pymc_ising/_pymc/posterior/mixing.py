@@ -1,4 +1,4 @@
-"""How much the persistent chains remember from one Langevin step to the next."""
+"""What the noise of the Langevin step's gradient shows about its chains and its curvature."""
 
 import math
 
@@ -16,13 +16,27 @@ def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.
     return (scale * vectors).T
 
 
-class Memory:
-    """The lag-1 autocorrelation of the gradient's noise, along some directions and in each coefficient."""
+class Noise:
+    """Running statistics of the gradient's noise, along the loudest directions and in each coefficient."""
 
-    def __init__(self, directions: np.ndarray) -> None:
-        self._directions = directions
-        self._last, self._squares, self._products = np.zeros((3, sum(directions.shape)))
+    def __init__(self, covariance: np.ndarray, rng: np.random.Generator) -> None:
+        """`covariance` is what the step takes the noise's to be."""
+        self._directions = loudest_directions(covariance, rng)
+        self._expected = np.append(self.along_directions(covariance), np.diag(covariance)) + 1e-30
+        self.restart()
+
+    def restart(self) -> None:
+        self._last, self._squares, self._products = np.zeros((3, len(self._expected)))
         self._count = 0
+
+    def along_directions(self, matrix: np.ndarray) -> np.ndarray:
+        return ((self._directions.astype(np.float32) @ matrix) * self._directions).sum(axis=1)
+
+    def excess(self) -> float:
+        """The highest ratio of the noise's variance to the assumed one, and so of the curvature's."""
+        count = max(self._count, 1)
+        chance = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
+        return float((self._squares / count / self._expected).max() / chance)
 
     def _project(self, noise: np.ndarray) -> np.ndarray:
         return np.concatenate([self._directions @ noise, noise])
@@ -34,7 +48,7 @@ class Memory:
         self._last, self._count = values, self._count + 1
 
     def autocorrelation(self) -> float:
-        """The highest that chance does not explain."""
+        """The highest lag-1 autocorrelation that chance does not explain."""
         n_directions, size = self._directions.shape
         correlations = (
             self._products / np.maximum(self._squares, 1e-300) * self._count / max(self._count - 1, 1)

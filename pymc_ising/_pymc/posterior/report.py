@@ -15,41 +15,43 @@ logger = logging.getLogger("pymc.ising")
 # Convergence is checked on at most this many numbers, so that the checks stay quick.
 CHECKED_NUMBERS = 1500
 
-_TRUSTED_MEMORY, _TRUSTED_DISAGREEMENT, _TRUSTED_DRIFT = 0.4, 8.0, 0.1
+_TRUSTED_MEMORY, _TRUSTED_DISAGREEMENT, _TRUSTED_CURVATURE, _TRUSTED_DRIFT = 0.4, 8.0, 3.0, 0.1
 
 
 class MixingWarning(UserWarning):
     """The chains that stand in for log Z mix too slowly for the posterior to be trusted."""
 
 
-def doubts(method: str, stats: dict[str, np.ndarray]) -> list[str]:
-    """Reasons not to trust a run, from its sampler statistics as (chains, draws)."""
-    found = []
-    more = (
-        f'Pass {method}={{"sweeps": ...}} with a higher number, or use method="exact" if the model is small.'
-    )
-    if method == "exchange":
-        sweeps, drift = stats["exchange_sweeps"].max(), stats["exchange_drift"]
-        drifts = abs(drift.mean()) > max(_TRUSTED_DRIFT, 4 * drift.std() / math.sqrt(drift.size))
-        if drifts or not stats["exchange_settled"].all():
-            sign = "twice as many change the acceptance ratio" if drifts else "a pilot run needed more"
-            found.append(
-                f"The exchange step's auxiliary chains mix too slowly for their {sweeps} sweeps ({sign}), so the "
-                f"posterior may be too wide or off centre. {more}"
-            )
-    if method == "langevin":
-        sweeps, memory = stats["langevin_sweeps"].max(), stats["langevin_autocorrelation"][:, -1].max()
-        if memory > _TRUSTED_MEMORY:
-            found.append(
-                f"The Langevin step's persistent chains mix too slowly to be trusted: after {sweeps} sweeps their "
-                f"autocorrelation is {memory:.2f}, so the posterior may be too wide or off centre. {more}"
-            )
-        elif (stats["langevin_disagreement"] > _TRUSTED_DISAGREEMENT).mean() > 0.3:
-            found.append(
-                "The Langevin step's persistent chains mix too slowly to be trusted: chains started all high and all "
-                f"low stay apart, so the model has a mode whose weight was not measured. {more}"
-            )
-    return found
+def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
+    """A reason not to trust a run, from its sampler statistics as (chains, draws)."""
+    sign = _exchange_sign(stats) if method == "exchange" else _langevin_sign(stats)
+    if sign:
+        return (
+            f"The {method} step's inner chains mix too slowly to be trusted: with {stats[f'{method}_sweeps'].max()} "
+            f"sweeps, {sign}. The posterior may be too wide or off centre. Pass a higher number in "
+            f'{method}={{"sweeps": ...}}, or use method="exact" if the model is small.'
+        )
+    if method == "langevin" and (excess := stats["langevin_curvature"][:, -1].max()) > _TRUSTED_CURVATURE:
+        return (
+            f"The langevin step cannot be trusted: the likelihood was {excess:.1f} times as curved as in warm-up, so "
+            'the posterior may be too wide. Raise `tune`, or pass langevin={"step_size": 0.05}.'
+        )
+    return None
+
+
+def _exchange_sign(stats: dict[str, np.ndarray]) -> str | None:
+    drift = stats["exchange_drift"]
+    if abs(drift.mean()) > max(_TRUSTED_DRIFT, 4 * drift.std() / math.sqrt(drift.size)):
+        return "the acceptance ratio still changes when they are doubled"
+    return None if stats["exchange_settled"].all() else "a pilot run had not settled"
+
+
+def _langevin_sign(stats: dict[str, np.ndarray]) -> str | None:
+    if (memory := stats["langevin_autocorrelation"][:, -1].max()) > _TRUSTED_MEMORY:
+        return f"their autocorrelation from step to step is {memory:.2f}"
+    if (stats["langevin_disagreement"] > _TRUSTED_DISAGREEMENT).mean() > 0.3:
+        return "chains started all high and all low stay apart, so the weight of some mode was not measured"
+    return None
 
 
 def settings(method: str, stats: dict[str, np.ndarray]) -> dict[str, Any]:

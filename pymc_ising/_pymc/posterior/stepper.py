@@ -56,10 +56,6 @@ class ParameterStep(BlockedStep):
         self.rng = np.random.default_rng()
         self.reset_tuning()
 
-    def __getnewargs_ex__(self) -> tuple[tuple, dict]:
-        # The base class would pickle every argument, graphs included.
-        return (self.vars,), {"model": pm.Model(model=None)}
-
     def _remaining_logp(self, model: pm.Model) -> TensorVariable:
         """The terms of the model's log density that the unknowns enter: priors, Jacobians and other children."""
         factors = [

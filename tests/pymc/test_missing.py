@@ -1,0 +1,113 @@
+"""Missing cells in `observed`: the joint density, each row's log-likelihood, and who imputes."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pymc.logprob.basic import conditional_logp
+from pymc.sampling.mcmc import assign_step_methods
+
+import pymc_ising as pmi
+from tests import oracle
+from tests.pymc.posteriors import QUIET, assert_posterior, draw_rows, quadrature, row_log_likelihoods
+from tests.symbolic.backends import op_names
+
+pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+GRID = pmi.lattice((2, 2))
+
+
+def with_holes(rows, seed=0):
+    """No row is complete, and the first is empty."""
+    rng, rows = np.random.default_rng(seed), rows.copy()
+    rows[rng.random(rows.shape) < 0.2] = np.nan
+    rows[np.arange(len(rows)), rng.integers(rows.shape[1], size=len(rows))] = rows[0] = np.nan
+    return rows
+
+
+def declare(kind, plain, scale, rows):
+    if kind == "ising":
+        observed = rows.reshape(-1, 2, 2)
+        return pmi.Ising(
+            "x", scale * plain.J, plain.b, graph=GRID, encoding=plain.encoding, observed=observed
+        )
+    blocks = (scale * plain.W, plain.b_visible, plain.b_hidden)
+    return pmi.RBM("x", *blocks, encoding=plain.encoding, joint=kind == "joint", observed=rows)
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding"), [("ising", "spin"), ("ising", "binary"), ("rbm", "spin"), ("joint", "binary")]
+)
+def test_total_is_joint_and_log_likelihood_is_marginal(kind, encoding):
+    plain = oracle.random_ising(GRID, encoding) if kind == "ising" else oracle.random_rbm(3, 2, encoding)
+    complete = draw_rows(plain, 9)[:, : 3 if kind == "rbm" else None]
+    rows = with_holes(complete)
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning, match="x_unobserved"):
+        declare(kind, plain, pm.Flat("scale"), rows)
+    point = {"scale": np.array(1.0), "x_unobserved": complete[np.isnan(rows)].astype(int)}
+    total = model.compile_logp()
+    assert total(point) == pytest.approx(row_log_likelihoods(plain, complete).sum())
+    assert "ObservedLogLikelihood" not in op_names(total.f)
+    [by_row] = model.compile_logp(model.observed_RVs, sum=False)(point)
+    np.testing.assert_allclose(by_row, row_log_likelihoods(plain, rows), atol=1e-12)
+    slope = (total({**point, "scale": 1 + 1e-6}) - total({**point, "scale": 1 - 1e-6})) / 2e-6
+    assert model.compile_dlogp()(point) == pytest.approx(slope, rel=1e-5)
+    assert {step.name for step in assign_step_methods(model)[1]} == {
+        "nuts",
+        "ising_gibbs" if kind == "ising" else "rbm_gibbs",
+    }
+
+
+def test_rows_with_their_own_parameters():
+    rows, J = with_holes(draw_rows(oracle.random_ising(GRID), 6)), np.array([0.1, 0.5, 0.1, -0.4, 0.5, 0.1])
+    with pm.Model("study") as model:
+        pmi.Ising("x", J[:, None], graph=GRID, observed=rows)
+    assert set(model.named_vars) == {"study::x", "study::x_observed", "study::x_unobserved"}
+    expected = [
+        row_log_likelihoods(pmi.IsingModel(j, graph=GRID), row[None])[0]
+        for j, row in zip(J, rows, strict=True)
+    ]
+    [by_row] = model.compile_logp(model.observed_RVs, sum=False)(model.initial_point())
+    np.testing.assert_allclose(by_row, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["exact", "exchange", "langevin"])
+def test_every_route_sums_missing_cells_out(method):
+    rows = with_holes(draw_rows(pmi.IsingModel(0.4, 0.2, graph=GRID), 60))
+    with pm.Model():
+        pmi.Ising("x", pm.Normal("J"), 0.2, graph=GRID, observed=rows)
+        idata = pmi.sample(
+            700, tune=100, chains=1, method=method, idata_kwargs={"log_likelihood": True}, **QUIET
+        )
+
+    def by_row(J):
+        return row_log_likelihoods(pmi.IsingModel(J, 0.2, graph=GRID), rows)
+
+    assert_posterior(
+        idata, ["J"], *quadrature(lambda J: by_row(J).sum() - J**2 / 2, np.linspace(-0.5, 1.5, 81))
+    )
+    last = idata["posterior"]["x"].values[0, -1].reshape(rows.shape)
+    np.testing.assert_array_equal(np.where(np.isnan(rows), np.nan, last), rows)
+    found = idata["log_likelihood"]["x_observed"].values[0, -1]
+    np.testing.assert_allclose(found, by_row(idata["posterior"]["J"].values[0, -1]), atol=1e-10)
+
+
+def test_a_large_learnt_machine_completes_rows_but_refuses_their_log_likelihood(default_backend):
+    # Each hidden unit ties two visible ones together.
+    machine = pmi.RBMModel(np.tile(40 * np.eye(40), (2, 1)), -20.0, -40.0)
+    shown = np.random.default_rng(0).integers(2, size=(3, 40))
+    with pm.Model() as model:
+        pmi.RBM("v", machine, observed=np.hstack([shown, np.full((3, 40), np.nan)]))
+        assert np.isfinite(model.compile_logp()(model.initial_point()))
+        idata = pm.sample(5, tune=100, chains=1, **QUIET)
+        np.testing.assert_array_equal(idata["posterior"]["v"].values[0, -1], np.tile(shown, 2))
+        with pytest.raises(ValueError, match="out of reach"):
+            pm.compute_log_likelihood(idata, progressbar=False)
+        with pytest.raises(ValueError, match="out of reach"):
+            pmi.sample(idata_kwargs={"log_likelihood": True})
+
+
+def test_observed_cells_cannot_be_swapped_behind_the_steps_back():
+    with pm.Model() as model:
+        pmi.Ising("x", 0.3, graph=pmi.complete(3), observed=[1, np.nan, -1])
+    with pytest.raises(ValueError, match="cannot be changed"):
+        conditional_logp({model["x_observed"]: pt.constant([1, 1]), model["x_unobserved"]: pt.lvector()})

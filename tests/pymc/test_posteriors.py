@@ -1,0 +1,183 @@
+"""The exchange and Langevin steps against quadrature."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import pymc_ising as pmi
+from pymc_ising._pymc.posterior.auxiliary import Auxiliary
+from pymc_ising._pymc.posterior.langevin import _Run as LangevinRun
+from tests import oracle
+from tests.pymc import calibration
+from tests.pymc.posteriors import (
+    LIMIT,
+    QUIET,
+    assert_posterior,
+    draw_rows,
+    errors,
+    quadrature,
+    row_log_likelihoods,
+)
+
+pytestmark = pytest.mark.filterwarnings("error::pymc_ising._pymc.posterior.report.MixingWarning")
+GRAPH = pmi.Graph(4, [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)])
+STEPS = {
+    "exchange": {"method": "exchange"},
+    "exchange by chains": {"method": "exchange", "exchange": {"sweeps": 30}},
+    "langevin": {"method": "langevin"},
+}
+each_step = pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+slow = pytest.mark.slow
+
+
+def run(draws=600, **kwargs):
+    return pmi.sample(draws, **{"tune": 100, "chains": 1, **QUIET, **kwargs})
+
+
+def one_coupling(encoding, **step):
+    """A skewed posterior: draws of a coupling with an exponential prior, and the exact answer."""
+    rows = draw_rows(pmi.IsingModel(0.15, 0.2, graph=GRAPH, encoding=encoding), 40)
+    with pm.Model():
+        pmi.Ising("x", pm.Exponential("J", 2), 0.2, graph=GRAPH, encoding=encoding, observed=rows)
+        idata = run(**step)
+
+    def log_posterior(J):
+        return row_log_likelihoods(pmi.IsingModel(J, 0.2, graph=GRAPH, encoding=encoding), rows).sum() - 2 * J
+
+    return idata, *quadrature(log_posterior, np.arange(0.005, 1.5, 0.01))
+
+
+@each_step
+@pytest.mark.parametrize("encoding", ["spin", pytest.param("binary", marks=slow)])
+def test_one_coupling(step, encoding):
+    idata, grid, weights = one_coupling(encoding, **step)
+    assert_posterior(idata, ["J"], grid, weights)
+
+
+@slow
+@pytest.mark.filterwarnings("ignore::pymc_ising._pymc.posterior.report.MixingWarning")
+@pytest.mark.parametrize(
+    ("method", "owner", "name", "fault"),
+    [
+        ("exchange", Auxiliary, "draw", lambda self, start, parameters: start),
+        ("langevin", LangevinRun, "_added_noise", lambda self: 0.0),
+    ],
+)
+def test_the_comparison_can_fail(method, owner, name, fault, monkeypatch):
+    monkeypatch.setattr(owner, name, fault)
+    idata, grid, weights = one_coupling("spin", method=method, draws=3000)
+    assert np.abs(errors(idata["posterior"]["J"].values, grid[:, 0], weights)).max() > LIMIT
+
+
+@pytest.mark.parametrize("step", [pytest.param(STEPS["exchange by chains"], marks=slow), STEPS["langevin"]])
+def test_two_groups_and_a_covariate(step):
+    """One variable has a coupling by row, the other a field by row, and they share both unknowns."""
+    group, dose = np.arange(60) % 2, np.linspace(-1, 1, 5).repeat(8)
+    first, second = (draw_rows(pmi.IsingModel(0.3, graph=GRAPH), size, size) for size in (60, 40))
+    second = (second + 1) / 2
+    with pm.Model():
+        J, slope = pm.Normal("J"), pm.Normal("slope")
+        pmi.Ising("first", (J + slope * group / 2)[:, None], graph=GRAPH, observed=first)
+        pmi.Ising("second", J, slope * dose[:, None], graph=GRAPH, encoding="binary", observed=second)
+        idata = run(**step)
+
+    def log_posterior(J, slope):
+        parts = [(pmi.IsingModel(J + slope * g / 2, graph=GRAPH), first[group == g]) for g in (0, 1)]
+        parts += [
+            (pmi.IsingModel(J, slope * d, graph=GRAPH, encoding="binary"), second[dose == d])
+            for d in set(dose)
+        ]
+        return sum(row_log_likelihoods(*part).sum() for part in parts) - (J**2 + slope**2) / 2
+
+    grid, weights = quadrature(log_posterior, np.linspace(-0.1, 0.7, 17), np.linspace(-0.9, 0.9, 15))
+    assert_posterior(idata, ["J", "slope"], grid, weights)
+
+
+@each_step
+@pytest.mark.parametrize("encoding", [pytest.param("spin", marks=slow), "binary"])
+def test_an_rbm(step, encoding):
+    plain = oracle.random_rbm(3, 2, encoding)
+    rows = draw_rows(plain, 80)[:, :3]
+    with pm.Model():
+        pmi.RBM(
+            "v",
+            pm.Normal("scale", 1, 0.3) * plain.W,
+            plain.b_visible,
+            plain.b_hidden,
+            encoding=encoding,
+            observed=rows,
+        )
+        idata = run(**step)
+
+    def log_posterior(scale):
+        model = pmi.RBMModel(scale * plain.W, plain.b_visible, plain.b_hidden, encoding=encoding)
+        return row_log_likelihoods(model, rows).sum() + stats.norm.logpdf(scale, 1, 0.3)
+
+    assert_posterior(idata, ["scale"], *quadrature(log_posterior, np.linspace(-0.5, 2.5, 61)))
+
+
+@slow
+@each_step
+def test_a_hidden_field_under_a_hyperprior(step):
+    graph, rng = pmi.lattice((2, 3)), np.random.default_rng(0)
+    image = draw_rows(pmi.IsingModel(0.5, graph=graph), 10) + rng.normal(0, 0.8, (10, 6))
+    with pm.Model():
+        x = pmi.Ising("x", pm.Normal("J", pm.Normal("centre", 0, 0.3), 0.4), graph=graph, size=10)
+        pm.Normal("y", x, 0.8, observed=image.reshape(10, 2, 3))
+        idata = run(1500, **step)
+    evidence = np.exp(stats.norm.logpdf(image[:, None], oracle.all_states(6, "spin"), 0.8).sum(axis=2))
+
+    def log_posterior(J):
+        return np.log(evidence @ oracle.probabilities(pmi.IsingModel(J, graph=graph))).sum() - 2 * J**2
+
+    assert_posterior(idata, ["J"], *quadrature(log_posterior, np.linspace(-1, 2.5, 71)))
+
+
+@slow
+@pytest.mark.parametrize(("J", "method"), [(0.45, "auto"), (0.45, "langevin"), (-0.3, "auto")])
+def test_tuned_chains_on_a_lattice_near_its_critical_point(J, method):
+    graph = pmi.lattice((13, 40))
+    field = pm.draw(pmi.Ising.dist(J, graph=graph), random_seed=1)
+    with pm.Model():
+        pmi.Ising("x", pm.Normal("J"), pm.Normal("b"), graph=graph, observed=field)
+        idata = run(1000, method=method)
+    assert idata["posterior"].attrs["ising_sweeps"] > 0
+
+    def log_posterior(J, b):
+        return pmi.log_likelihood(pmi.IsingModel(J, b, graph=graph), field) - (J**2 + b**2) / 2
+
+    centres = [(float(x.mean()), float(x.std())) for x in (idata["posterior"][name] for name in "Jb")]
+    axes = [mean + sd * np.linspace(-6, 6, 25) for mean, sd in centres]
+    assert_posterior(idata, ["J", "b"], *quadrature(log_posterior, *axes))
+
+
+@pytest.mark.filterwarnings("default::pymc_ising._pymc.posterior.report.MixingWarning")
+@pytest.mark.parametrize("method", ["exchange", "langevin"])
+def test_chains_that_are_too_short_are_reported(method):
+    graph = pmi.complete(8)
+    rows = draw_rows(pmi.IsingModel(0.3, graph=graph), 100)
+    with pm.Model(), pytest.warns(UserWarning, match="mix too slowly"):  # noqa: PT031
+        pmi.Ising("x", 0.3, pm.Normal("b"), graph=graph, observed=rows)
+        idata = run(100, method=method, **{method: {"sweeps": 1}})
+    assert "mix too slowly" in idata["posterior"].attrs["ising_warning"]
+
+
+@pytest.mark.filterwarnings("default::pymc_ising._pymc.posterior.report.MixingWarning")
+def test_a_mode_that_no_chain_visits_is_reported():
+    with pm.Model(), pytest.warns(UserWarning, match="all high and all low"):  # noqa: PT031
+        pmi.RBM("v", np.full((12, 3), 2.0), pm.Normal("a"), encoding="spin", observed=-np.ones((50, 12)))
+        run(20, method="langevin", tune=10, langevin={"sweeps": 4})
+
+
+@slow
+@pytest.mark.parametrize("route", calibration.ROUTES)
+def test_calibration(route):
+    ranks = calibration.ranks(route, replicates=24, seed=0)
+    assert min(calibration.p_values(ranks).values()) > oracle.FALSE_ALARM
+
+
+def test_the_calibration_check_can_fail():
+    rng = np.random.default_rng(0)
+    too_narrow = np.floor(stats.norm.cdf(2.5 * rng.normal(size=(24, 2))) * (calibration.KEPT + 1) - 1e-9)
+    assert min(calibration.p_values(too_narrow).values()) < 1e-4
