@@ -3,18 +3,21 @@
 A forward run's weight has the mean Z, so its log tends to fall short of log Z. A reverse run's tends to overshoot.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from .._base.memory import check_memory
-from .._exact.solver import Advance
+from .._exact.solver import Advance, unwatched
+from .._models.rbm import recode_rbm
 from .._samplers import Chains
 from .paths import Path, RBMPath, path_for
-from .sums import Sum
+from .sums import RBMSum, Sum
 
-_PILOT_SHARE, _LEAST_PILOT_STEPS, _REFINEMENTS = 1 / 40, 10, 2
+_PILOT_SHARE, _LEAST_PILOT_STEPS = 1 / 25, 10
+# Both in nats.
+_CLEAR_LEAD, _SMALL_BIASES = 1.0, 5.0
 
 
 class Effort(NamedTuple):
@@ -41,7 +44,7 @@ def anneal(
     path = path_for(part, effort.runs)
     if rows is not None and trust_rows:
         path.base = path.base_from(rows)
-    elif isinstance(path, RBMPath):
+    elif isinstance(path, RBMPath) and isinstance(part, RBMSum) and not _is_nearly_symmetric(part):
         _choose_base(path, effort, rows, rng)
     if not reverse:
         return _forward(path, path.draw_base(effort.runs, rng), effort.steps, advance)
@@ -70,8 +73,7 @@ def _reverse(path: Path, chains: Chains, steps: int, advance: Advance) -> np.nda
 
 
 class _Pilot(NamedTuple):
-    score: float
-    stderr: float
+    estimates: np.ndarray
     base: np.ndarray
     ends: np.ndarray
 
@@ -79,25 +81,28 @@ class _Pilot(NamedTuple):
 def _choose_base(path: RBMPath, effort: Effort, rows: np.ndarray | None, rng: np.random.Generator) -> None:
     """From coin tosses, a trained RBM's runs can all miss its main modes and still agree with one another.
 
-    Short runs fall further short of log Z from a worse base, so they can rank bases. A rival must win clearly: coin
-    tosses favour neither of two mirror-image modes, and rates estimated from a few runs always do.
+    Short runs fall further short of log Z from a worse base, so they can rank bases. But a base inside one
+    of two equal modes gives very even weights and loses only log 2, so a rival must win by more than that.
     """
     steps = max(_LEAST_PILOT_STEPS, int(_PILOT_SHARE * effort.steps))
 
     def pilot(base: np.ndarray) -> _Pilot:
         path.base = base
         chains = path.draw_base(effort.runs, rng)
-        estimates = _forward(path, chains, steps, lambda _: None)
-        stderr = estimates.std(ddof=1) / math.sqrt(effort.runs)
-        return _Pilot(estimates.mean(), stderr, base, chains.spins[:, : path.n_sites])
+        return _Pilot(_forward(path, chains, steps, unwatched), base, chains.spins[:, : path.n_sites])
 
     def better(holder: _Pilot, rival: _Pilot) -> _Pilot:
-        return rival if rival.score - holder.score > 3 * math.hypot(holder.stderr, rival.stderr) else holder
+        lead = logsumexp(rival.estimates) - logsumexp(holder.estimates)
+        return rival if min(lead, np.mean(rival.estimates - holder.estimates)) > _CLEAR_LEAD else holder
 
     own = np.append(path.biases[: path.n_sites], np.zeros(path.n_units - path.n_sites))
     best = better(pilot(np.zeros(path.n_units)), pilot(own))
     if rows is not None:
         best = better(best, pilot(path.base_from(rows)))
-    for _ in range(_REFINEMENTS):
-        best = better(best, pilot(path.base_from(best.ends)))
-    path.base = best.base
+    path.base = better(best, pilot(path.base_from(best.ends))).base
+
+
+def _is_nearly_symmetric(part: RBMSum) -> bool:
+    """Whether flipping every unit hardly changes a state's weight. Only coin tosses are fair to both sides."""
+    _, a, c, _ = recode_rbm(part.W, part.a, part.c, "binary", "spin")
+    return np.abs(a).sum() + np.abs(c).sum() < _SMALL_BIASES
