@@ -31,7 +31,7 @@ def segment(grey, coupling, random_seed):
             500,
             tune=500,
             chains=4,
-            ising_gibbs={"sweeps": 10},
+            ising_gibbs={"method": "gibbs", "sweeps": 50},
             compute_convergence_checks=False,
             random_seed=random_seed,
         )

@@ -57,7 +57,7 @@ def lattice(
         neighbours = np.roll(nodes, [-move for move in step], axis=tuple(range(len(sides))))
         edges[stop - count : stop, 0] = nodes[inside].ravel()
         edges[stop - count : stop, 1] = neighbours[inside].ravel()
-    return Graph._trusted(sides, edges, edge_direction=np.repeat(np.arange(len(steps)), counts))
+    return Graph._trusted(sides, edges, edge_direction=np.repeat(np.arange(len(steps), dtype=np.int32), counts))
 
 
 def complete(n_or_labels: int | Iterable[Hashable]) -> Graph:

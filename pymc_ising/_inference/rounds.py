@@ -23,6 +23,8 @@ _LOCAL_SECONDS, _REMOTE_SECONDS = 0.2, 5.0
 _FIRST_ROUND_WORK = 2**24
 _STATE_BYTES_A_ROUND = 2**24
 _MAX_REMOTE_GROUPS = 256
+# Threads that each have this many sites lose little by sharing sweeps, and need one copy of the couplings.
+_SITES_A_TEAM_MEMBER = 2**18
 # Less work than this, in sweeps × (sites + edges), is over before a second thread would pay.
 _THREADS_FROM_WORK = 2**22
 
@@ -87,7 +89,9 @@ def run_chains(
     (n_chains, n_sites), all_sweeps = chains.spins.shape, whole.tune_sweeps + whole.draws * whole.thin
     if all_sweeps * sweep_work * n_chains < _THREADS_FROM_WORK:
         cores = 1
-    rows = _share_out(n_chains, sampler.chains_at_once, _MAX_REMOTE_GROUPS if executor else cores)
+    is_one_team = sampler.shares_sweeps and n_sites >= _SITES_A_TEAM_MEMBER * cores
+    most_groups = _MAX_REMOTE_GROUPS if executor else 1 if is_one_team else cores
+    rows = _share_out(n_chains, sampler.chains_at_once, most_groups)
     threads = 1 if executor else cores // len(rows)
     workers = [Worker(build, threads, None if index else sampler) for index in range(len(rows))]
     trace = Trace(

@@ -34,9 +34,9 @@ class ClusterSampler(Sampler):
     def _aim(self, target: Target) -> None:
         if not same_couplings(getattr(self, "target", None), target):
             cluster.fill_thresholds(target, self._thresholds)
-            J = target.beta * target.J
-            is_uniform = self._graph.edge_direction is not None and len(J) > 0 and (J[0] == J).all()
-            self._gauge = ferromagnetic_gauge(self._graph, J) if is_uniform else None
+            J, self._gauge = target.J, None
+            if self._graph.edge_direction is not None and len(J) and J.min() == J.max():
+                self._gauge = ferromagnetic_gauge(self._graph, np.broadcast_to(target.beta * J[0], J.shape))
         self.target = target
         self._gibbs._aim(target)
         self.chains_at_once = self._gibbs.chains_at_once

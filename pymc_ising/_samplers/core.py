@@ -47,12 +47,13 @@ class Chains:
 class Sampler(ABC):
     """Moves chains towards one target. Draws never depend on how sweeps or chains are split between calls.
 
-    A sampler has scratch space, so each thread needs its own. With `threads` above 1, it may share the sweeps of one
-    chain between that many.
+    A sampler has scratch space, so each thread needs its own. If it `shares_sweeps`, `threads` of them
+    share each sweep of one chain.
     """
 
     method: str
     statistics: tuple[str, ...] = ()
+    shares_sweeps = False
     threads = 1
     # Work is best shared out in groups of this many chains; and it must come in this many draws, if that is set.
     chains_at_once = 1

@@ -45,12 +45,13 @@ class GibbsSampler(Sampler):
         if self._packed and self._packed.serves(target):
             self.kernel: Kernel = self._packed
             self.kernel.aim(target)
-            return
-        self.kernel = self._general = self._general or general_kernel(self._graph, self._n_chains)
-        if not same_couplings(self._general_target, target):
-            self.kernel.aim(target)
-        self._general_target = target
+        else:
+            self.kernel = self._general = self._general or general_kernel(self._graph, self._n_chains)
+            if not same_couplings(self._general_target, target):
+                self.kernel.aim(target)
+            self._general_target = target
         self.chains_at_once = WIDTH if isinstance(self.kernel, Lanes) else 1
+        self.shares_sweeps = isinstance(self.kernel, Packed | Blocks)
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
         self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), self.threads)
