@@ -45,7 +45,7 @@ def run(model, names, method="auto", **kwargs):
         name: round(
             float(
                 stats[name].values[:, -1].max()
-                if name.endswith(("correlation", "curvature"))
+                if name.endswith(("correlation", "curvature", "tamed"))
                 else stats[name].mean()
             ),
             2,

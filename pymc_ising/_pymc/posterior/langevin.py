@@ -29,12 +29,14 @@ from .ensemble import Ensembles
 from .geometry import Factor, Metric, Prior, Probe, probe
 from .hamiltonian import Hamiltonian, Position
 from .linear import linear_maps
-from .mixing import Noise
+from .mixing import Noise, Tamer
 from .stepper import Compiled, ParameterStep, check_start
 from .terms import Point, Term
 
 # Warm-up windows double from this many steps. Each measures the curvature a few times, evenly spread.
-_FIRST_WINDOW, _LEAST_WINDOWS, _LOOKS = 32, 3, 8
+_FIRST_WINDOW, _LOOKS = 32, 8
+# However short `tune` is, warm-up takes this many windows, and up to that many while the curvature still changes.
+_LEAST_WINDOWS, _PATIENT_WINDOWS = 3, 5
 _PAIRS_A_COEFFICIENT, _LEAST_PAIRS, _MANY_PAIRS = 10, 4000, 20_000
 _WANTED_MEMORY = 0.1
 # A slow posterior gets up to this many times the steps a draw, while a draw lasts less than this long.
@@ -53,6 +55,7 @@ class Langevin(ParameterStep):
         "langevin_autocorrelation": (np.float64, []),
         "langevin_disagreement": (np.float64, []),
         "langevin_curvature": (np.float64, []),
+        "langevin_tamed": (np.float64, []),
     }
 
     def __init__(
@@ -104,11 +107,12 @@ class _Run:
         self._chains.sweeps = step.sweeps or self._chains.sweeps
         self._hamiltonian = Hamiltonian(step.prior, step.target_accept, step.rng)
         self._steps = step.steps or math.ceil(1 / step.step_size)
-        self._is_started = self._is_frozen = False
+        self._is_started = self._is_frozen = self._has_moved = False
         self._windows_done = self._window_steps = self._draws = 0
         self._probes: list[Probe] = []
         self._tuning_draws: list[np.ndarray] = []
         self._disagreement = 0.0
+        self._tamer = Tamer()
 
     def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]:
         self._prior.function.condition_on(point)
@@ -130,13 +134,14 @@ class _Run:
             "langevin_sweeps": self._chains.sweeps,
             "langevin_autocorrelation": self._noise.autocorrelation(),
             "langevin_disagreement": self._disagreement,
+            "langevin_tamed": self._tamer.share,
             "langevin_curvature": self._noise.excess(),
         }
 
     def _step(self, tune: bool) -> float:
         gradient, noise = self._chains.advance(self._position.coefficients)
         self._noise.add(noise)
-        pull = gradient + self._added_noise()
+        pull = self._tamer(gradient, self._stiffness) + self._added_noise()
         self._position, chance = self._hamiltonian.move(
             self._position, pull, self._stiffness, self._metric.factor
         )
@@ -186,7 +191,7 @@ class _Run:
             for each in (self._information, self._measured)
         )
         # Earlier windows make the estimate more precise, unless they were measured somewhere else.
-        has_moved = np.abs(np.log((new + 1e-30) / (old + 1e-30))).max() > math.log(3)
+        self._has_moved = has_moved = np.abs(np.log((new + 1e-30) / (old + 1e-30))).max() > math.log(3)
         kept = np.float32(0 if has_moved else min(0.6, 0.2 * (1 + self._windows_done)))
         self._information = kept * self._information + (1 - kept) * self._measured
         self._probes = self._probes[-_LOOKS * (1 if has_moved or self._windows_done < 2 else 2) :]
@@ -218,7 +223,9 @@ class _Run:
         chains.sweeps = min(wanted, chains.sweep_limit)
 
     def _finish_tuning(self) -> None:
-        while self._windows_done < _LEAST_WINDOWS or self._window_steps < _FIRST_WINDOW:
+        while self._window_steps < _FIRST_WINDOW or self._windows_done < (
+            _PATIENT_WINDOWS if self._has_moved else _LEAST_WINDOWS
+        ):
             self._step(tune=True)
         if self._settings.steps is None:
             leap_seconds = 1e-4 + 1e-9 * len(self._information) ** 2
@@ -226,6 +233,7 @@ class _Run:
             limit = int(np.clip(_SECONDS_A_DRAW / seconds, 2, _MAX_THINNING))
             self._steps *= _thinning(np.array(self._tuning_draws[len(self._tuning_draws) // 3 :]), limit)
         self._noise.restart()
+        self._tamer.restart()
         self._tuning_draws, self._is_frozen = [], True
 
     def _follow_hyperparameters(self) -> None:

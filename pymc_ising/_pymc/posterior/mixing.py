@@ -4,7 +4,11 @@ import math
 
 import numpy as np
 
+from .geometry import Factor
+
 _DIRECTIONS, _POWER_ROUNDS = 3, 12
+# Against the stiffness, a gradient's usual size is under 1 in each coefficient, and in root mean square.
+_LARGEST_ENTRY, _LARGEST_MEAN = 4.0, 1.0
 
 
 def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -66,3 +70,34 @@ class Noise:
         n_directions = len(self._directions)
         usual = np.sqrt(self._squares[:n_directions] / max(self._count, 1))
         return float(np.max(np.abs(self._directions @ noise) / np.maximum(usual, 1e-9)))
+
+
+class Tamer:
+    """Shortens a gradient that lies far outside its usual range.
+
+    With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would throw
+    the parameters against the opposite wall, and on from there.
+    """
+
+    def __init__(self) -> None:
+        self._usual: np.ndarray | None = None
+        self.restart()
+
+    def restart(self) -> None:
+        self._calls = self._tamed = 0
+
+    @property
+    def share(self) -> float:
+        return self._tamed / max(self._calls, 1)
+
+    def __call__(self, gradient: np.ndarray, stiffness: Factor) -> np.ndarray:
+        # A prior at odds with the data keeps the usual gradient away from zero.
+        usual = gradient if self._usual is None else self._usual
+        surplus = gradient - usual
+        length = np.linalg.norm(stiffness.solve(surplus)) / (
+            _LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY
+        )
+        excess = max(1.0, length, np.abs(surplus / np.sqrt(stiffness.diagonal)).max() / _LARGEST_ENTRY)
+        self._calls, self._tamed = self._calls + 1, self._tamed + (excess > 1)
+        self._usual = usual + 0.03 * surplus / excess
+        return usual + surplus / excess

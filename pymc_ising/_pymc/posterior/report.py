@@ -15,7 +15,8 @@ logger = logging.getLogger("pymc.ising")
 # Convergence is checked on at most this many numbers, so that the checks stay quick.
 CHECKED_NUMBERS = 1500
 
-_TRUSTED_MEMORY, _TRUSTED_DISAGREEMENT, _TRUSTED_CURVATURE, _TRUSTED_DRIFT = 0.4, 8.0, 3.0, 0.1
+_TRUSTED_DRIFT = 0.1
+_TRUSTED_MEMORY, _TRUSTED_DISAGREEMENT, _TRUSTED_CURVATURE, _TRUSTED_TAMING = 0.4, 8.0, 3.0, 0.25
 
 
 class MixingWarning(UserWarning):
@@ -31,10 +32,13 @@ def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
             f"sweeps, {sign}. The posterior may be too wide or off centre. Pass a higher number in "
             f'{method}={{"sweeps": ...}}, or use method="exact" if the model is small.'
         )
-    if method == "langevin" and (excess := stats["langevin_curvature"][:, -1].max()) > _TRUSTED_CURVATURE:
+    if method == "langevin" and (
+        stats["langevin_curvature"][:, -1].max() > _TRUSTED_CURVATURE
+        or stats["langevin_tamed"][:, -1].max() > _TRUSTED_TAMING
+    ):
         return (
-            f"The langevin step cannot be trusted: the likelihood was {excess:.1f} times as curved as in warm-up, so "
-            'the posterior may be too wide. Raise `tune`, or pass langevin={"step_size": 0.05}.'
+            "The langevin step cannot be trusted here: the likelihood's curvature changes too much across the "
+            'posterior. Use tighter priors, raise `tune`, or pass langevin={"step_size": 0.05}.'
         )
     return None
 
