@@ -29,9 +29,7 @@ def on_any_graph(model, chains=1):
 def on_lattice(shape, strength, couplings="ferro"):
     system = peapods.Ising(shape, couplings=couplings, temperatures=np.array([1 / strength]))
     calls = {
-        f"peapods {mode}": lambda sweeps, mode=mode: system.sample(
-            sweeps, mode, warmup_ratio=0.99, sequential=True
-        )
+        f"peapods {mode}": lambda sweeps, mode=mode: system.sample(sweeps, mode, warmup_ratio=0.99, sequential=True)
         for mode in ("metropolis", "gibbs")
     }
     if couplings == "ferro":
@@ -48,9 +46,7 @@ def cluster_series(side, strength):
         simulation.sweep(2000, temperature=1 / strength)
 
         def series(draws):
-            result = simulation.production_sweeps(
-                draws, interval, temperature=1 / strength, store_configs=False
-            )
+            result = simulation.production_sweeps(draws, interval, temperature=1 / strength, store_configs=False)
             return np.asarray(result["energies"]), np.asarray(result["magnetizations"])
 
         return series

@@ -70,9 +70,7 @@ def our_rate(model, chains, thin, keep_states=False, cores=1, seconds=SECONDS_A_
     draws = 1
     while (taken := seconds_of(run, draws)) < seconds:
         draws = int(draws * min(8, 1.2 * seconds / taken)) + 1
-    return (
-        model.graph.n_nodes * chains * thin * draws / min(taken, *(seconds_of(run, draws) for _ in range(2)))
-    )
+    return model.graph.n_nodes * chains * thin * draws / min(taken, *(seconds_of(run, draws) for _ in range(2)))
 
 
 def sweeps():
@@ -107,9 +105,7 @@ def sweeps():
 
 def critical():
     def ours(draws):
-        result = pmi.simulate(
-            torus(64, CRITICAL), draws, tune=100, chains=1, cores=1, keep_states=False, **QUIET
-        )
+        result = pmi.simulate(torus(64, CRITICAL), draws, tune=100, chains=1, cores=1, keep_states=False, **QUIET)
         return result["posterior"]["energy"].values, result["posterior"]["magnetization"].values
 
     rates = {}
@@ -118,9 +114,7 @@ def critical():
         start = time.perf_counter()
         energy, magnetization = series(40_000)
         seconds = time.perf_counter() - start
-        rates[name] = (
-            min(float(az.ess(np.reshape(x, (1, -1)))) for x in (energy, np.abs(magnetization))) / seconds
-        )
+        rates[name] = min(float(az.ess(np.reshape(x, (1, -1)))) for x in (energy, np.abs(magnetization))) / seconds
     print({name: round(rate) for name, rate in rates.items()}, file=sys.stderr)
     own = rates.pop("pymc-ising")
     peer, best = max(rates.items(), key=lambda item: item[1])
@@ -147,20 +141,14 @@ def pymc():
         rates = []
         for is_stock in (True, False):
             with pm.Model():
-                x = (
-                    2 * pm.Bernoulli("x", 0.5, shape=graph.shape) - 1
-                    if is_stock
-                    else pmi.Ising("x", J, graph=graph)
-                )
+                x = 2 * pm.Bernoulli("x", 0.5, shape=graph.shape) - 1 if is_stock else pmi.Ising("x", J, graph=graph)
                 if is_stock:
                     pm.Potential("pairs", J * (x * (pt.roll(x, 1, 0) + pt.roll(x, 1, 1))).sum())
                 if data is not None:
                     pm.Normal("y", x, observed=data)
                 rates.append(draws_a_second(30 if is_stock else 10_000))
         rows.append([name, f"{rates[0]:,.1f}", f"{rates[1]:,.0f} ({rates[1] / rates[0]:,.0f}×)", "500×"])
-    print_table(
-        ["`pm.sample` draws a second, 64×64", "`BinaryGibbsMetropolis`", "`IsingGibbs`", "Target"], rows
-    )
+    print_table(["`pm.sample` draws a second, 64×64", "`BinaryGibbsMetropolis`", "`IsingGibbs`", "Target"], rows)
 
 
 def threads():

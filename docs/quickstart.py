@@ -80,9 +80,7 @@ def draw(grey, idata, path):
 def main():
     photograph = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "input", nargs="?", type=Path, default=photograph, help="an image, or a CSV grid of numbers"
-    )
+    parser.add_argument("input", nargs="?", type=Path, default=photograph, help="an image, or a CSV grid of numbers")
     parser.add_argument("-o", "--output", type=Path, default="quickstart.png", help="the picture to write")
     parser.add_argument("--coupling", type=float, default=0.6, help="how strongly neighbours agree")
     parser.add_argument("--random-seed", type=int, default=1)

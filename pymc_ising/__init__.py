@@ -1,38 +1,54 @@
 """Ising models, Boltzmann machines and Markov chains for PyMC."""
 
-from importlib import import_module
-from typing import Any
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
 
-_HOMES = {
-    "Graph": "._base.graph",
-    "lattice": "._base.builders",
-    "complete": "._base.builders",
-    "IsingModel": "._models",
-    "RBMModel": "._models",
-    "simulate": "._inference.simulate",
-    "log_partition": "._inference.partition",
-    "log_likelihood": "._inference.partition",
-    "marginals": "._inference.partition",
-    "Ising": "._pymc.distributions",
-    "RBM": "._pymc.distributions",
-    "IsingGibbs": "._pymc.steps",
-    "RBMGibbs": "._pymc.steps",
-    "sample": "._pymc.sample",
-    "fit_younes": "._learn",
-    "fit_cd": "._learn",
-    "LabelledRBMModel": "._models.labelled",
-    "save": "._storage",
-    "load": "._storage",
-    "diagnose": "._diagnose",
-    "fit_markov_chain": "._markov",
-    "markov_chain_model": "._pymc.markov",
-    "check_posterior_mode": "._pymc.markov",
-}
+from ._base.builders import complete, lattice
+from ._base.graph import Graph
+from ._diagnose import diagnose
+from ._inference.partition import log_likelihood, log_partition, marginals
+from ._inference.simulate import simulate
+from ._learn import fit_cd, fit_younes
+from ._markov import fit_markov_chain
+from ._models import IsingModel, RBMModel
+from ._models.labelled import LabelledRBMModel
+from ._pymc.distributions import RBM, Ising
+from ._pymc.markov import check_posterior_mode, markov_chain_model
+from ._pymc.sample import sample
+from ._pymc.steps import IsingGibbs, RBMGibbs
+from ._storage import load, save
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "RBM",
+    "Graph",
+    "Ising",
+    "IsingGibbs",
+    "IsingModel",
+    "LabelledRBMModel",
+    "RBMGibbs",
+    "RBMModel",
+    "check_posterior_mode",
+    "complete",
+    "diagnose",
+    "fit_cd",
+    "fit_markov_chain",
+    "fit_younes",
+    "lattice",
+    "load",
+    "log_likelihood",
+    "log_partition",
+    "marginals",
+    "markov_chain_model",
+    "sample",
+    "save",
+    "simulate",
+]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    if name in ("Ising", "RBM"):
-        import_module("._pymc.steps", __name__)
-    return getattr(import_module(_HOMES[name], __name__), name)
+def __getattr__(name: str) -> _ModuleType:
+    """These two load matplotlib and scikit-learn, so they wait until they are used."""
+    if name in ("estimators", "plots"):
+        return _import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

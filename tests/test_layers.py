@@ -1,4 +1,4 @@
-"""Imports point down only, and the public names are the promised ones."""
+"""Imports point down only."""
 
 import ast
 import importlib.util
@@ -43,9 +43,7 @@ def imported_parts(source, package):
                 yield (parts[1] if parts[1] in LAYER_OF else "__init__") if is_ours else parts[0]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix()
-)
+@pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda path: path.relative_to(ROOT).as_posix())
 def test_imports_point_down(path):
     place = path.relative_to(ROOT.parent).with_suffix("").parts
     imported = imported_parts(path.read_text(encoding="utf-8"), ".".join(place[:-1]))
@@ -53,7 +51,5 @@ def test_imports_point_down(path):
 
 
 def test_every_form_of_import_is_seen():
-    source = (
-        "import pymc.step_methods\nfrom .. import plots, sample\ndef f():\n    from .._pymc.steps import x"
-    )
+    source = "import pymc.step_methods\nfrom .. import plots, sample\ndef f():\n    from .._pymc.steps import x"
     assert list(imported_parts(source, "pymc_ising._base")) == ["pymc", "plots", "__init__", "_pymc"]

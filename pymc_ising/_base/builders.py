@@ -12,9 +12,7 @@ from .graph import Graph, check_graph_size, read_labels
 from .memory import check_memory
 
 
-def lattice(
-    shape: int | Sequence[int], *, periodic: bool | Sequence[bool] = False, diagonals: bool = False
-) -> Graph:
+def lattice(shape: int | Sequence[int], *, periodic: bool | Sequence[bool] = False, diagonals: bool = False) -> Graph:
     """A grid of any dimension, each site joined to its nearest neighbours.
 
     Values on the graph have the grid's shape, and nodes are numbered in C order. Edges go by
@@ -41,9 +39,7 @@ def lattice(
 
     steps = _directions(len(sides), diagonals)
     counts = [
-        math.prod(
-            side if wrap else side - abs(move) for side, wrap, move in zip(sides, wraps, step, strict=True)
-        )
+        math.prod(side if wrap else side - abs(move) for side, wrap, move in zip(sides, wraps, step, strict=True))
         for step in steps
     ]
     _check_size(math.prod(sides), sum(counts))
@@ -90,6 +86,4 @@ def _directions(n_dims: int, diagonals: bool) -> list[tuple[int, ...]]:
 
 def _check_size(n_nodes: int, n_edges: int) -> None:
     check_graph_size(n_nodes, n_edges)
-    check_memory(
-        32 * n_edges + 16 * n_nodes, f"A graph of {n_edges:,} edges", "Use a smaller or sparser one."
-    )
+    check_memory(32 * n_edges + 16 * n_nodes, f"A graph of {n_edges:,} edges", "Use a smaller or sparser one.")

@@ -168,9 +168,7 @@ def _code_cells(cells: Any) -> np.ndarray:
     """The int8 codes of a column, or of any flat array."""
     if cells.dtype == object:
         # Factorising would merge False with 0, which fits one coding only.
-        cells = np.array(
-            [str(c) if isinstance(c, bool | np.bool_ | list) else c for c in cells], dtype=object
-        )
+        cells = np.array([str(c) if isinstance(c, bool | np.bool_ | list) else c for c in cells], dtype=object)
     index, distinct = pd.factorize(cells)
     return np.array([*map(_code_cell, distinct), _MISSING], np.int8)[index]
 

@@ -16,7 +16,7 @@ _ROUNDING = 1e-10
 def read_numbers(name: str, value: Any) -> np.ndarray:
     """A float64 copy of `value`, which must be real and finite."""
     try:
-        array = np.asarray(value.astype(float).filled(np.nan) if np.ma.isMaskedArray(value) else value)
+        array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
         if array.dtype.kind not in "biufO":
             raise TypeError
         array = array.astype(np.float64, order="C")
@@ -84,9 +84,7 @@ def read_coupling_matrix(matrix: Any, name: str = "J") -> tuple[int, np.ndarray,
 def _merge_triangles(
     name: str, n_nodes: int, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    pairs, pair = np.unique(
-        np.minimum(rows, columns) * n_nodes + np.maximum(rows, columns), return_inverse=True
-    )
+    pairs, pair = np.unique(np.minimum(rows, columns) * n_nodes + np.maximum(rows, columns), return_inverse=True)
     edges = np.column_stack(np.divmod(pairs, n_nodes))
     sides = np.zeros((2, len(pairs)))
     sides[(rows > columns).astype(int), pair] = values

@@ -42,9 +42,7 @@ class Recipe:
         if isinstance(self.model, IsingModel):
             return self.model._spin_parameters()
         model = self.model
-        W, b_visible, b_hidden, offset = recode_rbm(
-            model.W, model.b_visible, model.b_hidden, model.encoding, "binary"
-        )
+        W, b_visible, b_hidden, offset = recode_rbm(model.W, model.b_visible, model.b_hidden, model.encoding, "binary")
         return W, np.append(b_visible, b_hidden), offset
 
     def settled(self, may_be_exact: bool) -> tuple["Recipe", str]:
@@ -72,9 +70,7 @@ class Recipe:
             return False
         model = self.model.to_encoding("spin")
         couplings, *fields = (
-            (model.J, model.b)
-            if isinstance(model, IsingModel)
-            else (model.W, model.b_visible, model.b_hidden)
+            (model.J, model.b) if isinstance(model, IsingModel) else (model.W, model.b_visible, model.b_hidden)
         )
         # A change of coding leaves rounding errors.
         tolerance = 1e-12 * max(couplings.max(initial=0.0), -couplings.min(initial=0.0))
@@ -84,13 +80,11 @@ class Recipe:
         if isinstance(self.model, IsingModel):
             graph = self.model.graph
             sampler = (
-                ExactSampler(graph)
-                if self.method == "exact"
-                else ising_sampler(graph, self.method, self.n_chains)
+                ExactSampler(graph) if self.method == "exact" else ising_sampler(graph, self.method, self.n_chains)
             )
         elif self.method == "exact":
             sampler = ExactRBMSampler()
         else:
-            sampler = rbm_sampler(*self.model.W.shape, self.method, self.n_chains)
+            sampler = rbm_sampler(self.model.n_visible, self.model.n_hidden, self.method, self.n_chains)
         sampler.set_parameters(*self.parameters()[:2], self.clamp, self.beta)
         return sampler

@@ -39,9 +39,7 @@ class Round(NamedTuple):
 class Worker:
     """Moves one group of chains. It builds its sampler wherever it first runs."""
 
-    def __init__(
-        self, build: Callable[[], Sampler], threads: int = 1, sampler: Sampler | None = None
-    ) -> None:
+    def __init__(self, build: Callable[[], Sampler], threads: int = 1, sampler: Sampler | None = None) -> None:
         self._build, self._threads, self._sampler = build, threads, sampler
         self._room = np.empty(0, np.int8)
 
@@ -116,9 +114,7 @@ def run_chains(
                 _store(_run_round(pool, workers, trace.groups, work), rows, work, trace)
                 tune_left, done = tune_left - tune, tune + work.draws * work.thin
                 bar.advance(done, "tuning" if tune_left else "")
-                wanted = (_REMOTE_SECONDS if executor else _LOCAL_SECONDS) / (
-                    time.perf_counter() - started + 1e-9
-                )
+                wanted = (_REMOTE_SECONDS if executor else _LOCAL_SECONDS) / (time.perf_counter() - started + 1e-9)
                 sweeps = max(1, int(done * min(wanted, 100)))
         except KeyboardInterrupt:
             if not trace.n_draws:

@@ -81,7 +81,8 @@ def simulate(
     xarray.DataTree or arviz.InferenceData
         What `pymc.sample` returns. ``posterior`` has ``x`` (or ``v`` and ``h``) as int8, ``energy``, and
         ``magnetization``, the mean value of a site; its ``attrs`` have ``ising_method`` and ``ising_reason``.
-        ``last_state`` has each chain's last state. Tempering adds ``swap_rate`` and ``round_trips`` to ``sample_stats``.
+        ``last_state`` has each chain's last state. Tempering adds ``swap_rate`` and ``round_trips`` to
+        ``sample_stats``.
     """
     started = time.perf_counter()
     if not isinstance(model, IsingModel | RBMModel):
@@ -170,9 +171,7 @@ def _read_clamp(clamp: Any, model: IsingModel | RBMModel) -> np.ndarray | None:
         return None
     spins, _ = _read_states(clamp, model, "`clamp`")
     if spins.size != spins.shape[-1]:
-        raise ValueError(
-            f"`clamp` must have the shape of one state, but it holds {spins.shape[:-1]} of them."
-        )
+        raise ValueError(f"`clamp` must have the shape of one state, but it holds {spins.shape[:-1]} of them.")
     return spins.ravel()
 
 

@@ -46,9 +46,7 @@ def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
 
 
 @kernel
-def run_lanes(
-    graph: Adjacency, weights: Weights, target: Target, run: Run, x: np.ndarray, lanes: Lanes
-) -> None:
+def run_lanes(graph: Adjacency, weights: Weights, target: Target, run: Run, x: np.ndarray, lanes: Lanes) -> None:
     """`x` is room for the spins, (nodes, 32). Spare lanes repeat the last chain."""
     for first in range(0, len(run.spins), WIDTH):
         used = min(WIDTH, len(run.spins) - first)

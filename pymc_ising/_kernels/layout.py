@@ -26,9 +26,7 @@ class Layout(NamedTuple):
     node: np.ndarray  # at each position; -1 for padding
     position: np.ndarray  # of each node
     colour_start: np.ndarray  # in blocks
-    is_woven: (
-        np.ndarray
-    )  # for each stretch of nodes: whether its even ones lie in a row, and its odd ones too
+    is_woven: np.ndarray  # for each stretch of nodes: whether its even ones lie in a row, and its odd ones too
     term_start: np.ndarray  # of each block
     source: np.ndarray  # the position that each term loads from or, if gathered, each lane of each term
     slot: np.ndarray  # for each adjacency entry: term × width + lane
@@ -37,7 +35,7 @@ class Layout(NamedTuple):
 
 def adjacency(graph: Graph) -> Adjacency:
     ends = graph.edges.astype(np.uint32)
-    return Adjacency(*_list_neighbours(graph.n_nodes, ends), ends)
+    return Adjacency._make((*_list_neighbours(graph.n_nodes, ends), ends))
 
 
 def colouring(graph: Graph) -> np.ndarray:
@@ -58,7 +56,7 @@ def shifted_layout(graph: Graph, width: int) -> Layout | None:
     # A long side of a lattice needs about two terms a neighbour, and a short side more. Bit-packed terms cost least.
     limit = min(max(_GATHER_COST, width // 16) * 2 * graph.n_edges // width + 16, (2**32 - 1) // width)
     found, *terms = _find_shifts(neighbours, *placing[:2], width, limit)
-    return Layout(*placing, *terms, False) if found else None  # type: ignore[call-arg]
+    return Layout._make((*placing, *terms, False)) if found else None
 
 
 def gathered_layout(graph: Graph, width: int) -> Layout | None:
@@ -73,7 +71,7 @@ def gathered_layout(graph: Graph, width: int) -> Layout | None:
     if term_start[-1] * width > min(_MAX_PADDING * 2 * graph.n_edges, 2**32 - 1):
         return None
     source, slot = _list_gathers(neighbours, position, term_start, width)
-    return Layout(*placing, term_start, source, slot, True)
+    return Layout._make((*placing, term_start, source, slot, True))
 
 
 def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, ...] | None:

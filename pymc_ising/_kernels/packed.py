@@ -50,9 +50,7 @@ class Weights(NamedTuple):
     example: np.ndarray  # a node of each kind
     kind_masks: np.ndarray  # (blocks, kinds, words)
     term_masks: np.ndarray  # (terms, 2, words): the lanes in use, and those with a negative coupling
-    mask_of: (
-        np.ndarray
-    )  # for each term, an early one with the same masks: a large lattice's would outgrow the cache
+    mask_of: np.ndarray  # for each term, an early one with the same masks: a large lattice's would outgrow the cache
     thresholds: np.ndarray  # (kinds, counts)
     threshold_bits: np.ndarray  # (kinds, counts, rounds × words): each leading bit, spread over a vector
 
@@ -134,9 +132,7 @@ def run_packed(
                 for colour in range(len(layout.colour_start) - 1):
                     first, last = layout.colour_start[colour], layout.colour_start[colour + 1]
                     first, last = share(first, last, member.rank, member.size)
-                    _draw_blocks(
-                        graph, layout, weights, work.bits, work.scratch[member.rank], key, first, last
-                    )
+                    _draw_blocks(graph, layout, weights, work.bits, work.scratch[member.rank], key, first, last)
                     meet(member)
             if run.totals.shape[1]:
                 _measure(graph, layout, weights, target, work, member)
@@ -202,9 +198,7 @@ def _draw_blocks(
 
 
 @inlined
-def _settle(
-    layout: Layout, weights: Weights, bits: np.ndarray, planes: np.ndarray, key: Any, block: int
-) -> None:
+def _settle(layout: Layout, weights: Weights, bits: np.ndarray, planes: np.ndarray, key: Any, block: int) -> None:
     for at in range(WORDS):
         unsure = planes[4 * WORDS + at]
         while unsure:
@@ -252,9 +246,7 @@ def _measure(
             balance = splat(_ZERO, WORDS)
             for block in range(first, last):
                 members = load(weights.kind_masks, (block * n_kinds + kind) * WORDS, WORDS)
-                balance += (count_ones(members & load(work.bits, block * WORDS, WORDS)) << 1) - count_ones(
-                    members
-                )
+                balance += (count_ones(members & load(work.bits, block * WORDS, WORDS)) << 1) - count_ones(members)
             exponent += target.fields[0, weights.example[kind]] * np.int64(total(balance))
             spin_sum += np.int64(total(balance))
         work.partial[piece, 0], work.partial[piece, 1] = exponent, spin_sum

@@ -106,9 +106,7 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 def lane_numbers(_: Any, count: Any) -> Any:
     """0, 1, 2, ... as uint64."""
     vector = Vector(types.uint64, count.literal_value)
-    return vector(count), lambda context, *_: ir.Constant(
-        context.get_value_type(vector), list(range(vector.count))
-    )
+    return vector(count), lambda context, *_: ir.Constant(context.get_value_type(vector), list(range(vector.count)))
 
 
 @intrinsic(prefer_literal=True)
@@ -199,9 +197,7 @@ def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
     """``vector * factor + term``, in one instruction where there is one."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        vectors = [
-            _as_vector(context, builder, *pair, vector) for pair in zip(given, signature.args, strict=True)
-        ]
+        vectors = [_as_vector(context, builder, *pair, vector) for pair in zip(given, signature.args, strict=True)]
         return _call(builder, "fmuladd", vector, given[0].type, vectors)
 
     return vector(vector, factor, term), emit

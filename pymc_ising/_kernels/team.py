@@ -43,9 +43,7 @@ def _arrived(_: Any, counter: Any) -> Any:
 def _yield_core(_: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> None:
         name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), []
-        )
+        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), [])
 
     return types.none(), emit
 

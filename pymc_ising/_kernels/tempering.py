@@ -60,9 +60,7 @@ def run_tempering(
                         lanes.beta[lane] = betas[group * WIDTH + lane]
                         lanes.key[lane] = word(key, group * WIDTH + lane)
                     sweep_lanes(graph, weights, target, spins[group], lanes)
-                    _tempered_exponents(
-                        graph, weights, target, chain, spins[group], exponents[group * WIDTH :]
-                    )
+                    _tempered_exponents(graph, weights, target, chain, spins[group], exponents[group * WIDTH :])
                 swap_rate += _swap(replicas, chain, target.beta, exponents, key)
                 trips += _count_trips(holder, replicas.journey[chain])
             read_lane(spins[holder[-1] // WIDTH], holder[-1] % WIDTH, run.spins[chain])
@@ -88,9 +86,7 @@ def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, ke
     upper = holder[0]
     for pair in range(n_pairs):
         lower, upper = upper, holder[pair + 1]
-        chance = math.exp(
-            min(0.0, beta * (ladder[pair + 1] - ladder[pair]) * (exponents[lower] - exponents[upper]))
-        )
+        chance = math.exp(min(0.0, beta * (ladder[pair + 1] - ladder[pair]) * (exponents[lower] - exponents[upper])))
         replicas.rejections[chain, pair] += 1.0 - chance
         accepted += chance
         if (pair + replicas.sweeps[chain]) % 2 == 0 and uniform(key, len(holder) + pair) < chance:

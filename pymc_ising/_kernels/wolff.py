@@ -42,9 +42,7 @@ def run_wolff(
                     _flip_cluster(graph, threshold, sign, x, seed, queue, word(key, 2 * cluster + 1))
                 if packed is not None:
                     stream[0] = word(key, 1)
-                    gibbs = Run(
-                        run.spins[chain : chain + 1], stream, np.int64(_GIBBS_SWEEPS), totals, no_states
-                    )
+                    gibbs = Run(run.spins[chain : chain + 1], stream, np.int64(_GIBBS_SWEEPS), totals, no_states)
                     run_packed(graph, packed[0], packed[1], target, gibbs, packed[2], alone)
             if packed is None:
                 record(graph, target, run, chain, draw)

@@ -48,9 +48,7 @@ class IsingModel(Frozen):
     graph: Graph
     encoding: Encoding
 
-    def __init__(
-        self, J: Any, b: ArrayLike = 0.0, *, graph: Graph | None = None, encoding: str = "spin"
-    ) -> None:
+    def __init__(self, J: Any, b: ArrayLike = 0.0, *, graph: Graph | None = None, encoding: str = "spin") -> None:
         if graph is None:
             graph, couplings = graph_of_matrix(J)
         else:
@@ -74,9 +72,7 @@ class IsingModel(Frozen):
         step = max(1, 2**22 // (self.graph.n_edges + self.graph.n_nodes))
         for start in range(0, len(values), step):
             rows = values[start : start + step]
-            energies[start : start + step] = -(
-                rows @ self.b.ravel() + (rows[:, first] * rows[:, second]) @ self.J
-            )
+            energies[start : start + step] = -(rows @ self.b.ravel() + (rows[:, first] * rows[:, second]) @ self.J)
         return energies.reshape(spins.shape[:-1])[()]
 
     def to_encoding(self, encoding: str) -> "IsingModel":
@@ -93,9 +89,7 @@ class IsingModel(Frozen):
         return spin_parameters(self.graph, self.J, self.b.ravel(), self.encoding)
 
     @classmethod
-    def from_networkx(
-        cls, graph: Any, *, J: str = "weight", b: str = "b", encoding: str = "spin"
-    ) -> "IsingModel":
+    def from_networkx(cls, graph: Any, *, J: str = "weight", b: str = "b", encoding: str = "spin") -> "IsingModel":
         """The model whose couplings are the edge attribute `J`, and fields the node attribute `b` (or 0)."""
         structure = Graph.from_networkx(graph)
         couplings = []
@@ -147,14 +141,10 @@ class IsingModel(Frozen):
         )
 
     def __repr__(self) -> str:
-        return (
-            f"IsingModel(shape={self.graph.shape}, n_edges={self.graph.n_edges}, encoding={self.encoding!r})"
-        )
+        return f"IsingModel(shape={self.graph.shape}, n_edges={self.graph.n_edges}, encoding={self.encoding!r})"
 
 
-def spin_parameters(
-    graph: Graph, J: np.ndarray, b: np.ndarray, encoding: str
-) -> tuple[np.ndarray, np.ndarray, float]:
+def spin_parameters(graph: Graph, J: np.ndarray, b: np.ndarray, encoding: str) -> tuple[np.ndarray, np.ndarray, float]:
     """Couplings by edge and flat fields in spin coding, and what to add to their exponent or log Z."""
     if encoding == "spin":
         return J, b, 0.0

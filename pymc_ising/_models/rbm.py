@@ -103,9 +103,7 @@ class RBMModel(Frozen):
         return RBMModel(W, b_visible, b_hidden, encoding=encoding, labels=self.labels)
 
     def _read_visible(self, v: ArrayLike) -> np.ndarray:
-        return from_spins(
-            read_complete(v, (self.n_visible,), self.encoding, self.labels, "`v`"), self.encoding
-        )
+        return from_spins(read_complete(v, (self.n_visible,), self.encoding, self.labels, "`v`"), self.encoding)
 
     def _probability_of_high(self, inputs: np.ndarray) -> np.ndarray:
         return expit((1 - LOW[self.encoding]) * inputs)

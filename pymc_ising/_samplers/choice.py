@@ -3,6 +3,8 @@
 A pilot has its own chains and random streams, so the choice cannot bias the draws that follow.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._base.graph import Graph
@@ -14,7 +16,11 @@ from .gibbs import GibbsSampler
 from .rbm import RBMSampler, RecodedRBMSampler
 from .tempering import TemperingSampler, count_rungs
 
-_SAMPLERS = {"gibbs": GibbsSampler, "cluster": ClusterSampler, "tempering": TemperingSampler}
+_SAMPLERS: dict[str, Callable[[Graph, int], Sampler]] = {
+    "gibbs": GibbsSampler,
+    "cluster": ClusterSampler,
+    "tempering": TemperingSampler,
+}
 CHAIN_METHODS = tuple(_SAMPLERS)
 
 _PILOT_WARM_UP, _PILOT_LOOKS, _PILOT_SPACING = 64, 32, 4
@@ -98,9 +104,7 @@ def _can_temper(n_nodes: int, n_edges: int) -> bool:
 def _pull_one_way(gauge: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None) -> bool:
     """Whether no field or clamp opposes another: the case in which cluster moves are known to mix."""
     pulls = gauge * (fields if clamp is None else np.where(clamp, clamp, fields))
-    return bool(pulls.min() >= 0 or pulls.max() <= 0) and (
-        clamp is None or not clamp.any() or gauge.min() > 0
-    )
+    return bool(pulls.min() >= 0 or pulls.max() <= 0) and (clamp is None or not clamp.any() or gauge.min() > 0)
 
 
 def _mixes(sampler: Sampler, n_chains: int, rng: np.random.Generator) -> bool:

@@ -45,13 +45,9 @@ class ClusterSampler(Sampler):
     def tune(self, chains: Chains, sweeps: int) -> None:
         if self._suits_wolff:
             if "warm_up" not in chains.memory:
-                chains.memory.update(
-                    {name: np.zeros(len(chains.spins)) for name in ("warm_up", "cluster_size")}
-                )
+                chains.memory.update({name: np.zeros(len(chains.spins)) for name in ("warm_up", "cluster_size")})
                 chains.memory["tuned_at"] = np.full(len(chains.spins), self._strength)
-            while (
-                sweeps and self._tuned_here(chains) and chains.memory["warm_up"][0] < _SETTLING + _MEASURING
-            ):
+            while sweeps and self._tuned_here(chains) and chains.memory["warm_up"][0] < _SETTLING + _MEASURING:
                 self._measure(chains)
                 sweeps -= 1
         self.advance(chains, sweeps)
@@ -72,11 +68,7 @@ class ClusterSampler(Sampler):
             chains.memory["cluster_size"] += aligned**2 / self._graph.n_nodes / _MEASURING
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        if (
-            self._suits_wolff
-            and self._tuned_here(chains)
-            and chains.memory["warm_up"][0] == _SETTLING + _MEASURING
-        ):
+        if self._suits_wolff and self._tuned_here(chains) and chains.memory["warm_up"][0] == _SETTLING + _MEASURING:
             per_sweep = (self._graph.n_nodes / np.maximum(chains.memory["cluster_size"], 1)).astype(np.int64)
             run = self._next_run(chains, sweeps, totals, states)
             packed = self._gibbs.kernel.arrays if isinstance(self._gibbs.kernel, Packed) else None
@@ -85,9 +77,7 @@ class ClusterSampler(Sampler):
         for draw in range(max(1, totals.shape[1])):
             for _ in range(sweeps):
                 self._swendsen_wang(chains)
-            record_states(
-                self._adjacency, self.target, Run(chains.spins, chains.streams, 1, totals, states), draw
-            )
+            record_states(self._adjacency, self.target, Run(chains.spins, chains.streams, 1, totals, states), draw)
 
     def _swendsen_wang(self, chains: Chains) -> None:
         cluster.swendsen_wang(self._adjacency, self._thresholds, self.target, self._next_run(chains, 1))

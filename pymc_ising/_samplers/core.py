@@ -22,9 +22,7 @@ class Chains:
     memory: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def start(
-        cls, n_chains: int, n_sites: int, rng: np.random.Generator, spins: np.ndarray | None = None
-    ) -> "Chains":
+    def start(cls, n_chains: int, n_sites: int, rng: np.random.Generator, spins: np.ndarray | None = None) -> "Chains":
         """Chains at the given spins, or else at random."""
         streams = new_streams(n_chains, rng)
         if spins is None:
@@ -116,9 +114,7 @@ class Sampler(ABC):
         n_chains, n_sites = chains.spins.shape
         for rows in (self.target.fields, self.target.clamp):
             if rows.shape not in ((1, n_sites), (n_chains, n_sites)):
-                raise ValueError(
-                    f"Parameters of shape {rows.shape} cannot serve chains of {chains.spins.shape}."
-                )
+                raise ValueError(f"Parameters of shape {rows.shape} cannot serve chains of {chains.spins.shape}.")
         run = Run(chains.spins, chains.streams, int(sweeps), totals, states)
         chains.streams = skip(chains.streams, run.sweeps * max(1, totals.shape[1]))
         return run

@@ -79,9 +79,7 @@ class ExactSampler(_FreshDraws):
             try:
                 exact_solver(graph)
             except TooLargeError as error:
-                frustrated = (
-                    'Coupling from the past cannot serve frustrated couplings: use method="tempering".'
-                )
+                frustrated = 'Coupling from the past cannot serve frustrated couplings: use method="tempering".'
                 raise TooLargeError(f"{error} {refusal or frustrated}") from None
 
     def _draw_free(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -129,9 +127,7 @@ class ExactRBMSampler(_FreshDraws):
         return exponents
 
 
-def _given(
-    graph: Graph, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray
-) -> tuple[Graph, np.ndarray, np.ndarray]:
+def _given(graph: Graph, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The model of the free sites, on which the clamped ones act as fields."""
     if not clamp.any():
         return graph, J, fields

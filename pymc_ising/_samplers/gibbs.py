@@ -6,7 +6,7 @@ how the chains are shared out, so that a seed gives the same draws everywhere.
 
 import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -90,9 +90,7 @@ class Blocks:
         terms = aligned_zeros(layout.term_start[-1] * WIDTH, np.float32)
         once = aligned_zeros(len(terms) - layout.term_start[layout.colour_start[1]] * WIDTH, np.float64)
         self._weights = blocks.Weights(terms, np.zeros(len(layout.node) // WIDTH, np.float32), once)
-        x, bias, fields = (
-            aligned_zeros(len(layout.node), kind) for kind in (np.int8, np.float32, np.float64)
-        )
+        x, bias, fields = (aligned_zeros(len(layout.node), kind) for kind in (np.int8, np.float32, np.float64))
         self._work = blocks.Workspace(x, bias, fields, _partial_totals(graph))
 
     def aim(self, target: Target) -> None:
@@ -117,17 +115,13 @@ class Lanes:
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         by_chain = max(len(target.fields), len(target.clamp)) > 1
-        lanes.run_lanes(
-            self.graph, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1)
-        )
+        lanes.run_lanes(self.graph, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1))
 
     def scratch(self, columns: int) -> lanes.Lanes:
         if columns not in self._scratch:
             fixed, tempered = np.zeros((2, len(self._x), columns), np.float32)
             chain, key = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
-            self._scratch[columns] = lanes.Lanes(
-                chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH)
-            )
+            self._scratch[columns] = lanes.Lanes(chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH))
         return self._scratch[columns]
 
 
@@ -136,7 +130,7 @@ class Dense:
         self._graph, n_nodes = graph._derived(adjacency), graph.n_nodes
         padded = -(-n_nodes // WIDTH) * WIDTH
         matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
-        self._weights = dense.Weights(*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes))
+        self._weights = dense.Weights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
         self._levels, self._cache = aligned_zeros(padded, np.float32), aligned_zeros((2, padded), np.int32)
 
     def aim(self, target: Target) -> None:
@@ -161,7 +155,9 @@ class Packed:
 
     def aim(self, target: Target) -> None:
         """After `serves` has said yes to this target."""
-        self._layout: Any = self._source._derived(shifted_layout, packed.WIDTH)
+        layout = self._source._derived(shifted_layout, packed.WIDTH)
+        assert layout is not None
+        self._layout = layout
         n_kinds, n_blocks = self._n_kinds, len(self._layout.node) // packed.WIDTH
 
         def words(*shape: int) -> np.ndarray:

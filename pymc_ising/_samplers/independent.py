@@ -24,8 +24,8 @@ _SITES_AT_ONCE = 2**20
 class DrawPlan:
     """How to draw on one graph: by `method`, which for a chain runs `sweeps` sweeps from a random start.
 
-    It serves other parameters too, best those near the pilot's. Where they are too strong for "cftp", or frustrated, the
-    plan changes for good to a chain. A pilot with its own random numbers decides that, so no draw is biased by it.
+    It serves other parameters too, best those near the pilot's. Where they are too strong for "cftp", or frustrated,
+    the plan changes for good to a chain. A pilot with its own random numbers decides that, so no draw is biased by it.
     """
 
     def __init__(self, graph: Graph, method: str, sweeps: int | None, n_draws: int) -> None:
@@ -63,9 +63,7 @@ class DrawPlan:
         if method == "cftp":
             self._perfect = PerfectSampler(self._graph, self._n_draws)
         elif method != "exact":
-            self._sampler = ising_sampler(
-                self._graph, method, min(self._n_draws, _batch(self._graph.n_nodes))
-            )
+            self._sampler = ising_sampler(self._graph, method, min(self._n_draws, _batch(self._graph.n_nodes)))
 
 
 def plan_draws(
@@ -84,9 +82,7 @@ def plan_draws(
     plan._settle(J, fields, rng)
     # Where a chain would have to be tempered, a second of exact sums is the better buy.
     return (
-        DrawPlan(graph, "exact", sweeps, n_draws)
-        if plan.method == "tempering" and exact_seconds(graph) < 1
-        else plan
+        DrawPlan(graph, "exact", sweeps, n_draws) if plan.method == "tempering" and exact_seconds(graph) < 1 else plan
     )
 
 
@@ -103,7 +99,7 @@ def draw_model(
     fields = np.append(b_visible, b_hidden)
     _check_request(n_draws, len(fields))
     method = choose_rbm_method(W, fields, None, rng)[0]
-    sampler = rbm_sampler(*W.shape, method, min(n_draws, _batch(len(fields))))
+    sampler = rbm_sampler(model.n_visible, model.n_hidden, method, min(n_draws, _batch(len(fields))))
     sampler.set_parameters(W, fields)
     return _ends_of_chains(sampler, n_draws, sweeps or DEFAULT_SWEEPS[method], rng)
 
@@ -115,9 +111,7 @@ def _is_cheap(seconds: float, n_draws: int) -> bool:
 def _check_request(n_draws: int, n_sites: int, *parameters: np.ndarray) -> None:
     if not all(np.isfinite(values).all() for values in parameters):
         raise ValueError("There is no distribution to draw from: every coupling and field must be finite.")
-    check_memory(
-        2.0 * n_draws * n_sites, f"{n_draws:,} draws of {n_sites:,} sites", "Ask for fewer at a time."
-    )
+    check_memory(2.0 * n_draws * n_sites, f"{n_draws:,} draws of {n_sites:,} sites", "Ask for fewer at a time.")
 
 
 def _batch(n_sites: int) -> int:

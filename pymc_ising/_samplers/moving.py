@@ -86,7 +86,7 @@ class MovingSampler:
         rng: np.random.Generator,
     ) -> tuple[float, float]:
         if "ladder" not in state:
-            state["ladder"] = vars(Chains.start(*spins.shape, rng, spins))
+            state["ladder"] = vars(Chains(spins.copy(), new_streams(len(spins), rng)))
         if tuning or "frozen" not in state:
             state["frozen"] = parameters
         ladder, frozen = Chains(**state["ladder"]), state["frozen"]
@@ -100,9 +100,7 @@ class MovingSampler:
         state["ladder"], offered = vars(ladder), ladder.spins
         accept = np.ones(len(spins), bool)
         if frozen is not parameters:
-            now, then = (
-                self._log_weights(p, offered) - self._log_weights(p, spins) for p in (parameters, frozen)
-            )
+            now, then = (self._log_weights(p, offered) - self._log_weights(p, spins) for p in (parameters, frozen))
             accept = -rng.exponential(size=len(spins)) < now - then
         spins[accept], offered[accept] = offered[accept], spins[accept]
         return statistics

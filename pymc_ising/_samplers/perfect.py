@@ -27,9 +27,7 @@ class PerfectSampler:
         self._batch = max(1, _SITES_AT_ONCE // graph.n_nodes)
         self._gibbs = GibbsSampler(graph, 2 * min(n_draws, self._batch))
 
-    def set_parameters(
-        self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, gauge: np.ndarray
-    ) -> None:
+    def set_parameters(self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, gauge: np.ndarray) -> None:
         self._gibbs.set_parameters(J, fields, clamp)
         self._gauge = gauge
 

@@ -47,12 +47,8 @@ def test_rbm_formulas(encoding):
     exponents = oracle.exponents(model).reshape(8, 4)
     weights = np.exp(exponents)
     np.testing.assert_allclose(model.free_energy(v), -logsumexp(exponents, axis=1))
-    np.testing.assert_allclose(
-        model.hidden_probabilities(v), weights @ (h > 0) / weights.sum(axis=1)[:, None]
-    )
-    np.testing.assert_allclose(
-        model.visible_probabilities(h), weights.T @ (v > 0) / weights.sum(axis=0)[:, None]
-    )
+    np.testing.assert_allclose(model.hidden_probabilities(v), weights @ (h > 0) / weights.sum(axis=1)[:, None])
+    np.testing.assert_allclose(model.visible_probabilities(h), weights.T @ (v > 0) / weights.sum(axis=0)[:, None])
     np.testing.assert_allclose(oracle.exponents(model.to_ising()), exponents.ravel())
 
 

@@ -52,9 +52,7 @@ def test_state_frequencies(name, encoding):
         sampler.set_parameters(J, fields, np.repeat(clamp, times), 0.9)
         assert isinstance(sampler.kernel, gibbs.Packed)
     else:
-        sampler = sampler_with(
-            kernel_and_order(name, graph)[0], graph, J, fields, np.repeat(clamp, times), 0.9
-        )
+        sampler = sampler_with(kernel_and_order(name, graph)[0], graph, J, fields, np.repeat(clamp, times), 0.9)
     chains = Chains.start(5, graph.n_nodes, np.random.default_rng(0))
     sampler.advance(chains, 50)
     _, states = sampler.record(chains, 20_000 // times, 15)

@@ -100,9 +100,7 @@ def onsager_energy(J):
     return -J / np.tanh(2 * J) * (1 + 2 / np.pi * (2 * np.tanh(2 * J) ** 2 - 1) * special.ellipk(k**2))
 
 
-@pytest.mark.parametrize(
-    ("J", "method"), [(0.3, "gibbs"), (0.55, "gibbs"), (0.3, "exact"), (0.55, "cluster")]
-)
+@pytest.mark.parametrize(("J", "method"), [(0.3, "gibbs"), (0.55, "gibbs"), (0.3, "exact"), (0.55, "cluster")])
 def test_onsager(J, method):
     side = 256 if method == "gibbs" else 64
     model = pmi.IsingModel(J, graph=pmi.lattice((side, side), periodic=True))
@@ -153,9 +151,7 @@ def test_tempering_finds_published_marginals(grid):
 @pytest.mark.parametrize("method", ["auto", "cluster", "exact", "tempering"])
 def test_huge_couplings(method):
     model = pmi.IsingModel([50, -50], [0.3, 0, 0], graph=pmi.lattice(3))
-    oracle.assert_frequencies(
-        draws_of(model, method=method, thin=100, draws=200, tune=5), oracle.probabilities(model)
-    )
+    oracle.assert_frequencies(draws_of(model, method=method, thin=100, draws=200, tune=5), oracle.probabilities(model))
 
 
 def test_free_spins_are_uniform_and_uncorrelated():
@@ -168,9 +164,7 @@ def test_free_spins_are_uniform_and_uncorrelated():
 @pytest.mark.parametrize("method", METHODS)
 def test_one_spin_and_two(method):
     assert_mean(draws_of(pmi.IsingModel([[0]], 0.7), method=method, draws=4000), np.tanh(0.7))
-    assert_mean(
-        draws_of(pmi.IsingModel([[0, 1], [0, 0]]), method=method, draws=4000).prod(axis=-1), np.tanh(1)
-    )
+    assert_mean(draws_of(pmi.IsingModel([[0, 1], [0, 0]]), method=method, draws=4000).prod(axis=-1), np.tanh(1))
 
 
 @pytest.mark.parametrize("method", ["gibbs", "cluster", "exact"])

@@ -19,9 +19,7 @@ KERNELS = {
 
 def uncoupled(kernel, field, draws):
     graph, noise, chains = KERNELS[kernel]
-    model = pmi.IsingModel(
-        0.0, field + noise * np.random.default_rng(0).normal(size=graph.shape), graph=graph
-    )
+    model = pmi.IsingModel(0.0, field + noise * np.random.default_rng(0).normal(size=graph.shape), graph=graph)
     result = pmi.simulate(model, draws, tune=0, chains=chains, method="gibbs", random_seed=0)
     return result["posterior"]["x"].values.reshape(chains, draws, -1)
 

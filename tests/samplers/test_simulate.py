@@ -146,9 +146,7 @@ def test_labels_and_arviz():
 @pytest.mark.parametrize("model", [SMALL, oracle.random_rbm(3, 2, "spin")])
 def test_everything_clamped(model, method):
     clamp = -np.ones(model.graph.shape if model is SMALL else 5)
-    assert (
-        pmi.simulate(model, 3, tune=2, method=method, clamp=clamp)["posterior"]["magnetization"] == -1
-    ).all()
+    assert (pmi.simulate(model, 3, tune=2, method=method, clamp=clamp)["posterior"]["magnetization"] == -1).all()
 
 
 def test_symmetry_is_recorded():
@@ -181,9 +179,7 @@ def test_refusals(arguments, message):
 
 def fingerprint():
     results = [run(case)["last_state"] for case in CASES if case != "exact"]
-    return hashlib.sha256(
-        b"".join(r[name].values.tobytes() for r in results for name in r.data_vars)
-    ).hexdigest()
+    return hashlib.sha256(b"".join(r[name].values.tobytes() for r in results for name in r.data_vars)).hexdigest()
 
 
 @pytest.mark.slow
@@ -192,7 +188,5 @@ def test_draws_do_not_depend_on_the_instruction_set(tmp_path):
     features = "+avx2,+fma,+bmi,+bmi2,+popcnt"
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", f"import {__name__} as tests; print(tests.fingerprint())"]
-    output = subprocess.check_output(
-        command, env=os.environ | older, cwd=Path(__file__).parents[2], text=True
-    )
+    output = subprocess.check_output(command, env=os.environ | older, cwd=Path(__file__).parents[2], text=True)
     assert output.split()[-1] == fingerprint()

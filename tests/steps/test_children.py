@@ -42,9 +42,7 @@ SEPARABLE = {
     "transpose and slice": lambda x: normal(x.T[::-1][1:], Y.T[1:]),
     "roll": lambda x: normal(pt.roll(x, 1, axis=1)),
     "bernoulli": lambda x: pm.Bernoulli("y", pt.as_tensor([0.2, 0.9])[classes(x)], observed=Y > 0),
-    "categorical": lambda x: pm.Categorical(
-        "y", pm.Dirichlet("p", [[1, 2, 3], [5, 1, 1]])[classes(x)], observed=Y > 0
-    ),
+    "categorical": lambda x: pm.Categorical("y", pm.Dirichlet("p", [[1, 2, 3], [5, 1, 1]])[classes(x)], observed=Y > 0),
     "multivariate": lambda x: pm.MvNormal(
         "y", table(2, 2)[classes(x)], [[1, 0.5], [0.5, 1]], observed=RNG.normal(size=(2, 3, 2))
     ),

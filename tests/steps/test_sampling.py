@@ -46,10 +46,7 @@ def test_ising_frequencies(child, encoding):
         result = sample(ising_gibbs={"sweeps": 6})
     x, reported = result["posterior"]["x"].values, result["sample_stats"]
     oracle.assert_frequencies(x.reshape(-1, 4), oracle.probabilities(truth, log_factor=log_factor))
-    assert (
-        oracle.frequency_p_value(x.reshape(-1, 4), oracle.probabilities(truth, 2.0, log_factor=log_factor))
-        < 1e-6
-    )
+    assert oracle.frequency_p_value(x.reshape(-1, 4), oracle.probabilities(truth, 2.0, log_factor=log_factor)) < 1e-6
     np.testing.assert_allclose(reported["x_energy"], truth.energy(x), atol=1e-9)
     np.testing.assert_allclose(reported["x_magnetization"], x.mean(axis=(2, 3)))
     np.testing.assert_allclose(reported["x_flip_rate"][:, 1:], (np.diff(x, axis=1) != 0).mean(axis=(2, 3)))
@@ -87,9 +84,7 @@ def test_parameters_that_another_step_moves(method):
         log_factor = observe(x, "site-wise", "spin")
         result = sample(16_000, step=pmi.IsingGibbs([x], method=method))["posterior"]
     other = pmi.IsingModel(-0.5 * base.J, base.b + 0.3, graph=GRAPH)
-    expected = np.ravel(
-        [p * oracle.probabilities(m) * np.exp(log_factor) for p, m in ((0.6, base), (0.4, other))]
-    )
+    expected = np.ravel([p * oracle.probabilities(m) * np.exp(log_factor) for p, m in ((0.6, base), (0.4, other))])
     both = np.column_stack([result["k"].values.ravel(), result["x"].values.reshape(-1, 4)])
     oracle.assert_frequencies(both[::8], expected / expected.sum())
 
@@ -111,18 +106,14 @@ def test_batch_with_couplings_of_its_own(n_rows):
 @pytest.mark.parametrize("kind", ["ising", "rbm"])
 def test_missing_cells(kind, child):
     data = np.array([[np.nan, 1, np.nan, np.nan], [1, 1, 0, 0], [0, np.nan, np.nan, 1]])
-    truth = (
-        oracle.random_ising(pmi.complete(4), "binary", 0.3) if kind == "ising" else oracle.random_rbm(4, 2)
-    )
+    truth = oracle.random_ising(pmi.complete(4), "binary", 0.3) if kind == "ising" else oracle.random_rbm(4, 2)
     extra = 2 * (kind == "rbm")
     with pm.Model():
         x = (pmi.Ising if kind == "ising" else pmi.RBM)("x", truth, observed=data)
         log_factor = observe(x, child, "binary", 4 + extra)
         x = sample(2000, **{f"{kind}_gibbs": {"sweeps": 5}})["posterior"]["x"].values[0]
     for row, factor in ((0, log_factor), (2, 0.0)):
-        expected = oracle.probabilities(
-            truth, clamp=np.append(data[row], [np.nan] * extra), log_factor=factor
-        )
+        expected = oracle.probabilities(truth, clamp=np.append(data[row], [np.nan] * extra), log_factor=factor)
         oracle.assert_frequencies(x[:, row], expected.reshape(16, -1).sum(axis=1))
     assert (x[:, 1] == data[1]).all()
 
@@ -139,9 +130,7 @@ def test_hard_constraints(constraint):
             pm.Potential("p", pt.switch(pt.eq(x.sum(), 0) if constraint == "total" else x[1] > 0, 0, -np.inf))
             allowed = states.sum(axis=1) == 0 if constraint == "total" else states[:, 1] > 0
         x = sample(1500, ising_gibbs={"sweeps": 15})["posterior"]["x"].values
-    oracle.assert_frequencies(
-        x.reshape(-1, 4), oracle.probabilities(truth, log_factor=np.where(allowed, 0, -np.inf))
-    )
+    oracle.assert_frequencies(x.reshape(-1, 4), oracle.probabilities(truth, log_factor=np.where(allowed, 0, -np.inf)))
 
 
 def test_new_data_is_used_by_the_next_sweep():
@@ -188,9 +177,7 @@ def test_assignment_beside_stock_steps():
 def test_one_seed_gives_the_same_draws_in_any_process(method):
     with pm.Model():
         pmi.Ising("x", 0.5, graph=pmi.lattice((24, 24)))
-        settings = [{}, {"cores": 2, "mp_ctx": "fork"}, {"cores": 2, "mp_ctx": "spawn"}][
-            : 3 if method == "auto" else 2
-        ]
+        settings = [{}, {"cores": 2, "mp_ctx": "fork"}, {"cores": 2, "mp_ctx": "spawn"}][: 3 if method == "auto" else 2]
         runs = [sample(20, chains=2, ising_gibbs={"method": method}, **one) for one in settings]
     first, *others = (run["posterior"]["x"].values for run in runs)
     assert (runs[0]["sample_stats"]["x_method"] == (1 if method == "auto" else 2)).all()

@@ -28,16 +28,15 @@ class Children:
     their parameters, in which case every mixture of the two does.
     """
 
-    def __init__(
-        self, terms: Sequence[Variable], value: Variable, low: int, point: dict[Variable, np.ndarray]
-    ) -> None:
+    def __init__(self, terms: Sequence[Variable], value: Variable, low: int, point: dict[Variable, np.ndarray]) -> None:
         self.terms, self.coupled = list(terms), []
         self.differences: list[Variable] = []
         self._cells: list[np.ndarray | None] = []
         self._size = point[value].size
         bare, conditions = zip(*map(_without_checks, terms), strict=True) if terms else ((), ())
         locality = Locality([*bare, *(one for some in conditions for one in some)], value, point)
-        pieces, checks = [], []
+        pieces: list[tuple[Variable, Variable | None]] = []
+        checks: list[Variable] = []
         for term, logp, own_conditions in zip(terms, bare, conditions, strict=True):
             own_pieces = list(_summands(logp, None, locality))
             own_checks = [leaf for one in own_conditions for leaf in _conjuncts(one, locality)]
@@ -46,9 +45,7 @@ class Children:
             else:
                 pieces, checks = pieces + own_pieces, checks + own_checks
         outputs = [part if weight is None else part * weight for part, weight in pieces]
-        outputs.append(
-            pt.all([pt.all(check) for check in checks]) if checks else pt.as_tensor(np.array(True))
-        )
+        outputs.append(pt.all([pt.all(check) for check in checks]) if checks else pt.as_tensor(np.array(True)))
         at_low, at_high = (_with_all_cells(outputs, value, level, point[value].shape) for level in (low, 1))
         self.valid = at_low.pop() & at_high.pop()
         for (part, _), lower, higher in zip(pieces, at_low, at_high, strict=True):
@@ -82,9 +79,7 @@ def _shapes(variables: set[Variable]) -> list[Variable]:
     return [x for x in ancestors(variables) if x.owner and isinstance(x.owner.op, Shape | Shape_i)]
 
 
-def _with_all_cells(
-    outputs: list[Variable], value: Variable, level: int, shape: tuple[int, ...]
-) -> list[Variable]:
+def _with_all_cells(outputs: list[Variable], value: Variable, level: int, shape: tuple[int, ...]) -> list[Variable]:
     filled = value.type.filter_variable(pt.full(shape, level, value.dtype))
     return graph_replace(outputs, {value: filled}, strict=False)
 
@@ -134,9 +129,7 @@ def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] 
         return lambda part: part.sum(node.op.axis)
     if isinstance(node.op, pt.elemwise.CAReduce):
         return None
-    if isinstance(scalar_op, ps.Identity) or (
-        isinstance(scalar_op, ps.Cast) and total.dtype.startswith("float")
-    ):
+    if isinstance(scalar_op, ps.Identity) or (isinstance(scalar_op, ps.Cast) and total.dtype.startswith("float")):
         return lambda part: part * 1.0
     is_product = isinstance(scalar_op, ps.Mul) or isinstance(node.op, Dot) or is_matrix_product(node)
     is_linear = (
@@ -147,9 +140,7 @@ def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] 
     return node.op if is_linear and total.dtype != "bool" else None
 
 
-def _pull_back(
-    total: Variable, place: int, rebuild: Callable[..., Variable], weight: Variable | None
-) -> Variable:
+def _pull_back(total: Variable, place: int, rebuild: Callable[..., Variable], weight: Variable | None) -> Variable:
     """The weight of each element of one input. It is a gradient, taken in floats since integers have none."""
     inputs = list(total.owner.inputs)
     part, inputs[place] = inputs[place], inputs[place].type.clone(dtype="float64")()

@@ -51,9 +51,7 @@ class PointFunction:
         self.is_constant = not sources
         settings = {"mode": Mode("py", None)} if self.is_constant else compile_kwargs
         with model:
-            self.compiled = pm.pytensorf.compile(
-                self.inputs, list(outputs), on_unused_input="ignore", **settings
-            )
+            self.compiled = pm.pytensorf.compile(self.inputs, list(outputs), on_unused_input="ignore", **settings)
         self.compiled.trust_input = True
 
     def arguments(self, point: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -116,9 +114,7 @@ class Conditional:
     def _read(self, outputs: list[np.ndarray]) -> Numbers:
         blocks, rest = outputs[: len(self._core_ndims)], outputs[len(self._core_ndims) :]
         if not all(np.isfinite(block).all() for block in blocks):
-            raise ValueError(
-                f"A parameter of {self._name!r} is NaN or infinite here: check its data and priors."
-            )
+            raise ValueError(f"A parameter of {self._name!r} is NaN or infinite here: check its data and priors.")
         extra, clamp, remainder = None, self._clamp, self._coupled
         if rest:
             log_odds = self.children.log_odds(rest[:-1])
@@ -132,13 +128,9 @@ class Conditional:
                     forced = np.where(np.isinf(extra), np.sign(extra), 0).astype(np.int8)
                     extra[forced != 0], clamp = 0.0, forced if clamp is None else forced + clamp
         groups = self._group(blocks, extra, clamp)
-        return Numbers(
-            groups, extra, remainder, remainder is None and clamp is None and self._is_symmetric(groups)
-        )
+        return Numbers(groups, extra, remainder, remainder is None and clamp is None and self._is_symmetric(groups))
 
-    def _group(
-        self, blocks: list[np.ndarray], extra: np.ndarray | None, clamp: np.ndarray | None
-    ) -> list[Group]:
+    def _group(self, blocks: list[np.ndarray], extra: np.ndarray | None, clamp: np.ndarray | None) -> list[Group]:
         couplings, *parts = map(self._by_row, blocks, self._core_ndims)
         if len({len(part) for part in parts}) > 1:
             parts = [np.broadcast_to(part, (len(self._rows), part.shape[1])) for part in parts]
@@ -151,9 +143,7 @@ class Conditional:
             members = [np.flatnonzero(sets == number) for number in range(len(firsts))]
         groups = []
         for rows in members:
-            J, fields, offsets = self.kind.convert(
-                couplings[rows][0], biases[rows] if len(biases) > 1 else biases
-            )
+            J, fields, offsets = self.kind.convert(couplings[rows][0], biases[rows] if len(biases) > 1 else biases)
             fields = fields if extra is None else fields + extra[rows]
             groups.append(Group(rows, Parameters(J, fields, None if clamp is None else clamp[rows]), offsets))
         return groups
@@ -163,9 +153,7 @@ class Conditional:
         block, core = np.asarray(block, float), block.shape[block.ndim - core_ndim :]
         if block.ndim == core_ndim:
             return block[None]
-        return np.broadcast_to(block, (*self._batch, *core)).reshape(math.prod(self._batch), *core)[
-            self._rows
-        ]
+        return np.broadcast_to(block, (*self._batch, *core)).reshape(math.prod(self._batch), *core)[self._rows]
 
     def _is_symmetric(self, groups: list[Group]) -> bool:
         # A change of coding leaves rounding errors.
@@ -179,9 +167,7 @@ class Conditional:
         return self._total_of(self.children.terms)
 
     def _total_of(self, terms: list[Variable]) -> PointFunction:
-        return PointFunction(
-            self._model, [pt.add(*(term.sum() for term in terms), 0.0)], self._compile_kwargs
-        )
+        return PointFunction(self._model, [pt.add(*(term.sum() for term in terms), 0.0)], self._compile_kwargs)
 
     def remainder_at(
         self, remainder: PointFunction, point: dict[str, np.ndarray]

@@ -35,7 +35,7 @@ _STATISTICS = {
 @dataclass_state
 class FieldGibbsState(StepMethodState):
     tune: bool
-    history: dict[Any, dict[str, Any]]
+    history: dict[int, dict[str, Any]]
 
 
 class FieldGibbs(BlockedStep):
@@ -43,6 +43,8 @@ class FieldGibbs(BlockedStep):
 
     _state_class = FieldGibbsState
     _serves_rbm: ClassVar[bool]
+    stats_dtypes_shapes: dict[str, tuple[type, list]]
+    history: dict[int, dict[str, Any]]
 
     def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
         model = pm.modelcontext(kwargs.get("model"))
@@ -110,21 +112,15 @@ class FieldGibbs(BlockedStep):
             self._analyse(point)
         conditional = self._conditional
         if not self.history and not ((value == 1) | (value == conditional.low)).all():
-            raise ValueError(
-                f"The starting values of {self._value.name!r} must all be {conditional.low} or 1."
-            )
+            raise ValueError(f"The starting values of {self._value.name!r} must all be {conditional.low} or 1.")
         before, spins = to_spins(value.ravel()), conditional.template.copy()
         spins.ravel()[conditional.cells] = before
         numbers = conditional.numbers(point)
         outcomes = (
-            self._by_kernel(numbers, spins)
-            if numbers.remainder is None
-            else self._by_site(numbers, spins, point)
+            self._by_kernel(numbers, spins) if numbers.remainder is None else self._by_site(numbers, spins, point)
         )
         after = spins.ravel()[conditional.cells]
-        moved = from_spins(after, "spin" if conditional.low else "binary", self._value.dtype).reshape(
-            value.shape
-        )
+        moved = from_spins(after, "spin" if conditional.low else "binary", self._value.dtype).reshape(value.shape)
         return {**point, self._value.name: moved}, [self._report(numbers, outcomes, spins, before, after)]
 
     def _analyse(self, point: dict[str, np.ndarray]) -> None:
@@ -153,10 +149,7 @@ class FieldGibbs(BlockedStep):
         for _ in range(self.sweeps):
             walker.sweep(self.rng)
         self.history.setdefault(0, {})
-        return [
-            Outcome(conditional.kind.exponents(p, spins[rows]), _SITE_BY_SITE)
-            for rows, p, _ in numbers.groups
-        ]
+        return [Outcome(conditional.kind.exponents(p, spins[rows]), _SITE_BY_SITE) for rows, p, _ in numbers.groups]
 
     def _report(
         self,
@@ -166,9 +159,7 @@ class FieldGibbs(BlockedStep):
         before: np.ndarray,
         after: np.ndarray,
     ) -> dict[str, Any]:
-        exponent = sum(
-            (o.exponents + group.offsets).sum() for o, group in zip(outcomes, numbers.groups, strict=True)
-        )
+        exponent = sum((o.exponents + group.offsets).sum() for o, group in zip(outcomes, numbers.groups, strict=True))
         if numbers.extra is not None:
             exponent -= np.einsum("rs,rs", numbers.extra, self._conditional.kind.levels(spins))
         low, size, last = (
@@ -191,8 +182,8 @@ class IsingGibbs(FieldGibbs):
 
     .. math:: p(x_k = +1 \mid \text{rest}) = \sigma\Big(2 b_k + 2 \sum_l J_{kl} x_l + \ell_k\Big)
 
-    Here :math:`\ell_k` is the log-odds from everything downstream of the variable. Where that is a sum over sites, sweeps
-    run at the speed of `simulate`. Otherwise sites are drawn one by one, exactly, whatever `method` says.
+    Here :math:`\ell_k` is the log-odds from everything downstream of the variable. Where that is a sum over sites,
+    sweeps run at the speed of `simulate`. Otherwise sites are drawn one by one, exactly, whatever `method` says.
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
     ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site), ``x_swap_rate``

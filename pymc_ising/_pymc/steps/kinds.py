@@ -60,7 +60,7 @@ class RBMKind:
     def convert(self, W: np.ndarray, biases: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._encoding == "binary":
             return W, biases, np.zeros(1)
-        W, visible, hidden, shift = recode_rbm(W, *map(np.zeros, W.shape), "spin", "binary")
+        W, visible, hidden, shift = recode_rbm(W, np.zeros(len(W)), np.zeros(W.shape[1]), "spin", "binary")
         return W, 2 * biases + np.append(visible, hidden), shift - biases.sum(axis=1)
 
     def levels(self, spins: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Which one cell of a field, if any, each element of a graph's tensors depends on.
 
-Cell numbers are pushed through the graph in place of values. An Op that moves elements moves their numbers, and one that
-combines elements must find the same number in all of them. Whatever is not known to be local counts as coupled, which
-costs speed and never exactness.
+Cell numbers are pushed through the graph in place of values. An Op that moves elements moves their numbers, and one
+that combines elements must find the same number in all of them. Whatever is not known to be local counts as coupled,
+which costs speed and never exactness.
 """
 
 import functools
@@ -24,8 +24,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 NO_CELL = -1
 
 _LOOKUPS = tuple(
-    getattr(subtensor, name, subtensor.AdvancedSubtensor)
-    for name in ("AdvancedSubtensor", "AdvancedSubtensor1")
+    getattr(subtensor, name, subtensor.AdvancedSubtensor) for name in ("AdvancedSubtensor", "AdvancedSubtensor1")
 )
 _MOVERS = (DimShuffle, Reshape, SpecifyShape, subtensor.Subtensor, basic.Alloc, basic.Split, *_LOOKUPS)
 _COPIES = (ViewOp, DeepCopyOp, basic.ScalarFromTensor, basic.TensorFromScalar)
@@ -43,9 +42,7 @@ class Locality:
     depend on the field, and `indices` those whose values the analysis rests on.
     """
 
-    def __init__(
-        self, outputs: Sequence[Variable], field: Variable, point: Mapping[Variable, np.ndarray]
-    ) -> None:
+    def __init__(self, outputs: Sequence[Variable], field: Variable, point: Mapping[Variable, np.ndarray]) -> None:
         self.cells = {field: np.arange(point[field].size).reshape(point[field].shape)}
         self.coupled: set[Variable] = set()
         self.indices: set[Variable] = set()
@@ -95,11 +92,7 @@ class Locality:
         if is_matrix_product(node):
             return [
                 _merge(
-                    [
-                        _merge_along(self.cells[x], -1 - side)
-                        for side, x in enumerate(node.inputs)
-                        if x in self.cells
-                    ]
+                    [_merge_along(self.cells[x], -1 - side) for side, x in enumerate(node.inputs) if x in self.cells]
                 )
             ]
         if isinstance(op, Blockwise):
@@ -123,15 +116,9 @@ class Locality:
         return self._values[variable]
 
     def _move(self, node: Apply, moved: list[int]) -> list[np.ndarray]:
-        values = [
-            self._cells_of(x) if place in moved else self._index(x) for place, x in enumerate(node.inputs)
-        ]
-        inputs = [
-            x.type.clone(dtype="int64")() if place in moved else x for place, x in enumerate(node.inputs)
-        ]
-        return _perform(
-            node.op.make_node(*inputs), [np.array(v) if p in moved else v for p, v in enumerate(values)]
-        )
+        values = [self._cells_of(x) if place in moved else self._index(x) for place, x in enumerate(node.inputs)]
+        inputs = [x.type.clone(dtype="int64")() if place in moved else x for place, x in enumerate(node.inputs)]
+        return _perform(node.op.make_node(*inputs), [np.array(v) if p in moved else v for p, v in enumerate(values)])
 
     def _look_up(self, node: Apply, index: Variable) -> np.ndarray:
         """The cells behind ``table[..., index, ...]``, read from a table that holds its own positions on that axis."""
@@ -145,9 +132,7 @@ class Locality:
             if x is not index
         }
         sizes = np.shape(self._values[table])
-        stand_in = node.op.make_node(
-            pytensor.tensor.tensor(dtype="int64", shape=(None,) * len(sizes)), *indices
-        )
+        stand_in = node.op.make_node(pytensor.tensor.tensor(dtype="int64", shape=(None,) * len(sizes)), *indices)
 
         def read(axis: int, length: int, positions: np.ndarray) -> np.ndarray:
             own = np.arange(length).reshape([-1 if other == axis else 1 for other in range(len(sizes))])
@@ -158,7 +143,7 @@ class Locality:
         for axis, size in enumerate(sizes):
             try:
                 if (read(axis, max(size, 2), zeros) != read(axis, max(size, 2), zeros - 1)).all():
-                    return read(axis, max(size, self.cells[index].max() + 2), self.cells[index] + 1) - 1
+                    return read(axis, max(size, int(self.cells[index].max()) + 2), self.cells[index] + 1) - 1
             except IndexError:
                 break
         raise _CoupledError

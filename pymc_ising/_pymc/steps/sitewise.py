@@ -47,13 +47,11 @@ class SiteBySite:
             self._offer((cell,), noise)
         n_pairs = len(self._free) // 2
         if n_pairs:
-            for pair, noise in zip(
-                rng.choice(self._free, (n_pairs, 2)), rng.exponential(size=n_pairs), strict=True
-            ):
+            for pair, noise in zip(rng.choice(self._free, (n_pairs, 2)), rng.exponential(size=n_pairs), strict=True):
                 self._offer(tuple(pair), -noise)
         self._offer_reversal(rng.logistic())
 
-    def _offer(self, cells: tuple[int, ...], threshold: float) -> None:
+    def _offer(self, cells: tuple, threshold: float) -> None:
         """Flip the cells, and keep that if the log-probability rises by more than the threshold."""
         if not self._accepts(sum(map(self._flip, cells)), threshold):
             for cell in cells:
@@ -89,9 +87,7 @@ class SiteBySite:
         return self._kind.log_odds(self._couplings[row], self._fields[row], self._spins[row], site)
 
     def _exponent(self) -> float:
-        return sum(
-            self._kind.exponents(parameters, self._spins[rows]).sum() for rows, parameters, _ in self._groups
-        )
+        return sum(self._kind.exponents(parameters, self._spins[rows]).sum() for rows, parameters, _ in self._groups)
 
     def _copy_out(self) -> None:
         self._value[:] = np.where(self._spins.ravel()[self._cells] > 0, 1, self._low)
