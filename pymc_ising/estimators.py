@@ -44,9 +44,7 @@ class _RBMEstimator(BaseEstimator):
 
     def _learn(self, cells: Any, **options: Any) -> None:
         check_count("n_hidden", self.n_hidden)
-        learner = (
-            fit_cd if check_choice("algorithm", self.algorithm, ("younes", "cd")) == "cd" else fit_younes
-        )
+        learner = fit_cd if check_choice("algorithm", self.algorithm, ("younes", "cd")) == "cd" else fit_younes
         own = ("algorithm", "threshold", "random_state", "unlabelled")
         options |= {name: value for name, value in self.get_params().items() if name not in own}
         seed = self.random_state
@@ -107,7 +105,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | Schedule | None = None,
-        optimizer: str | None = None,
+        optimizer: str = "rmsprop",
         weight_decay: float = 0.0,
         progressbar: bool = False,
         random_state: Any = None,
@@ -143,9 +141,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
         cells = self._cells(X, reset=False)
         if self._log_z is None:
             self._log_z = log_partition(self.model_, progressbar=self.progressbar, random_seed=0)  # type: ignore[assignment]
-        values = log_likelihood(
-            self.model_, cells, log_z=self._log_z, progressbar=self.progressbar, random_seed=0
-        )
+        values = log_likelihood(self.model_, cells, log_z=self._log_z, progressbar=self.progressbar, random_seed=0)
         return np.asarray(values)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -183,7 +179,7 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | Schedule | None = None,
-        optimizer: str | None = None,
+        optimizer: str = "rmsprop",
         weight_decay: float = 0.0,
         label_weight: float | None = None,
         progressbar: bool = False,

@@ -28,7 +28,7 @@ def fit_younes(
     chains: int | None = None,
     method: str = "gibbs",
     learning_rate: float | Schedule | None = None,
-    optimizer: str | None = None,
+    optimizer: str = "rmsprop",
     weight_decay: float = 0.0,
     label_weight: float | None = None,
     centred: bool = True,
@@ -79,8 +79,7 @@ def fit_younes(
         The first rate, which after t updates has fallen by :math:`(1 + t / 1000)^{0.6}`; or a function from t to the
         rate. It applies to the parameters of the binary coding. The default depends on the machine's size.
     optimizer
-        ``"adam"`` (the default on a graph), ``"rmsprop"`` (the default for an RBM), ``"momentum"`` or
-        ``"sgd"``.
+        ``"rmsprop"``, ``"adam"``, ``"momentum"`` or ``"sgd"``.
     weight_decay
         :math:`\lambda` in a penalty of :math:`\lambda / 2` times the sum of squared weights, taken off the mean
         log-likelihood of a row. Biases go free.
@@ -135,7 +134,7 @@ def fit_cd(
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | Schedule | None = None,
-    optimizer: str | None = None,
+    optimizer: str = "rmsprop",
     weight_decay: float = 0.0,
     label_weight: float | None = None,
     centred: bool = True,
@@ -197,9 +196,7 @@ def _fit(
         raise ValueError("`label_weight` weighs class labels: give them as `y`.")
     if not table.survey.known.any():
         raise ValueError("Every cell of the data is missing: there is nothing to learn from.")
-    settings = choose_settings(
-        model, table.n_rows, len(table.labelled_rows), {"algorithm": algorithm, **options}
-    )
+    settings = choose_settings(model, table.n_rows, len(table.labelled_rows), {"algorithm": algorithm, **options})
     machine = machine_for(model, table.n_columns, settings)
     state = first_state(machine, model, table, rng)
     held_out = read_validation(validation, validation_y, model, state)

@@ -47,9 +47,7 @@ class Machine(ABC):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._gradient((rows > 0).astype(np.float32), weights, data_weights, *self.split(values))
 
-    def advance(
-        self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator
-    ) -> None:
+    def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
         """Move the free chains, which have taken `done` sweeps."""
         self._aim(self._free, values, None)
         (self._free.tune if done < _WARM_UP_SWEEPS else self._free.advance)(chains, sweeps)
@@ -135,9 +133,7 @@ class GraphMachine(Machine):
         J, b = self.split(values)
         binary = IsingModel(J, b.reshape(self.graph.shape), graph=self.graph, encoding="binary")
         model = binary.to_encoding(self.encoding)
-        return (
-            model if self.settings.biases else IsingModel(model.J, graph=self.graph, encoding=self.encoding)
-        )
+        return model if self.settings.biases else IsingModel(model.J, graph=self.graph, encoding=self.encoding)
 
     def step_weights(
         self, moving: Moving, by_weight: np.ndarray, by_bias: np.ndarray, offsets: np.ndarray, rule: tuple
@@ -182,9 +178,7 @@ class LayeredMachine(Machine):
 
     def model(self, values: np.ndarray) -> Model:
         model = RBMModel(*self.split(values), labels=self._labels).to_encoding(self.encoding)
-        return (
-            model if self.settings.biases else RBMModel(model.W, encoding=self.encoding, labels=self._labels)
-        )
+        return model if self.settings.biases else RBMModel(model.W, encoding=self.encoding, labels=self._labels)
 
     def step_weights(
         self, moving: Moving, by_weight: np.ndarray, by_bias: np.ndarray, offsets: np.ndarray, rule: tuple
@@ -220,9 +214,7 @@ class LabelledMachine(LayeredMachine):
     def values_of(self, model: Model) -> np.ndarray:
         assert isinstance(model, LabelledRBMModel)
         binary = model.to_encoding("binary")
-        return np.concatenate(
-            [binary.W.ravel(), binary.U.ravel(), binary.b_visible, binary.b_class, binary.b_hidden]
-        )
+        return np.concatenate([binary.W.ravel(), binary.U.ravel(), binary.b_visible, binary.b_class, binary.b_hidden])
 
     def model(self, values: np.ndarray) -> Model:
         weights, biases, c = self.split(values)
@@ -233,9 +225,7 @@ class LabelledMachine(LayeredMachine):
             return model
         return LabelledRBMModel(model.W, model.U, classes=classes, encoding=self.encoding, labels=labels)
 
-    def advance(
-        self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator
-    ) -> None:
+    def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
         weights, biases, _ = self.split(values)
         self._aim(self._free, values, None)
         for _ in range(sweeps):
@@ -262,9 +252,7 @@ class LabelledMachine(LayeredMachine):
             y[unlabelled] = draw_classes(self.class_scores(values, visible[unlabelled]), rng)
         group = self.one_hot(y)
         rows = np.hstack([visible, group])
-        return (
-            rows if guesses is None else self._fill_gaps(values, rows, np.hstack([cells, group]), sweeps, rng)
-        )
+        return rows if guesses is None else self._fill_gaps(values, rows, np.hstack([cells, group]), sweeps, rng)
 
     def class_scores(self, values: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """log p(y | v), up to a constant for each row."""
@@ -280,9 +268,7 @@ class LabelledMachine(LayeredMachine):
 def machine_for(model: Model, n_columns: int, settings: Settings) -> Machine:
     if isinstance(model, IsingModel):
         return GraphMachine(model, n_columns, settings)
-    return (
-        LayeredMachine(model, settings) if isinstance(model, RBMModel) else LabelledMachine(model, settings)
-    )
+    return LayeredMachine(model, settings) if isinstance(model, RBMModel) else LabelledMachine(model, settings)
 
 
 def draw_classes(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:

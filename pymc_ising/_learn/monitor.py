@@ -49,15 +49,10 @@ class Monitor:
         if self.metric == EXACT:
             parts = sums_of(self._machine.model(values))
             log_z = np.logaddexp.reduce([part.log_total() for part in parts])
-            scores = {
-                prefix + EXACT: _mean_log_weight(parts, table) - log_z
-                for prefix, table in self._tables.items()
-            }
+            scores = {prefix + EXACT: _mean_log_weight(parts, table) - log_z for prefix, table in self._tables.items()}
         if self.metric == PSEUDO or isinstance(self._machine, LabelledMachine):
             for prefix, table in self._tables.items():
-                rough = self._on_some_rows(
-                    values, state, table, _VALIDATION_ROWS if prefix else _TRAINING_ROWS
-                )
+                rough = self._on_some_rows(values, state, table, _VALIDATION_ROWS if prefix else _TRAINING_ROWS)
                 scores |= {prefix + name: value for name, value in rough.items()}
         return {name: float(value) for name, value in scores.items()}
 
@@ -68,17 +63,11 @@ class Monitor:
         values = values.astype(np.float32)
         if self.metric == PSEUDO:
             picked = _evenly_spaced(table.n_rows, most)
-            pieces = np.array_split(
-                picked, min(len(picked), 1 + len(picked) * machine.n_units // _CELLS_AT_ONCE)
-            )
-            scores[PSEUDO] = sum(self._pseudo(values, state, table, piece, rng) for piece in pieces) / len(
-                picked
-            )
+            pieces = np.array_split(picked, min(len(picked), 1 + len(picked) * machine.n_units // _CELLS_AT_ONCE))
+            scores[PSEUDO] = sum(self._pseudo(values, state, table, piece, rng) for piece in pieces) / len(picked)
         if isinstance(machine, LabelledMachine) and table.y is not None and len(table.labelled_rows):
             picked = table.labelled_rows[_evenly_spaced(len(table.labelled_rows), _VALIDATION_ROWS)]
-            rows = self._filled(
-                values, state, table.cells.spins(picked), np.full(len(picked), UNLABELLED), rng
-            )
+            rows = self._filled(values, state, table.cells.spins(picked), np.full(len(picked), UNLABELLED), rng)
             guessed = machine.class_scores(values, rows[:, : table.n_columns]).argmax(axis=1)
             scores["accuracy"] = np.mean(guessed == table.y[picked])
         return scores
@@ -120,9 +109,7 @@ def _mean_log_weight(parts: list[Sum], table: Table) -> float:
     for rows, spins in table.blocks():
         if (n_hidden := parts[0].n_sites - table.n_columns) > 0:
             spins = np.pad(spins, ((0, 0), (0, n_hidden)))
-        total += mixed_log_weights(
-            parts, spins, None if table.y is None else table.y[rows], log_total_of
-        ).sum()
+        total += mixed_log_weights(parts, spins, None if table.y is None else table.y[rows], log_total_of).sum()
     return total / table.n_rows
 
 

@@ -22,9 +22,7 @@ def unbounded_directions(machine: Machine, table: Table) -> list[str]:
     problems, causes = [], []
     if unseen.any():
         columns = some_of(names[i] for i in np.flatnonzero(unseen))
-        problems.append(
-            f"These columns have no value in any row, so the data say nothing of them: {columns}."
-        )
+        problems.append(f"These columns have no value in any row, so the data say nothing of them: {columns}.")
     if constant.any():
         causes.append(f"these columns are constant: {some_of(names[i] for i in np.flatnonzero(constant))}")
     if not settings.weight_decay:
@@ -49,12 +47,7 @@ def _faulty_groups(machine: Machine, table: Table, telling: np.ndarray) -> tuple
     edges = edges[telling[edges].all(axis=1)]
     pairs = _pairs_with_empty_cell(machine, table, edges)
     has_triples = machine.settings.biases or machine.encoding == "spin"
-    if (
-        len(pairs)
-        or not has_triples
-        or table.cells.has_missing
-        or table.n_columns > _MOST_COLUMNS_FOR_TRIPLES
-    ):
+    if len(pairs) or not has_triples or table.cells.has_missing or table.n_columns > _MOST_COLUMNS_FOR_TRIPLES:
         return pairs, "pairs of columns lack one of their four combinations"
     return _tight_triples(table, edges), "triples of columns lack both a combination and its opposite"
 
@@ -70,9 +63,7 @@ def _tight_triples(table: Table, edges: np.ndarray) -> np.ndarray:
     for first in range(table.n_columns):
         others = np.flatnonzero(joined[first])
         own, among = sums[first, others], np.ix_(others, others)
-        least = np.minimum(
-            sums[among] - np.abs(own[:, None] + own), -sums[among] - np.abs(own[:, None] - own)
-        )
+        least = np.minimum(sums[among] - np.abs(own[:, None] + own), -sums[among] - np.abs(own[:, None] - own))
         triples += [(first, *pair) for pair in others[np.argwhere(joined[among] & (least == -table.n_rows))]]
     return np.array(triples, int).reshape(-1, 3)
 
@@ -82,9 +73,7 @@ def _pairs_with_empty_cell(machine: Machine, table: Table, edges: np.ndarray) ->
     for _, spins in table.blocks():
         bits = [np.packbits(cells, axis=1) for cells in (spins.T < 0, spins.T > 0)]
         open_edges = np.flatnonzero(~seen.all(axis=(0, 1)))
-        for piece in np.array_split(
-            open_edges, 1 + len(open_edges) * bits[0].shape[1] // _EDGE_BYTES_AT_ONCE
-        ):
+        for piece in np.array_split(open_edges, 1 + len(open_edges) * bits[0].shape[1] // _EDGE_BYTES_AT_ONCE):
             for first, second in np.ndindex(2, 2):
                 both = bits[first][edges[piece, 0]] & bits[second][edges[piece, 1]]
                 seen[first, second, piece] |= both.any(axis=1)
@@ -104,9 +93,7 @@ def _twin_columns(table: Table, telling: np.ndarray) -> np.ndarray:
     for _, spins in table.blocks():
         # Small enough for float32 to add exactly, in any order.
         size = max(1, 2**23 // len(spins))
-        sums += rng.integers(-size, size + 1, (len(sums), len(spins))).astype(np.float32) @ spins.astype(
-            np.float32
-        )
+        sums += rng.integers(-size, size + 1, (len(sums), len(spins))).astype(np.float32) @ spins.astype(np.float32)
     groups = defaultdict(list)
     for column in np.flatnonzero(telling).tolist():
         groups[max(tuple(sums[:, column]), tuple(-sums[:, column]))].append(column)

@@ -34,9 +34,7 @@ class BoltzmannFit:
         The warnings that the fit gave.
     """
 
-    def __init__(
-        self, model: Model, settings: Settings, state: State, stopped: str, problems: tuple[str, ...]
-    ) -> None:
+    def __init__(self, model: Model, settings: Settings, state: State, stopped: str, problems: tuple[str, ...]) -> None:
         self.model, self.stopped, self.problems = model, stopped, problems
         self._settings, self._state = settings, state
 
@@ -94,9 +92,7 @@ class BoltzmannFit:
         from .training import Training  # Training makes fits, and so imports this module.
 
         changes: dict[str, Any] = {"epochs": epochs, "learning_rate": learning_rate}
-        settings = replace(
-            self._settings, **{name: value for name, value in changes.items() if value is not None}
-        )
+        settings = replace(self._settings, **{name: value for name, value in changes.items() if value is not None})
         state = self._state.copy()
         if self.stopped == "diverged":
             raise ValueError("The fit diverged, and cannot go on. Start again with a lower `learning_rate`.")

@@ -16,16 +16,15 @@ from .._samplers import CHAIN_METHODS
 
 Schedule = Callable[[int], float]
 
-OPTIMIZERS = ("adam", "rmsprop", "momentum", "sgd")
+OPTIMIZERS = ("rmsprop", "adam", "momentum", "sgd")
 # The rate after t updates is the first rate times (1 + t / FALL_AFTER) ** -FALL_POWER. A power in (1/2, 1] meets
 # Younes' conditions, and as the rate ignores the number of epochs, a longer run is a shorter one continued.
 FALL_AFTER, FALL_POWER = 1000, 0.6
-# Added to the gradient's running size before dividing by it. Adam's lets rare pairs of a graph converge
-# as quickly as common ones. RMSProp's is about the noise of a batch, so an RBM's rare units stay quiet.
-ADAM_FLOOR, RMSPROP_FLOOR = 1e-4, 0.02
 _DEFAULT_UPDATES = 4000
-_DEFAULTED = ("epochs", "batch_size", "chains", "optimizer", "learning_rate", "label_weight")
-_RATE_FACTORS = {"adam": 1, "rmsprop": 2, "momentum": 15, "sgd": 15}
+_DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight")
+# Chains lag behind the parameters, and momentum adds to the lag: the two swing about the optimum, which
+# biases their average. So the default has no momentum, and the others start at lower rates.
+_RATE_FACTORS = {"rmsprop": 1, "adam": 0.3, "momentum": 7, "sgd": 20}
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,13 @@ class Settings:
         assert self.learning_rate is not None
         return self.learning_rate * (1 + update / FALL_AFTER) ** -FALL_POWER
 
-    def rule(self, update: int, rate: float) -> tuple[np.float32, ...]:
-        """The optimizer at one update, as the kernels take it."""
+    def rule(self, update: int, rate: float, floor: float) -> tuple[np.float32, ...]:
+        """The optimizer at one update, as the kernels take it. `floor` adds to the gradient's running size."""
         # Both running means start at zero, and are scaled up while they remember that.
         first, second = (1 - memory ** (update + 1) for memory in (MOMENTUM, SQUARE_MEMORY))
         rule = {
-            "adam": (rate / first, 0.0, second**-0.5, ADAM_FLOOR),
-            "rmsprop": (0.0, rate, second**-0.5, RMSPROP_FLOOR),
+            "adam": (rate / first, 0.0, second**-0.5, floor),
+            "rmsprop": (0.0, rate, second**-0.5, floor),
             "momentum": (rate, 0.0, 0.0, 1.0),
             "sgd": (0.0, rate, 0.0, 1.0),
         }[self.optimizer]
@@ -98,12 +97,9 @@ def choose_settings(model: Any, n_rows: int, n_labelled: int, given: dict[str, A
     if given["algorithm"] == "cd":
         chains = batch_size
     chosen.setdefault("chains", max(chains // 16, 8) if given["method"] == "tempering" else chains)
-    # Momentum delays the push that moves an RBM's chains out of a mode, and cost nats on every trial.
-    optimizer = check_choice(
-        "optimizer", chosen.setdefault("optimizer", "adam" if is_graph else "rmsprop"), OPTIMIZERS
-    )
-    # Adam moves every weight by about the rate, and a unit's input feels all of its weights.
-    rate = 0.2 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.2 / math.sqrt(n_units + 10)
+    optimizer = check_choice("optimizer", given["optimizer"], OPTIMIZERS)
+    # RMSProp moves every weight by about the rate, and a unit's input feels all of its weights.
+    rate = 0.4 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.4 / math.sqrt(n_units + 10)
     chosen.setdefault("learning_rate", rate * _RATE_FACTORS[optimizer])
     chosen.setdefault("label_weight", n_rows / n_labelled if n_labelled else 1.0)
     return Settings(**chosen)

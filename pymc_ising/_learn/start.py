@@ -42,30 +42,22 @@ def read_problem(
             raise ValueError("Class labels need an RBM: give `n_hidden`, and no `graph`.")
         table = _with_new_classes(table, y)
     is_rbm = graph is None and n_hidden > 0
-    n_weights = (
-        table.n_columns * (n_hidden if is_rbm else table.n_columns / 2) if graph is None else graph.n_edges
-    )
+    n_weights = table.n_columns * (n_hidden if is_rbm else table.n_columns / 2) if graph is None else graph.n_edges
     check_memory(_BYTES_A_WEIGHT * n_weights, f"Learning {n_weights:,.0f} weights", "Use a smaller machine.")
     if not is_rbm:
-        return table, _first_ising(
-            table, graph or complete(table.cells.labels or table.n_columns), biases, rng
-        )
+        return table, _first_ising(table, graph or complete(table.cells.labels or table.n_columns), biases, rng)
     rbm = _first_rbm(table, n_hidden, biases, rng)
     return table, rbm if y is None else _add_classes(rbm, table, biases)
 
 
-def read_for_model(
-    data: Any, y: Any, model: Model, like: State | None = None, name: str = "the data"
-) -> Table:
+def read_for_model(data: Any, y: Any, model: Model, like: State | None = None, name: str = "the data") -> Table:
     """Rows for a model that exists, with the columns of the rows behind a state of training if there is one."""
     graph = model.graph if isinstance(model, IsingModel) else None
     labels = like.columns if like else value_layout(model)[1]
     table = read_table(data, model.encoding, graph, labels, name)
     wanted = like.data_shape[1] if like else getattr(model, "n_visible", None)
     if wanted not in (None, table.n_columns):
-        raise ValueError(
-            f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units."
-        )
+        raise ValueError(f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units.")
     if isinstance(model, LabelledRBMModel):
         return table.with_classes(y, model.classes)
     if y is not None:
@@ -78,11 +70,7 @@ def _first_ising(table: Table, graph: Graph, biases: bool, rng: np.random.Genera
     is_hidden = (graph.edges >= table.n_columns).any(axis=1)
     J = is_hidden * rng.normal(0, _first_spread(1 + 2 * graph.n_edges / graph.n_nodes), graph.n_edges)
     if not biases:
-        return (
-            IsingModel(J, graph=graph, encoding="binary")
-            if _is_binary(table)
-            else IsingModel(J / 4, graph=graph)
-        )
+        return IsingModel(J, graph=graph, encoding="binary") if _is_binary(table) else IsingModel(J / 4, graph=graph)
     rates = np.append(table.rates, np.full(graph.n_nodes - table.n_columns, 0.5))
     b = (logit(rates) - graph._matrix(J) @ rates).reshape(graph.shape)
     return IsingModel(J, b, graph=graph, encoding="binary").to_encoding(table.cells.encoding)
@@ -126,15 +114,9 @@ def _with_new_classes(table: Table, y: Any) -> Table:
     classes = table.classes or ()
     if len(classes) < 2:
         found = f"only one class, {some_of(classes)}" if classes else "no label"
-        raise ValueError(
-            f"`y` holds {found}: it needs two classes or more. Leave `y` out to learn without labels."
-        )
-    if any(isinstance(name, float) for name in classes) and len(classes) > max(
-        10, len(table.labelled_rows) / 2
-    ):
-        raise ValueError(
-            f"`y` holds {some_of(classes)}: these look like measurements, not classes. Group them first."
-        )
+        raise ValueError(f"`y` holds {found}: it needs two classes or more. Leave `y` out to learn without labels.")
+    if any(isinstance(name, float) for name in classes) and len(classes) > max(10, len(table.labelled_rows) / 2):
+        raise ValueError(f"`y` holds {some_of(classes)}: these look like measurements, not classes. Group them first.")
     return table
 
 
@@ -156,13 +138,9 @@ def _from_initial(
     model = initial if encoding is None else initial.to_encoding(encoding)
     if graph is not None and graph != getattr(model, "graph", None):
         raise ValueError("`graph` is not the graph of `initial`: leave it out.")
-    held = [
-        getattr(model, name) for name in ("b", "b_visible", "b_hidden", "b_class") if hasattr(model, name)
-    ]
+    held = [getattr(model, name) for name in ("b", "b_visible", "b_hidden", "b_class") if hasattr(model, name)]
     if not biases and any(values.any() for values in held):
-        raise ValueError(
-            "`initial` has biases that are not zero, so it cannot start a fit with `biases=False`."
-        )
+        raise ValueError("`initial` has biases that are not zero, so it cannot start a fit with `biases=False`.")
     if isinstance(model, IsingModel):
         table = read_for_model(data, y, model)
         _check_hidden_nodes(model.graph, table, n_hidden)

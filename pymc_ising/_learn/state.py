@@ -35,9 +35,7 @@ class State:
         return Moving(self.values, self.first, self.second)
 
     def copy(self) -> "State":
-        arrays: dict = {
-            name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
+        arrays: dict = {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(
             self, **arrays, chains=self.chains.copy(), rng=copy.deepcopy(self.rng), records=list(self.records)
         )

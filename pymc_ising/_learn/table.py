@@ -88,9 +88,7 @@ def read_table(
             f"{cure if len(cells.shape) == 1 else 'Flatten each row with `x.reshape(len(x), -1)`.'}"
         )
     if 0 in cells.shape:
-        raise ValueError(
-            f"There are no {'columns' if cells.shape[0] else 'rows'} in {name}: nothing to learn from."
-        )
+        raise ValueError(f"There are no {'columns' if cells.shape[0] else 'rows'} in {name}: nothing to learn from.")
     if graph is not None and cells.shape[1] > graph.n_nodes:
         raise ValueError(
             f"There are {cells.shape[1]} columns in {name} for a graph of {graph.n_nodes} nodes: "

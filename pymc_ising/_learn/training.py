@@ -30,9 +30,7 @@ _THREADS_FROM = 2**21
 class Training:
     """One call of a learner: it moves `state` on to the last epoch of the machine's settings."""
 
-    def __init__(
-        self, machine: Machine, model: Model, state: State, table: Table, validation: Table | None
-    ) -> None:
+    def __init__(self, machine: Machine, model: Model, state: State, table: Table, validation: Table | None) -> None:
         if machine.settings.patience is not None and validation is None:
             raise ValueError("`patience` stops a fit by its score on other rows: give them as `validation`.")
         self._machine, self._state, self._table, self._settings = machine, state, table, machine.settings
@@ -42,9 +40,7 @@ class Training:
 
     def run(self, callback: Callback | None, progressbar: bool) -> BoltzmannFit:
         if callback is not None and not callable(callback):
-            raise TypeError(
-                f"`callback` must be a function of the fit so far, not a {type(callback).__name__}."
-            )
+            raise TypeError(f"`callback` must be a function of the fit so far, not a {type(callback).__name__}.")
         total = self._settings.epochs * self._updater.updates_an_epoch - self._state.updates
         threads = 1 if self._machine.n_weights < _THREADS_FROM else None
         with ProgressBar("Learning", total, progressbar) as bar, threadpool_limits(threads, "blas"):
@@ -121,15 +117,11 @@ class Training:
         if stopped == "diverged":
             return [OVERFLOWED]
         with np.errstate(all="ignore"):
-            of_training = training_problems(
-                self._machine, self._monitor, self._state, self._chosen(), stopped
-            )
+            of_training = training_problems(self._machine, self._monitor, self._state, self._chosen(), stopped)
         return unbounded_directions(self._machine, self._table) + of_training
 
     def _fit(self, state: State, stopped: str, problems: list[str]) -> BoltzmannFit:
-        return BoltzmannFit(
-            self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems)
-        )
+        return BoltzmannFit(self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems))
 
 
 @contextlib.contextmanager

@@ -18,9 +18,10 @@ from .table import Table
 _CLAMPED_SWEEPS = 3
 # The share of each batch in the running means of the units.
 _MEANS_SHARE = 0.02
+_LARGEST_FLOOR, _FLOOR_SHARE = 0.02, 0.2
 # Update t weighs t ** _AVERAGE_POWER in the averages.
 _AVERAGE_POWER = 5
-# Momentum makes neighbouring updates alike, so past the first few the averages lose nothing by skipping most.
+# Neighbouring updates are alike, so past the first few the averages lose little by skipping most.
 _AVERAGE_ALL_UNTIL, _AVERAGE_EVERY = 256, 8
 
 
@@ -28,9 +29,7 @@ def first_state(machine: Machine, model: Model, table: Table, rng: np.random.Gen
     settings = machine.settings
     n_rows = settings.chains + settings.batch_size
     width = machine.n_units + (machine.n_weights if isinstance(machine, GraphMachine) else 0) // 8
-    check_memory(
-        32.0 * n_rows * width, f"An update on {n_rows:,} rows and chains", "Lower `batch_size` or `chains`."
-    )
+    check_memory(32.0 * n_rows * width, f"An update on {n_rows:,} rows and chains", "Lower `batch_size` or `chains`.")
     rng = np.random.default_rng(rng.integers(2**63, size=2))
     average = machine.values_of(model)
     first, second, drift = (np.zeros(len(average), np.float32) for _ in range(3))
@@ -38,9 +37,7 @@ def first_state(machine: Machine, model: Model, table: Table, rng: np.random.Gen
     means[: table.n_columns] = table.rates
     if table.classes:
         means[table.n_columns : machine.row_width] = 1 / len(table.classes)
-    has_gaps = table.cells.has_missing or (
-        isinstance(machine, GraphMachine) and machine.n_units > table.n_columns
-    )
+    has_gaps = table.cells.has_missing or (isinstance(machine, GraphMachine) and machine.n_units > table.n_columns)
     state = State(
         values=average.astype(np.float32),
         first=first,
@@ -58,9 +55,7 @@ def first_state(machine: Machine, model: Model, table: Table, rng: np.random.Gen
     )
     # Chains that start at the data suit a warm start too, where a random state may be far from any mode.
     picked = rng.integers(table.n_rows, size=settings.chains)
-    state.chains.spins[:, : machine.row_width] = whole_rows(
-        machine, state, table, picked, _CLAMPED_SWEEPS, rng
-    )
+    state.chains.spins[:, : machine.row_width] = whole_rows(machine, state, table, picked, _CLAMPED_SWEEPS, rng)
     return state
 
 
@@ -77,6 +72,15 @@ def fresh_guesses(machine: Machine, state: State, n_rows: int, rng: np.random.Ge
     return to_spins(rng.random((n_rows, machine.row_width), np.float32) < state.means[: machine.row_width])
 
 
+def _gradient_floor(machine: Machine, table: Table) -> float:
+    """About the noise in a typical weight's gradient. Without it, units that are rarely on would wander."""
+    variances = np.full(machine.n_units, 0.25)
+    variances[: table.n_columns] = table.rates * (1 - table.rates)
+    if not machine.n_weights:
+        return _LARGEST_FLOOR
+    return min(_LARGEST_FLOOR, _FLOOR_SHARE * math.sqrt(machine.weight_variance(variances) / machine.n_weights))
+
+
 class Updater:
     def __init__(self, machine: Machine, table: Table, state: State) -> None:
         self.machine, self.table, self.state, self.settings = machine, table, state, machine.settings
@@ -84,21 +88,18 @@ class Updater:
         self._picked = np.empty(self.settings.batch_size, np.int64)
         self._offsets = state.means if self.settings.centred and self.settings.biases else machine.origin
         # Where all is observed, the data's term does not depend on the parameters: it is summed once, free of noise.
-        is_fixed = (
-            isinstance(machine, GraphMachine) and not len(state.guesses) and self.settings.algorithm != "cd"
-        )
+        is_fixed = isinstance(machine, GraphMachine) and not len(state.guesses) and self.settings.algorithm != "cd"
         self._data_term = self._sum_data_term() if is_fixed else None
         counts = [0 if is_fixed else self.settings.batch_size, self.settings.chains]
-        self._weights = np.repeat(
-            np.array([1 / self.settings.batch_size, -1 / counts[1]], np.float32), counts
-        )
+        self._weights = np.repeat(np.array([1 / self.settings.batch_size, -1 / counts[1]], np.float32), counts)
         self._data_weights = np.maximum(self._weights, 0)
+        self._floor = _gradient_floor(machine, table)
 
     def update(self, rate: float) -> None:
         state, settings = self.state, self.settings
         by_weight, by_bias, means = self.gradient()
         blend(state.means, means, max(_MEANS_SHARE, 1 / (state.updates + 2)))
-        rule = settings.rule(state.updates, rate)
+        rule = settings.rule(state.updates, rate, self._floor)
         self.machine.step_weights(state.moving, by_weight, by_bias, self._offsets, rule)
         if settings.biases:
             step_biases(state.moving, by_bias, rule)
@@ -130,9 +131,7 @@ class Updater:
         shuffled_rows(state.shuffle_key, table.n_rows, state.updates * len(picked), picked)
         y = None if table.y is None else table.y[picked]
         sweeps = max(_CLAMPED_SWEEPS, self.settings.k if self.settings.algorithm == "younes" else 0)
-        rows = self.machine.fill(
-            state.values, table.cells.spins(picked), y, self._guesses(picked), sweeps, state.rng
-        )
+        rows = self.machine.fill(state.values, table.cells.spins(picked), y, self._guesses(picked), sweeps, state.rng)
         if len(state.guesses):
             state.guesses[picked] = np.packbits(rows > 0, axis=1)
         return rows
@@ -151,27 +150,19 @@ class Updater:
         assert table.y is not None
         picked = table.labelled_rows[state.rng.integers(len(table.labelled_rows), size=size)]
         cells, guesses, unknown = table.cells.spins(picked), self._guesses(picked), np.full(size, UNLABELLED)
-        own = drawn = self.machine.fill(
-            state.values, cells, table.y[picked], guesses, _CLAMPED_SWEEPS, state.rng
-        )
+        own = drawn = self.machine.fill(state.values, cells, table.y[picked], guesses, _CLAMPED_SWEEPS, state.rng)
         # Missing cells were drawn given the row's own class, and need a few turns to forget it.
         for _ in range(1 if guesses is None else _CLAMPED_SWEEPS):
-            drawn = self.machine.fill(
-                state.values, cells, unknown, None if guesses is None else drawn, 1, state.rng
-            )
+            drawn = self.machine.fill(state.values, cells, unknown, None if guesses is None else drawn, 1, state.rng)
         differs = (own != drawn).any(axis=1)  # The other rows cancel.
         weight = (self.settings.label_weight - 1) * len(table.labelled_rows) / table.n_rows / size
         weights = np.repeat(np.array([weight, -weight], np.float32), differs.sum())
         return np.vstack([own[differs], drawn[differs]]), weights
 
     def _sum_data_term(self) -> tuple[np.ndarray, ...]:
-        totals = [
-            np.zeros(size) for size in (self.machine.n_weights, self.machine.n_units, self.machine.n_units)
-        ]
+        totals = [np.zeros(size) for size in (self.machine.n_weights, self.machine.n_units, self.machine.n_units)]
         for _, spins in self.table.blocks():
             ones = np.ones(len(spins), np.float32)
-            for total, term in zip(
-                totals, self.machine.gradient(self.state.values, spins, ones, ones), strict=True
-            ):
+            for total, term in zip(totals, self.machine.gradient(self.state.values, spins, ones, ones), strict=True):
                 total += term
         return tuple((total / self.table.n_rows).astype(np.float32) for total in totals)

@@ -18,9 +18,7 @@ _MEANS_TOLERANCE = 0.2
 _QUICK_SECONDS, _SETTLING_SWEEPS, _MEASURED_SWEEPS = 0.2, 50, 50
 
 
-def training_problems(
-    machine: Machine, monitor: Monitor, state: State, values: np.ndarray, stopped: str
-) -> list[str]:
+def training_problems(machine: Machine, monitor: Monitor, state: State, values: np.ndarray, stopped: str) -> list[str]:
     """Warnings about the parameters `values`, which the run returns."""
     settings = machine.settings
     start, end = state.first_score, state.records[state.best_epoch - 1].get(monitor.metric)
@@ -62,7 +60,5 @@ def _means_missed(machine: Machine, state: State, values: np.ndarray) -> float:
             machine.advance(values, chains, 5, done, rng)
             found += (chains.spins[:, columns] > 0).mean(axis=0) / (_MEASURED_SWEEPS // 5)
         noise += 1 / len(chains.spins)
-    miss = math.sqrt(
-        np.mean((found - wanted) ** 2) / (np.mean(wanted * (1 - wanted)) + 1 / state.data_shape[0])
-    )
+    miss = math.sqrt(np.mean((found - wanted) ** 2) / (np.mean(wanted * (1 - wanted)) + 1 / state.data_shape[0]))
     return miss if miss > _MEANS_TOLERANCE + 2 * math.sqrt(noise) else 0.0

@@ -50,10 +50,7 @@ def likelihood_of(model, rows):
 
 def exact_gradient(model, rows):
     function, values = likelihood_of(model, rows), flat(model)
-    return (
-        np.array([function(values + step) - function(values - step) for step in 1e-5 * np.eye(len(values))])
-        / 2e-5
-    )
+    return np.array([function(values + step) - function(values - step) for step in 1e-5 * np.eye(len(values))]) / 2e-5
 
 
 def exact_optimum(model, rows, n_free=None, decay=0.0):

@@ -26,9 +26,7 @@ def test_the_rbm_gradient_equals_its_closed_form_and_finite_differences():
     by_weight, by_bias, means = rbm_gradient("float64")(*inputs, model.W, model.b_visible, model.b_hidden)
 
     hidden = expit(model.b_hidden + rows @ model.W)
-    np.testing.assert_allclose(
-        by_weight, rows.T @ hidden / 30 - (joint * both[:, :4].T) @ both[:, 4:], atol=1e-12
-    )
+    np.testing.assert_allclose(by_weight, rows.T @ hidden / 30 - (joint * both[:, :4].T) @ both[:, 4:], atol=1e-12)
     np.testing.assert_allclose(means, np.hstack([rows, hidden]).mean(axis=0))
     np.testing.assert_allclose(by_bias, means - joint @ both, atol=1e-12)
     np.testing.assert_allclose(np.append(by_weight, by_bias), exact_gradient(model, rows), atol=1e-8)
@@ -49,15 +47,11 @@ def test_the_ising_gradient_equals_its_closed_form_and_finite_differences(graph)
 def test_the_float32_gradient_by_our_kernels_equals_the_float64_one():
     rng = np.random.default_rng(0)
     arrays = [rng.random((45, 70)) < 0.3, *(rng.normal(size=shape) for shape in (45, 45, (70, 99), 70, 99))]
-    quick, plain = (
-        rbm_gradient(dtype)(*(a.astype(dtype) for a in arrays)) for dtype in ("float32", "float64")
-    )
+    quick, plain = (rbm_gradient(dtype)(*(a.astype(dtype) for a in arrays)) for dtype in ("float32", "float64"))
     for found, expected in zip(quick, plain, strict=True):
         assert found.dtype == np.float32
         np.testing.assert_allclose(found, expected, atol=2e-5)
-    called = [
-        getattr(node.op, "function", None) for node in rbm_gradient()._function.maker.fgraph.apply_nodes
-    ]
+    called = [getattr(node.op, "function", None) for node in rbm_gradient()._function.maker.fgraph.apply_nodes]
     assert called.count(binary_product) == 2
 
 

@@ -34,9 +34,7 @@ def joint(model):
 def test_the_model_equals_enumeration(encoding):
     model, states = random_model(encoding), all_states(4, encoding)
     chances = joint(model)
-    np.testing.assert_allclose(
-        model.class_probabilities(states), chances / chances.sum(axis=1, keepdims=True)
-    )
+    np.testing.assert_allclose(model.class_probabilities(states), chances / chances.sum(axis=1, keepdims=True))
     assert model.predict(states).tolist() == [CLASSES[number] for number in chances.argmax(axis=1)]
     assert pmi.log_partition(model).value == pytest.approx(logsumexp(exponents(model)))
     np.testing.assert_allclose(pmi.marginals(model), chances.sum(axis=1) @ (states > 0))
@@ -109,14 +107,11 @@ def test_unlabelled_rows_help_beside_and_before_a_few_labelled_ones():
     y = np.arange(1500) % 3
     rows = rng.integers(2, size=(3, 40))[y] ^ (rng.random((1500, 40)) < 0.25)
     few = pd.Series(y).where(np.arange(1500) < 6)
-    alone = pmi.fit_younes(
-        rows[:6], y=y[:6], n_hidden=6, epochs=100, weight_decay=0.01, biases=False, **QUIET
-    )
+    alone = pmi.fit_younes(rows[:6], y=y[:6], n_hidden=6, epochs=100, weight_decay=0.01, biases=False, **QUIET)
     beside = pmi.fit_younes(rows, y=few, n_hidden=6, epochs=30, **QUIET)
     features = pmi.fit_younes(rows, n_hidden=6, epochs=30, **QUIET).model
     before = pmi.fit_younes(rows, y=few, initial=features, epochs=10, **QUIET)
     assert beside.model.classes == (0, 1, 2)
     errors = [np.mean(fit.model.predict(rows) != y) for fit in (alone, beside, before)]
-    print(errors)
     assert max(errors[1:]) < errors[0] / 1.5
     assert beside.history.accuracy.iloc[-1] == np.mean(beside.model.predict(rows[:6]) == y[:6])

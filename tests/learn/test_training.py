@@ -144,9 +144,7 @@ def test_a_large_machine_reports_its_pseudo_likelihood(options):
     energy = fit.model.free_energy if options else fit.model.energy
     gaps = energy(rows)[:, None] - energy(rows[:, None] ^ np.eye(40, dtype=int))
     assert "log_likelihood" not in fit.history
-    assert fit.history.pseudo_log_likelihood.iloc[-1] == pytest.approx(
-        -np.logaddexp(0, gaps).sum() / 100, rel=1e-5
-    )
+    assert fit.history.pseudo_log_likelihood.iloc[-1] == pytest.approx(-np.logaddexp(0, gaps).sum() / 100, rel=1e-5)
 
 
 def test_patience_stops_overfitting_and_returns_the_best_epoch():
