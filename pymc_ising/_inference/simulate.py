@@ -18,7 +18,7 @@ from .._base.intake import read_binary, read_values
 from .._base.memory import check_memory
 from .._compat import inference_data
 from .._models import IsingModel, RBMModel
-from .._samplers import CHAIN_METHODS, Chains, Sampler
+from .._samplers import CHAIN_METHODS, UNRESOLVED, Chains, Sampler
 from .recipe import Recipe
 from .rounds import Round, Trace, count_cores, run_chains
 
@@ -114,6 +114,8 @@ def simulate(
     if recipe.clamp is not None:
         start.spins[:, recipe.clamp != 0] = recipe.clamp[recipe.clamp != 0]
     recipe, reason = recipe.settled(may_be_exact=initial is None)
+    if reason == UNRESOLVED:
+        warnings.warn(f'{reason}. Check the draws with `diagnose`, or ask for method="tempering".', stacklevel=2)
     sampler = recipe()
     if recipe.method == "exact":
         tune, thin, reason = 0, 1, f"{reason}; draws come from {sampler.algorithm}"  # type: ignore[attr-defined]

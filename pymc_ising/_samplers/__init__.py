@@ -1,12 +1,13 @@
 """Layer 1: samplers. A sampler holds parameters, and `Chains` hold all state, so any thread can go on with them."""
 
-from .choice import CHAIN_METHODS, choose_method, choose_rbm_method, ising_sampler, rbm_sampler
+from .choice import CHAIN_METHODS, UNRESOLVED, choose_method, choose_rbm_method, ising_sampler, rbm_sampler
 from .core import Chains, Sampler
 from .exact import ExactRBMSampler, ExactSampler
 from .independent import DrawPlan, draw_model, plan_draws
 
 __all__ = [
     "CHAIN_METHODS",
+    "UNRESOLVED",
     "Chains",
     "DrawPlan",
     "ExactRBMSampler",

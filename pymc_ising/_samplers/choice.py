@@ -23,6 +23,8 @@ _SAMPLERS: dict[str, Callable[[Graph, int], Sampler]] = {
 }
 CHAIN_METHODS = tuple(_SAMPLERS)
 
+UNRESOLVED = "Gibbs sweeps mixed slowly in a pilot run, but the model is too large to temper unasked"
+
 _PILOT_WARM_UP, _PILOT_LOOKS, _PILOT_SPACING = 64, 32, 4
 # The share of the sites' variance that may lie between chains. This one means about 13 sweeps an independent draw.
 _BETWEEN_CHAINS = 0.1
@@ -69,7 +71,7 @@ def choose_method(
     if not can_temper:
         return (
             "gibbs",
-            "Gibbs sweeps mixed slowly in a pilot run, but the model is too large to temper unasked",
+            UNRESOLVED,
         )
     if mixes("cluster"):
         return "cluster", "cluster moves mixed quickly in a pilot run, and Gibbs sweeps did not"
@@ -89,7 +91,7 @@ def choose_rbm_method(
         return "tempering", "block Gibbs sweeps mixed slowly in a pilot run"
     return (
         "gibbs",
-        "block Gibbs sweeps mixed slowly in a pilot run, but the model is too large to temper unasked",
+        UNRESOLVED,
     )
 
 

@@ -12,7 +12,7 @@ from .._kernels.layout import adjacency
 from .._kernels.reference import record_states
 from .core import Chains, Sampler
 from .gauge import ferromagnetic_gauge
-from .perfect import MAX_WORK, PerfectSampler
+from .perfect import MAX_SWEEPS, PerfectSampler
 
 
 class _FreshDraws(Sampler):
@@ -70,7 +70,7 @@ class ExactSampler(_FreshDraws):
         if (gauge := ferromagnetic_gauge(graph, J)) is not None:
             self._perfect = PerfectSampler(graph, 2**20)
             self._perfect.set_parameters(J, fields, None, gauge)
-            self._back = self._perfect.pilot(MAX_WORK if np.isinf(self.seconds) else 1000, rng) or 0
+            self._back = self._perfect.pilot(MAX_SWEEPS if np.isinf(self.seconds) else 1000, rng) or 0
             refusal = self._perfect.refusal()
         if self._back:
             self.algorithm, self.chains_at_once = "coupling from the past", 1

@@ -13,28 +13,27 @@ from .._kernels.random import skip
 from .core import Chains, new_streams
 from .gibbs import GibbsSampler
 
-# In sweeps × (sites + edges), for one draw.
-MAX_WORK = 2**33
+# For one draw: in sweeps, and in sweeps × (sites + edges).
+MAX_SWEEPS, MAX_WORK = 2**18, 2**35
 _FIRST_SWEEPS = 8
 _SITES_AT_ONCE = 2**20
 
 
 class PerfectSampler:
-    """`gauge` is a state that satisfies every edge: the highest one."""
-
     def __init__(self, graph: Graph, n_draws: int) -> None:
-        self._size = graph.n_nodes + graph.n_edges
+        self._limit = min(MAX_SWEEPS, MAX_WORK // (graph.n_nodes + graph.n_edges))
         self._batch = max(1, _SITES_AT_ONCE // graph.n_nodes)
         self._gibbs = GibbsSampler(graph, 2 * min(n_draws, self._batch))
 
     def set_parameters(self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, gauge: np.ndarray) -> None:
+        """`gauge` is a state that satisfies every edge: the highest one."""
         self._gibbs.set_parameters(J, fields, clamp)
         self._gauge = gauge
 
     def pilot(self, max_sweeps: int, rng: np.random.Generator) -> int | None:
-        """About how many sweeps the extremes take to meet, or None if it is more than `max_sweeps`."""
+        """About how many sweeps the extremes take to meet, or None if it is over `max_sweeps` or near the limit."""
         chains, sweeps = self._extremes(new_streams(1, rng)), 0
-        while sweeps < min(max_sweeps, MAX_WORK // self._size):
+        while sweeps < min(max_sweeps, self._limit // 8):
             step = max(_FIRST_SWEEPS, sweeps // 2)
             self._gibbs.advance(chains, step)
             sweeps += step
@@ -49,7 +48,7 @@ class PerfectSampler:
         for start in range(0, n_draws, self._batch):
             pending, back = np.arange(start, min(start + self._batch, n_draws)), sweeps
             while len(pending):
-                if back * self._size > 4 * MAX_WORK:
+                if back > self._limit:
                     # Dropping or retrying this draw would favour the states that couple quickly.
                     raise self.refusal()
                 chains = self._extremes(skip(streams[pending], -back))
@@ -61,7 +60,7 @@ class PerfectSampler:
 
     def refusal(self) -> TooLargeError:
         return TooLargeError(
-            f"Coupling from the past needs more than its limit of {MAX_WORK // self._size:,} sweeps a draw on this "
+            f"Coupling from the past would not finish within its limit of {self._limit:,} sweeps a draw on this "
             'graph: the couplings are too strong for exact draws. Use method="cluster".'
         )
 

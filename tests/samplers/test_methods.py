@@ -193,6 +193,11 @@ def test_auto_chooses(model, method):
     assert pmi.simulate(model, 2, tune=0, random_seed=9)["posterior"].attrs["ising_method"] == method
 
 
+def test_auto_warns_when_it_has_no_good_method():
+    with pytest.warns(UserWarning, match="mixed slowly"):
+        pmi.simulate(oracle.random_ising(pmi.lattice((150, 150)), scale=3), 2, tune=0)
+
+
 @pytest.mark.parametrize(("J", "method"), [(0.3, "cftp"), (0.55, "cluster")])
 def test_independent_draws_of_a_large_lattice(J, method):
     model, rng = pmi.IsingModel(J, graph=pmi.lattice((48, 48), periodic=True)), np.random.default_rng(10)
