@@ -2,7 +2,8 @@
 
 python benchmarks/posterior.py [CASE ...] [--method auto exact ...] [--draws 1000]
 
-Every run has two chains and default settings. Times are CPU seconds for both chains together, compiling included.
+Every run has two chains and default settings. Times are CPU seconds for both chains together, compiling
+included.
 """
 
 import argparse
@@ -62,9 +63,7 @@ def run(model, names, method="auto", **kwargs):
 
 def compare(draws, mean, sd):
     errors, ratios = np.abs(draws.mean(axis=(0, 1)) - mean) / sd, draws.std(axis=(0, 1)) / sd
-    print(
-        f"    means within {errors.max():.2f} sd; sds {ratios.min():.2f} to {ratios.max():.2f} of the reference"
-    )
+    print(f"    means within {errors.max():.2f} sd; sds {ratios.min():.2f} to {ratios.max():.2f} of the reference")
 
 
 def against_exact(model, names, **kwargs):
@@ -119,9 +118,7 @@ def coverage(n_nodes):
     draws, _ = run(network(table), ["J", "b"])
     low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     values = np.append(truth.J, truth.b)
-    print(
-        f"    90% intervals cover {np.mean((low < values) & (values < high)):.1%} of {len(values):,} true values"
-    )
+    print(f"    90% intervals cover {np.mean((low < values) & (values < high)):.1%} of {len(values):,} true values")
 
 
 def nodes50():
@@ -179,9 +176,7 @@ def menteith():
         pm.Normal("y", mu[(x + 1) // 2], pm.HalfNormal("sigma"), observed=image)
     draws, idata = run(model, ["J", "mu", "sigma"])
     dark = float((idata["posterior"]["x"] < 0).mean())
-    print(
-        f"    J, mu, sigma = {draws.mean(axis=(0, 1)).round(3)} ± {draws.std(axis=(0, 1)).round(3)}; {dark:.1%} dark"
-    )
+    print(f"    J, mu, sigma = {draws.mean(axis=(0, 1)).round(3)} ± {draws.std(axis=(0, 1)).round(3)}; {dark:.1%} dark")
 
 
 def rbm():

@@ -38,9 +38,9 @@ def exact_solver(graph: Graph) -> Solver:
     solver, _, obstacle = graph._derived(_choose)
     if solver is None:
         raise TooLargeError(
-            f"A graph of {graph.n_nodes:,} nodes and {graph.n_edges:,} edges is too large for exact inference. "
-            f"Enumeration would sum 2^{graph.n_nodes} states, and its limit is 2^{MAX_SPINS}. Variable "
-            f"elimination would {obstacle}. {WAYS_OUT}"
+            f"A graph of {graph.n_nodes:,} nodes and {graph.n_edges:,} edges is too large for exact "
+            f"inference. Enumeration would sum 2^{graph.n_nodes} states, and its limit is 2^{MAX_SPINS}. "
+            f"Variable elimination would {obstacle}. {WAYS_OUT}"
         )
     return solver
 

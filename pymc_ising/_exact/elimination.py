@@ -65,27 +65,21 @@ class Elimination(Solver):
             run_steps(self._steps, J, b, first, stop, logs, True, tables, marginals, edge_means, site_means)
         return log_z, edge_means, site_means
 
-    def _draw(
-        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance
-    ) -> np.ndarray:
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
         _, logs, tables = self._forward(J, b, advance, 1 / 4)
         bits = np.empty((self._n_nodes, draws), np.int8)
         at_once = max(1, _ONE_SEGMENT // max(draws, 1))
         for first, stop in self._backward(J, b, logs, tables, advance):
             for end in range(stop, first, -at_once):
                 begin = max(first, end - at_once)
-                draw_steps(
-                    self._steps, J, b, begin, end, logs, tables, rng.random((end - begin, draws)), bits
-                )
+                draw_steps(self._steps, J, b, begin, end, logs, tables, rng.random((end - begin, draws)), bits)
         spins = np.empty((draws, self._n_nodes), np.int8)
         bits *= 2
         bits -= 1
         spins.T[self._steps.order] = bits
         return spins
 
-    def _forward(
-        self, J: np.ndarray, b: np.ndarray, advance: Advance, share: float
-    ) -> tuple[float, bool, np.ndarray]:
+    def _forward(self, J: np.ndarray, b: np.ndarray, advance: Advance, share: float) -> tuple[float, bool, np.ndarray]:
         """log Z, whether the tables hold logarithms, and the tables."""
         check_memory(self.n_bytes, "Variable elimination", "Free some memory, or use a narrower graph.")
         logs, tables = needs_logs(self._steps, J, b), np.empty(self._entries)
@@ -105,9 +99,7 @@ class Elimination(Solver):
             yield first, stop
             advance(3 / 4 / len(self._segments))
 
-    def _fill(
-        self, J: np.ndarray, b: np.ndarray, first: int, stop: int, logs: bool, tables: np.ndarray
-    ) -> float:
+    def _fill(self, J: np.ndarray, b: np.ndarray, first: int, stop: int, logs: bool, tables: np.ndarray) -> float:
         unused = tables[:0]
         return run_steps(self._steps, J, b, first, stop, logs, False, tables, unused, unused, unused)
 
@@ -117,9 +109,7 @@ def _group(keys: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     return np.append(0, np.bincount(keys, minlength=n_groups).cumsum()), np.argsort(keys, kind="stable")
 
 
-def _lay_out(
-    sizes: np.ndarray, children: np.ndarray, parents: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
+def _lay_out(sizes: np.ndarray, children: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Each table's offset in one array, the bounds of the segments, and the array's length.
 
     A table that a later segment reads has its own place. The rest share one stretch, which every segment

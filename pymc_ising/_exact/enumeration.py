@@ -59,9 +59,7 @@ class Enumeration(Solver):
             np.select([within, wraps], [size, place], other_place),
         )
         self._edge_slots = np.ravel_multi_index(slots, self._shape)
-        self._site_slots = np.ravel_multi_index(
-            (*np.divmod(np.arange(graph.n_nodes), size), size), self._shape
-        )
+        self._site_slots = np.ravel_multi_index((*np.divmod(np.arange(graph.n_nodes), size), size), self._shape)
 
     def _log_tables(self, J: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, float]:
         """The three tables of exponents, each with a top of 0, and what to add to their log Z."""
@@ -83,9 +81,7 @@ class Enumeration(Solver):
         means = self._own.T @ (pairs @ self._next)
         return shift + log_z, means.take(self._edge_slots), means.take(self._site_slots)
 
-    def _draw(
-        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance
-    ) -> np.ndarray:
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
         tables, _ = self._log_tables(J, b)
         pairs = _pair_probabilities(tables, 1)[1]
         states = np.empty((draws, 3), np.int16)

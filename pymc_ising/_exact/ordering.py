@@ -102,9 +102,7 @@ def _doubled(values: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _scopes(
-    start: np.ndarray, neighbours: np.ndarray, order: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Each step's scope in rising order, and the work: infinite if a scope is too wide."""
     n = len(order)
     step_of = np.empty(n, np.int32)

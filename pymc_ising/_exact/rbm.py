@@ -1,7 +1,8 @@
 """Exact sums for an RBM: over the states of the smaller layer, with the larger summed out in closed form.
 
-In binary coding a state s of the smaller layer weighs exp(c.s) prod_i (1 + exp(x_i)), with x = a + W s. Splitting
-s into inner and outer bits splits exp(x_i) into two factors, so a term costs no exponential or logarithm.
+In binary coding a state s of the smaller layer weighs exp(c.s) prod_i (1 + exp(x_i)), with x = a + W s.
+Splitting s into inner and outer bits splits exp(x_i) into two factors, so a term costs no exponential or
+logarithm.
 """
 
 import math
@@ -38,10 +39,11 @@ def check_rbm_size(n_visible: int, n_hidden: int) -> None:
     if math.isinf(rbm_exact_seconds(n_visible, n_hidden)):
         smaller, larger = sorted((n_visible, n_hidden))
         raise TooLargeError(
-            f"An RBM of {n_visible:,} visible and {n_hidden:,} hidden units is too large for exact inference: it "
-            f"would sum 2^{smaller} states of the smaller layer, and beside {larger:,} units the limit is "
-            f"2^{int(math.log2(MAX_TERMS / (larger + _STATE_TERMS)))}. Use a smaller layer, estimate means from "
-            "the draws of `simulate`, or infer parameters with `pymc_ising.sample`, which needs no log Z."
+            f"An RBM of {n_visible:,} visible and {n_hidden:,} hidden units is too large for exact "
+            f"inference: it would sum 2^{smaller} states of the smaller layer, and beside {larger:,} units "
+            f"the limit is 2^{int(math.log2(MAX_TERMS / (larger + _STATE_TERMS)))}. Use a smaller layer, "
+            "estimate means from the draws of `simulate`, or infer parameters with `pymc_ising.sample`, "
+            "which needs no log Z."
         )
 
 
@@ -147,9 +149,7 @@ class _Layers:
             by_inner = np.zeros((len(sums), len(self.inner_bits)))
             by_outer = np.empty((len(sums), len(bits)))
             by_inner[-1], by_outer[-1] = weights.sum(axis=0), weights.sum(axis=1)
-            _sum_chances(
-                inputs, self.inner_inputs, self.tops, self.inner_factors, weights, by_inner, by_outer
-            )
+            _sum_chances(inputs, self.inner_inputs, self.tops, self.inner_factors, weights, by_inner, by_outer)
             part = np.column_stack([by_inner @ self.inner_bits, by_outer @ bits, by_outer.sum(axis=1)])
             highest = max(scale, top)
             sums, scale = sums * math.exp(scale - highest) + part * math.exp(top - highest), highest
@@ -159,9 +159,7 @@ class _Layers:
 
     def draw_states(self, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
         """Numbers of states of the smaller layer: first a chunk for each draw, then a state within it."""
-        log_totals = (
-            self.log_totals(lambda share: advance(share / 2)) if len(self.chunks) > 1 else np.zeros(1)
-        )
+        log_totals = self.log_totals(lambda share: advance(share / 2)) if len(self.chunks) > 1 else np.zeros(1)
         chunks = draw_categories(np.exp(log_totals - logsumexp(log_totals)), draws, rng)
         states = np.empty(draws, np.int64)
         for chunk in np.unique(chunks):
@@ -185,9 +183,7 @@ def _add_softplus(
             if highest > _SAFE_EXPONENT:
                 for k in range(lanes):
                     x = outer[row, unit] + inner[unit, k]
-                    log_weights[row, k] += max(x, 0.0) + (
-                        math.log1p(math.exp(-abs(x))) if abs(x) < 40 else 0.0
-                    )
+                    log_weights[row, k] += max(x, 0.0) + (math.log1p(math.exp(-abs(x))) if abs(x) < 40 else 0.0)
             else:
                 gain = math.exp(highest)
                 for k in range(lanes):

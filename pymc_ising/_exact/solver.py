@@ -87,9 +87,7 @@ class Solver(ABC):
         """Independent int8 spins of shape (draws, n_nodes), given the sites where `clamp` is not 0."""
         J, b = self._read(J, b)
         if not summable(J, b):
-            raise ValueError(
-                "There is no distribution to draw from: every coupling and field must be finite."
-            )
+            raise ValueError("There is no distribution to draw from: every coupling and field must be finite.")
         check_memory(2.0 * draws * self._n_nodes, f"{draws:,} exact draws", "Ask for fewer at a time.")
         if clamp is None:
             return self._draw(J, b, draws, rng, advance)

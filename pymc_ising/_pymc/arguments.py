@@ -69,9 +69,7 @@ def read_biases(
 ) -> TensorVariable:
     """Fields that end in the flat sites, or in 1 where all sites share one."""
     tensor = read_tensor(name, in_label_order(name, value, labels))
-    return _end_in(
-        name, tensor, shape, f"be a scalar, or have a shape that ends in {shape}", "Batch axes lead."
-    )
+    return _end_in(name, tensor, shape, f"be a scalar, or have a shape that ends in {shape}", "Batch axes lead.")
 
 
 def read_weights(W: Any) -> TensorVariable:
@@ -89,9 +87,7 @@ def check_batches(batches: dict[str, Shape], wanted: Shape | None) -> None:
     """The parameters' leading axes must broadcast, and to the variable's own if it has stated them."""
     described = ", ".join(f"`{name}` has {batch}" for name, batch in batches.items())
     try:
-        joint = np.broadcast_shapes(
-            *(tuple(1 if n is None else n for n in batch) for batch in batches.values())
-        )
+        joint = np.broadcast_shapes(*(tuple(1 if n is None else n for n in batch) for batch in batches.values()))
     except ValueError:
         raise ValueError(f"The parameters' batch axes do not broadcast: {described}.") from None
     if wanted is None:
@@ -101,9 +97,7 @@ def check_batches(batches: dict[str, Shape], wanted: Shape | None) -> None:
         raise ValueError(f"The variable's batch axes are {wanted}, but among its parameters {described}.")
 
 
-def _end_in(
-    name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str
-) -> TensorVariable:
+def _end_in(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str) -> TensorVariable:
     if tensor.ndim == 0:
         return tensor[None]
     shape, n_core = present_shape(tensor), len(core)

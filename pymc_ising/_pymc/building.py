@@ -1,5 +1,6 @@
 """From a distribution's arguments to a random variable, alone or in a model."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,9 +12,11 @@ import pytensor
 from pymc.data import MinibatchOp
 from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import convert_dims, convert_shape, convert_size, shape_from_dims
+from pymc.exceptions import ImputationWarning
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError, check_choice, check_count, some_of
@@ -59,9 +62,7 @@ class Blueprint:
         )
         return cls(op, blocks)
 
-    def variable(
-        self, *, shape: Any = None, size: Any = None, rng: Any = None, return_next_rng: bool = False
-    ) -> Any:
+    def variable(self, *, shape: Any = None, size: Any = None, rng: Any = None, return_next_rng: bool = False) -> Any:
         batch = self._batch(convert_shape(shape), convert_size(size))
         batches = {
             name: present_shape(block)[: block.ndim - core_ndim]
@@ -81,8 +82,8 @@ class Blueprint:
         ending = lengths[-len(core) :]
         if len(ending) < len(core) or any(a not in (None, b) for a, b in zip(ending, core, strict=True)):
             raise ValueError(
-                f"`shape` or `dims` give the shape {lengths}, but one value has shape {core}: the last axes must "
-                "match it, and batch axes lead."
+                f"`shape` or `dims` give the shape {lengths}, but one value has shape {core}: the last axes "
+                "must match it, and batch axes lead."
             )
         return shape[: -len(core)]
 
@@ -105,7 +106,7 @@ class Blueprint:
             raise TypeError(f"The first argument must be the variable's name, not a {type(name).__name__}.")
         model, dims, family = pm.modelcontext(None), convert_dims(dims), self.op.family
         labels = _site_labels(family, model, dims, observed)
-        spins = None
+        spins, columns = None, (labels or observed.columns) if isinstance(observed, pd.DataFrame) else None
         if isinstance(observed, Variable):
             _check_symbolic_data(family, observed)
         elif observed is not None:
@@ -121,6 +122,7 @@ class Blueprint:
         if spins is not None and is_partial:
             if any(options.values()):
                 raise ValueError("A variable with missing cells takes no `total_size` or `transform`.")
+            _warn_of_imputation(name, spins, columns)
             initval = _read_initval(family, initval, (int(np.sum(spins == 0)),), None)
             return register_partly_observed(model, name, variable, spins, dims, initval)
         initval = _read_initval(family, initval, present_shape(variable), labels)
@@ -145,8 +147,8 @@ def _site_labels(family: Family, model: pm.Model, dims: Any, observed: Any) -> S
         return coords if isinstance(observed, pd.DataFrame) and set(observed.columns) == set(coords) else None
     if set(coords) == set(labels) and tuple(coords) != labels:
         raise ValueError(
-            f"The dimension {dims[-1]!r} lists the sites in another order than the graph or model does, so results "
-            f"would be mislabelled. Give its coords as {some_of(labels)}."
+            f"The dimension {dims[-1]!r} lists the sites in another order than the graph or model does, so "
+            f"results would be mislabelled. Give its coords as {some_of(labels)}."
         )
     return labels
 
@@ -158,9 +160,21 @@ def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | N
     return table.spins().reshape(*table.shape[:-1], *family.value_shape)
 
 
+def _warn_of_imputation(name: str, spins: np.ndarray, columns: Sequence[Hashable] | None) -> None:
+    message = f"Data in {name} has {np.sum(spins == 0):,} missing cells, to be imputed as {name}_unobserved."
+    # A stray separator at the end of each line of a file makes such a column.
+    is_table = columns is not None and spins.shape[1:] == (len(columns),)
+    if is_table and (empty := pd.Index(columns)[~spins.any(axis=0)].tolist()):
+        message += f" These columns are wholly empty, and so act as hidden sites: {some_of(empty)}."
+    warnings.warn(message, ImputationWarning, stacklevel=4)
+
+
 def _check_symbolic_data(family: Family, observed: Variable) -> None:
     if observed.owner and isinstance(observed.owner.op, MinibatchOp):
-        observed = observed.owner.inputs[observed.index].owner.inputs[0]
+        observed = observed.owner.inputs[observed.index]
+        # PyMC 5 has already chosen rows here.
+        if observed.owner and isinstance(observed.owner.op, AdvancedSubtensor):
+            observed = observed.owner.inputs[0]
     # PyMC itself refuses data that depends on random variables.
     if not rvs_in_graph([observed]) and not list(explicit_graph_inputs([observed])):
         check_data_container(family, observed)

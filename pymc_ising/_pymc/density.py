@@ -35,11 +35,7 @@ def _field_logp(op: FieldRV, values: Sequence, rng: Any, size: Any, *blocks: Any
     batch_ndim = blocks[0].ndim - op.ndims_params[0]
     if logp.ndim >= batch_ndim:
         return logp
-    return (
-        pt.shape_padleft(logp, batch_ndim - logp.ndim)
-        if isinstance(size.type, NoneTypeT)
-        else logp + pt.zeros(size)
-    )
+    return pt.shape_padleft(logp, batch_ndim - logp.ndim) if isinstance(size.type, NoneTypeT) else logp + pt.zeros(size)
 
 
 def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown: bool) -> TensorVariable:
@@ -94,10 +90,10 @@ def _why_refused(family: Family, has_random_parameters: bool) -> str:
     else:
         danger = "Without log Z, the log-likelihood of a value would be wrong."
     return (
-        f"The exact log Z of {family} is out of reach. {danger} Ways out: sample with `pymc_ising.sample()`, which "
-        'needs no log Z (but cannot serve a `.dist()` inside another distribution); pass `likelihood="pseudo"` for '
-        "an approximation; estimate log-likelihoods at fixed parameters with `pymc_ising.log_likelihood`; or use "
-        "a smaller or narrower model."
+        f"The exact log Z of {family} is out of reach. {danger} Ways out: sample with `pymc_ising.sample()`, "
+        "which needs no log Z (but cannot serve a `.dist()` inside another distribution); pass "
+        '`likelihood="pseudo"` for an approximation; estimate log-likelihoods at fixed parameters with '
+        "`pymc_ising.log_likelihood`; or use a smaller or narrower model."
     )
 
 

@@ -23,26 +23,28 @@ class Ising(Discrete):
 
     .. math:: p(x) = \frac{1}{Z(J, b)} \exp\Big(\sum_i b_i x_i + \sum_{i<j} J_{ij} x_i x_j\Big)
 
-    Each edge counts once. Where log Z is affordable, `logp` is exact and every PyMC tool works. Where it is not,
-    a variable with fixed parameters can still be sampled or imputed, and its `logp` leaves the constant out. In any
-    other case building `logp` raises an error: use :func:`sample`.
+    Each edge counts once. Where log Z is affordable, `logp` is exact and every PyMC tool works. Where it is
+    not, a variable with fixed parameters can still be sampled or imputed, and its `logp` leaves the constant
+    out. In any other case building `logp` raises an error: use :func:`sample`.
 
     Parameters
     ----------
     name : str
     J
-        The couplings, which may be random. With `graph`, a scalar or one value an edge. Without, a square matrix
-        of numbers. Or an :class:`IsingModel`, which brings its own fields, graph and coding.
+        The couplings, which may be random. With `graph`, a scalar or one value an edge. Without, a square
+        matrix of numbers. Or an :class:`IsingModel`, which brings its own fields, graph and coding.
     b
-        The fields, which may be random: a scalar, or an array of the value's shape. In both parameters batch axes
-        lead, so ``J[:, None]`` is a batch of scalar couplings.
+        The fields, which may be random: a scalar, or an array of the value's shape. In both parameters batch
+        axes lead, so ``J[:, None]`` is a batch of scalar couplings.
     graph
         Which sites are coupled. A symbolic `J` needs it.
     encoding
-        ``"spin"`` (the default) for values -1 and +1, ``"binary"`` for 0 and 1. The parameters belong to this coding.
+        ``"spin"`` (the default) for values -1 and +1, ``"binary"`` for 0 and 1. The parameters belong to this
+        coding.
     likelihood
-        ``"auto"`` is the full likelihood by whichever route is affordable. ``"exact"`` insists on the exact log Z.
-        ``"pseudo"`` is the product of each site's conditional: an approximation whose intervals are too narrow.
+        ``"auto"`` is the full likelihood by whichever route is affordable. ``"exact"`` insists on the exact
+        log Z. ``"pseudo"`` is the product of each site's conditional: an approximation whose intervals are
+        too narrow.
     sweeps
         The length of the chain behind a forward draw, where an exact draw is not affordable.
     dtype
@@ -99,8 +101,8 @@ class RBM(Discrete):
     ----------
     name : str
     W
-        The weights, of shape (visible, hidden), which may be random. Or an :class:`RBMModel`, which brings its own
-        biases, coding and labels.
+        The weights, of shape (visible, hidden), which may be random. Or an :class:`RBMModel`, which brings
+        its own biases, coding and labels.
     b_visible, b_hidden
         The biases :math:`a` and :math:`c`: a scalar, or one value a unit. In every parameter batch axes lead.
     encoding
@@ -160,8 +162,8 @@ def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tu
         J, b, graph, encoding = J.J, J.b, J.graph, J.encoding
     elif graph is None and is_symbolic(J):
         raise ValueError(
-            "A symbolic `J` needs `graph`, and holds one value an edge, so that no coupling is counted twice. "
-            "For all pairs, pass `graph=pymc_ising.complete(n)` and a `J` of length `graph.n_edges`."
+            "A symbolic `J` needs `graph`, and holds one value an edge, so that no coupling is counted "
+            "twice. For all pairs, pass `graph=pymc_ising.complete(n)` and a `J` of length `graph.n_edges`."
         )
     elif graph is None:
         graph, J = graph_of_matrix(J)
@@ -170,9 +172,7 @@ def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tu
     return IsingFamily(check_encoding("spin" if encoding is None else encoding), graph), blocks
 
 
-def _read_rbm(
-    W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: Any
-) -> tuple[RBMFamily, dict]:
+def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: Any) -> tuple[RBMFamily, dict]:
     _refuse_other_models("W", W, RBMModel)
     if joint not in (True, False):
         raise TypeError(f"`joint` must be True or False, not {joint!r}.")

@@ -22,20 +22,21 @@ class PartlyObserved(PartialObservedRV):
 class Field:
     """An Ising or RBM variable in a model's graph.
 
-    The whole value has the shape (*batch, *family.value_shape), in the family's coding. An RBM's value holds the
-    visible units, then the hidden ones if it is `joint`. If `clamp` is None, the variable's value is the whole
-    value. If not, it is the vector ``whole[clamp == 0]`` of the missing cells.
+    The whole value has the shape (*batch, *family.value_shape), in the family's coding. An RBM's value holds
+    the visible units, then the hidden ones if it is `joint`. If `clamp` is None, the variable's value is the
+    whole value. If not, it is the vector ``whole[clamp == 0]`` of the missing cells.
 
     Attributes
     ----------
     whole
         The random variable of the whole value.
     blocks
-        (J, b) or (W, b_visible, b_hidden) in the family's coding, ending in (edges,), (nodes,) or in (visible,
-        hidden), (visible,), (hidden,). Leading axes broadcast against the batch; a block that the whole batch shares
-        has none. They refer to random variables: see `Model.replace_rvs_by_values`.
+        (J, b) or (W, b_visible, b_hidden) in the family's coding, ending in (edges,), (nodes,) or in
+        (visible, hidden), (visible,), (hidden,). Leading axes broadcast against the batch; a block that the
+        whole batch shares has none. They refer to random variables: see `Model.replace_rvs_by_values`.
     clamp
-        For a partly observed variable, int8 spins of the whole value's shape: ±1 where observed, 0 where missing.
+        For a partly observed variable, int8 spins of the whole value's shape: ±1 where observed, 0 where
+        missing.
     """
 
     whole: TensorVariable

@@ -1,11 +1,10 @@
 """Variables with missing cells.
 
-The observed cells' term is their own log-likelihood, with the missing cells summed out, so LOO is right. The missing
-cells' term is the whole value's log density less that. In a model's total the two sums over missing cells cancel,
-and PyTensor removes them, so a sampler never pays for them and they need not be affordable.
+The observed cells' term is their own log-likelihood, with the missing cells summed out, so LOO is right. The
+missing cells' term is the whole value's log density less that. In a model's total the two sums over missing
+cells cancel, and PyTensor removes them, so a sampler never pays for them and they need not be affordable.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point, support_point
-from pymc.exceptions import ImputationWarning
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant
@@ -37,11 +35,6 @@ def register_partly_observed(
 ) -> TensorVariable:
     """Add ``name_observed``, ``name_unobserved`` and the whole ``name``, as PyMC does for its own variables."""
     missing = spins == 0
-    warnings.warn(
-        f"Data in {name} has {missing.sum():,} missing cells, which will be imputed as {name}_unobserved.",
-        ImputationWarning,
-        stacklevel=4,
-    )
     observed, unobserved = split(whole, spins)
     values = from_spins(spins[~missing], whole.owner.op.family.encoding, whole.dtype)
     observed.name = model.name_for(f"{name}_observed")
@@ -74,16 +67,12 @@ def _part_of_start(op: PartlyObserved, part: TensorVariable, whole: Any, mask: A
 
 
 @_logprob.register(PartlyObserved)
-def _split_logp(
-    op: PartlyObserved, values: Sequence, whole: Any, mask: Any, clamp: Any, **kwargs: Any
-) -> Any:
+def _split_logp(op: PartlyObserved, values: Sequence, whole: Any, mask: Any, clamp: Any, **kwargs: Any) -> Any:
     field_op, spins = whole.owner.op, clamp.data
     family = field_op.family
     known = from_spins(spins[spins != 0], family.encoding)
     if len(values) != 2 or not (isinstance(values[0], Constant) and np.array_equal(values[0].data, known)):
-        raise ValueError(
-            "The observed cells of a partly observed variable cannot be changed: build a new model."
-        )
+        raise ValueError("The observed cells of a partly observed variable cannot be changed: build a new model.")
     blocks = shared_blocks(field_op, field_op.dist_params(whole.owner))
     joint = log_density(field_op, _join(spins == 0, *values), blocks, is_unknown=True)
     if field_op.role == "delegated":
@@ -101,8 +90,9 @@ def check_likelihood_known(family: Family, likelihood: str) -> None:
         )
     if not family.is_tractable:
         raise TooLargeError(
-            f"The log-likelihood of {family} needs its exact log Z, which is out of reach. Estimate it at fixed "
-            "parameters with `pymc_ising.log_likelihood`, or compare models by posterior predictive checks."
+            f"The log-likelihood of {family} needs its exact log Z, which is out of reach. Estimate it at "
+            "fixed parameters with `pymc_ising.log_likelihood`, or compare models by posterior predictive "
+            "checks."
         )
 
 
@@ -132,9 +122,7 @@ class ObservedLogLikelihood(PythonOp):
         if not np.isfinite(packed).all():
             return np.nan
         model = self.family.model(packed)
-        [whole] = sums_of(
-            model.to_ising() if isinstance(self.family, RBMFamily) and self.family.joint else model
-        )
+        [whole] = sums_of(model.to_ising() if isinstance(self.family, RBMFamily) and self.family.joint else model)
         return row_log_weights(whole, rows, lambda part: part.log_total()) - self.family.log_z(packed)
 
     def output_shapes(self, node: Apply, input_shapes: list) -> list:

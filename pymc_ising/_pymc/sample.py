@@ -43,12 +43,12 @@ def sample(
     draws
         The number of draws a chain.
     method
-        ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits a few parameters; it is exact where its
-        auxiliary draws are, and otherwise tunes and checks their length. ``"langevin"`` suits many parameters, and is
-        approximate. ``"auto"`` chooses by cost, and logs its reason.
+        ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits a few parameters; it is exact
+        where its auxiliary draws are, and otherwise tunes and checks their length. ``"langevin"`` suits many
+        parameters, and is approximate. ``"auto"`` chooses by cost, and logs its reason.
     exchange, langevin
-        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, both tuned
-        by default, and the Langevin ``"step_size"`` (0.25; a smaller one is more accurate and slower).
+        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, both
+        tuned by default, and the Langevin ``"step_size"`` (0.25; a smaller one is more accurate and slower).
     model
         By default, the model in context.
     **kwargs
@@ -56,8 +56,9 @@ def sample(
 
     Returns
     -------
-    The result of `pm.sample`. The posterior's `attrs` hold ``ising_method`` (one of the three, or ``"pseudo"``),
-    ``ising_reason``, ``ising_approximate`` (0 or 1), ``ising_sweeps`` and any ``ising_warning``.
+    The result of `pm.sample`. The posterior's `attrs` hold ``ising_method`` (one of the three, or
+    ``"pseudo"``), ``ising_reason``, ``ising_approximate`` (0 or 1), ``ising_sweeps`` and any
+    ``ising_warning``.
 
     Raises
     ------
@@ -78,10 +79,9 @@ def sample(
     terms = terms_of(model)
     point = start_of(model, feeders_of(terms))
     route = choose_route(terms, method, point, _foreign_samplers(kwargs))
-    # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the copy.
-    constant = [
-        term for term in terms if term.is_observed and not term.feeders and _needs_missing_log_z(term)
-    ]
+    # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the
+    # copy.
+    constant = [term for term in terms if term.is_observed and not term.feeders and _needs_missing_log_z(term)]
     delegated = [*route.served, *constant]
     densities = _take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
     _check_trace_size(terms, draws, kwargs)
@@ -109,9 +109,7 @@ def sample(
 
 def _read_options(name: str, options: Any) -> dict[str, Any]:
     if not isinstance(options, dict | None):
-        raise TypeError(
-            f'`{name}` must be a dict such as {{"sweeps": 50}}. To choose it, pass method="{name}".'
-        )
+        raise TypeError(f'`{name}` must be a dict such as {{"sweeps": 50}}. To choose it, pass method="{name}".')
     if unknown := set(options or ()) - set(_OPTIONS[name]):
         raise ValueError(f"`{name}` takes {some_of(_OPTIONS[name])}, not {some_of(sorted(unknown))}.")
     return dict(options or {})
@@ -123,9 +121,7 @@ def _given_steps(kwargs: dict[str, Any]) -> list:
 
 
 def _foreign_samplers(kwargs: dict[str, Any]) -> dict[str, set | None]:
-    foreign: dict[str, set | None] = {
-        "step": {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}
-    }
+    foreign: dict[str, set | None] = {"step": {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}}
     if kwargs.get("nuts_sampler") not in (None, "pymc"):
         foreign["nuts_sampler"] = None
     return foreign
@@ -180,13 +176,7 @@ def _take_density_requests(
     for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
         if not (asked := idata_kwargs.get(kind)):
             continue
-        names = (
-            [rv.name for rv in variables]
-            if asked is True
-            else [asked]
-            if isinstance(asked, str)
-            else list(asked)
-        )
+        names = [rv.name for rv in variables] if asked is True else [asked] if isinstance(asked, str) else list(asked)
         for term in terms:
             is_partial = term.field.clamp is not None
             if {output.name for output in term.rv.owner.outputs}.isdisjoint(names):
@@ -195,15 +185,11 @@ def _take_density_requests(
                 check_likelihood_known(term.family, term.field.op.likelihood)
         if is_on_copy:
             requests[kind] = names
-            kwargs["idata_kwargs"] = {
-                key: value for key, value in kwargs["idata_kwargs"].items() if key != kind
-            }
+            kwargs["idata_kwargs"] = {key: value for key, value in kwargs["idata_kwargs"].items() if key != kind}
     return requests
 
 
-def _add_densities(
-    idata: Any, model: pm.Model, delegated: Sequence[Term], requests: dict[str, list[str]]
-) -> None:
+def _add_densities(idata: Any, model: pm.Model, delegated: Sequence[Term], requests: dict[str, list[str]]) -> None:
     """Every term that was asked for is exact here: only those that are out of reach, and so were not, are left out."""
     for kind, names in requests.items():
         left_out = [term for term in delegated if not term.family.is_tractable]

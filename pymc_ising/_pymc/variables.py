@@ -21,12 +21,14 @@ from .._base.memory import check_memory
 from .._samplers import draw_model
 from .._symbolic.family import Family, distinct_rows
 from .._symbolic.python_op import PythonOp
+from .batch import Machine, Parameters
 
 # "any": nothing is known of its use. "unknown": a model's free variable, or one with missing cells.
 # "delegated": in the private copy that `sample` makes, where steps compute this term themselves.
 Role = Literal["any", "unknown", "delegated"]
 
 _SEEDS = 2**62
+_MANY_FIELDS, _QUICK_SECONDS = 32, 0.002
 
 
 class FieldRV(RandomVariable):
@@ -61,11 +63,7 @@ class FieldRV(RandomVariable):
         rows = packed.reshape(-1, packed.shape[-1])
         firsts, sets = distinct_rows(rows)
         sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), batch).ravel()
-        spins = np.empty((len(sets), family.value_size), np.int8)
-        members = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum())[:-1]
-        for first, chosen in zip(firsts, members, strict=False):
-            drawn = draw_model(family.model(rows[first]), len(chosen), rng, self.sweeps)
-            spins[chosen] = drawn[:, : family.value_size]
+        spins = _draw_members(family, rows[firsts], sets, self.sweeps, rng)
         return from_spins(spins, family.encoding, self.dtype).reshape(*batch, *family.value_shape)
 
     def __str__(self) -> str:
@@ -100,6 +98,25 @@ def _scattered_start(op: FieldRV, rv: TensorVariable, rng: Any, size: Any, *bloc
     pattern = np.random.default_rng(0).random(op.family.value_shape) < 0.5
     values = np.where(pattern, 1, LOW[op.family.encoding]).astype(op.dtype)
     return pt.broadcast_to(values, op._infer_shape(size, blocks))
+
+
+def _draw_members(
+    family: Family, rows: np.ndarray, sets: np.ndarray, sweeps: int | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Spins for each member, whose packed parameters are `rows[sets]`."""
+    spins = np.empty((len(sets), family.value_size), np.int8)
+    machine = Machine(family)
+    parameters = Parameters(rows[:, : machine.n_couplings], sets, rows[:, machine.n_couplings :], sets).merged()
+    has_many_fields = len(rows) > _MANY_FIELDS * len(parameters.couplings) and np.isfinite(rows).all()
+    if len(sets) and has_many_fields and family.exact_seconds > _QUICK_SECONDS:
+        # One pilot serves all the members that differ only in their fields, as with covariates.
+        for _, members in parameters.by_couplings():
+            spins[members] = machine.draw_by_chains(parameters.of(members), sweeps, rng)[:, : family.value_size]
+        return spins
+    groups = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum())[:-1]
+    for row, members in zip(rows, groups, strict=False):
+        spins[members] = draw_model(family.model(row), len(members), rng, sweeps)[:, : family.value_size]
+    return spins
 
 
 def _pack(family: Family, blocks: Sequence[np.ndarray]) -> np.ndarray:

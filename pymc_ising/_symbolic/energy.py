@@ -1,7 +1,7 @@
 """Energies as PyTensor graphs, for `logp` and for the learners.
 
-Values are flat, with the sites on the last axis, and in the coding of the parameters. Leading axes of values and
-parameters broadcast. Integer values take the parameters' float type, so float32 stays float32.
+Values are flat, with the sites on the last axis, and in the coding of the parameters. Leading axes of values
+and parameters broadcast. Integer values take the parameters' float type, so float32 stays float32.
 """
 
 from typing import Any
@@ -21,9 +21,7 @@ def as_floats(*tensors: Any) -> list[TensorVariable]:
     """The tensors in one float type: the widest among the float arrays, which scalar constants do not widen."""
     variables = [pt.as_tensor_variable(tensor) for tensor in tensors]
     floats = [variable for variable in variables if variable.dtype.startswith("float")]
-    deciding = [
-        variable.dtype for variable in floats if variable.ndim or not isinstance(variable, pt.TensorConstant)
-    ]
+    deciding = [variable.dtype for variable in floats if variable.ndim or not isinstance(variable, pt.TensorConstant)]
     dtype = max([*deciding, "float32"]) if deciding else pytensor.config.floatX
     return [variable.astype(dtype) for variable in variables]
 

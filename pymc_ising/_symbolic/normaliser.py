@@ -51,9 +51,7 @@ class Moments(_FamilyOp):
     """log Z and its gradient, which is the mean of the statistics."""
 
     def make_node(self, packed: TensorVariable) -> Apply:
-        return Apply(
-            self, [packed], [pt.tensor(dtype="float64", shape=packed.type.shape[:-1]), packed.type()]
-        )
+        return Apply(self, [packed], [pt.tensor(dtype="float64", shape=packed.type.shape[:-1]), packed.type()])
 
     def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         return _solve(self.family, inputs[0], with_means=True)

@@ -64,7 +64,7 @@ def _call_from_numba(op: PythonOp, node: Apply, **kwargs: Any) -> tuple[Callable
     def call(*inputs: np.ndarray) -> Any:
         with numba.objmode(outputs=returned):
             outputs = compute(inputs)
-        return outputs
+        return outputs  # noqa: RET504 (numba forbids a return inside the block)
 
     key = (_CACHE_VERSION, type(op), op._props(), str(returned))
     return call, hashlib.sha256(repr(key).encode()).hexdigest()

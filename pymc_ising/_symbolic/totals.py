@@ -18,8 +18,8 @@ from .python_op import PythonOp
 class WithTotal(PythonOp):
     """The first input as it is. The second, a scalar, must equal its sum.
 
-    A log-likelihood has one term a row, which `az.loo` needs. A sampler needs only their sum, and that comes from
-    sufficient statistics at a cost that does not grow with the rows.
+    A log-likelihood has one term a row, which `az.loo` needs. A sampler needs only their sum, and that comes
+    from sufficient statistics at a cost that does not grow with the rows.
     """
 
     __props__ = ()

@@ -125,9 +125,7 @@ def test_recomputed_segments_change_nothing(name, monkeypatch):
     solver = by_elimination(model.graph)
     assert len(solver._segments) > 1
     np.testing.assert_allclose(np.hstack(solver.moments(J, b)), whole, atol=1e-13)
-    oracle.assert_frequencies(
-        solver.draw(J, b, 20_000, np.random.default_rng(4)), oracle.probabilities(model)
-    )
+    oracle.assert_frequencies(solver.draw(J, b, 20_000, np.random.default_rng(4)), oracle.probabilities(model))
 
 
 @pytest.mark.parametrize(("n_nodes", "density", "scale"), [(21, 0.9, 0.3), (21, 0.9, 30), (27, 0.45, 0.5)])

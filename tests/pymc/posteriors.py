@@ -31,9 +31,7 @@ def errors(draws, values, weights):
     mean = weights @ values
     squares = (draws - mean) ** 2
     pairs = ((draws, mean), (squares, weights @ (values - mean) ** 2))
-    return np.array(
-        [(x.mean() - exact) / (x.std() / np.sqrt(az.ess(x, method="mean"))) for x, exact in pairs]
-    )
+    return np.array([(x.mean() - exact) / (x.std() / np.sqrt(az.ess(x, method="mean"))) for x, exact in pairs])
 
 
 def assert_posterior(idata, names, grid, weights):

@@ -43,9 +43,7 @@ def test_logp_is_normalised(encoding):
         assert pm.logp(build(), states[3]).eval() == pytest.approx(np.log(chances[3]))
         np.testing.assert_allclose(pm.logp(build(size=2), states[3]).eval(), np.log(chances[[3, 3]]))
         states[1].flat[0] = 0 if encoding == "spin" else -1
-        assert np.isinf(pm.logp(build(), states).eval()).tolist() == [False, True] + [False] * (
-            len(states) - 2
-        )
+        assert np.isinf(pm.logp(build(), states).eval()).tolist() == [False, True] + [False] * (len(states) - 2)
         assert pm.logp(build(), states).sum().eval() == -np.inf
 
 
@@ -128,6 +126,19 @@ def test_each_member_of_a_batch_is_drawn_at_its_own_parameters():
     assert pm.draw(pmi.Ising.dist(J, graph=GRID, size=(0, 3))).shape == (0, 3, 2, 3)
 
 
+@each_encoding
+def test_many_members_that_differ_in_their_fields_share_a_pilot(encoding):
+    # Only the first three of 30 sites are coupled, so their states can be enumerated.
+    graph, doses = pmi.complete(30), np.linspace(-0.5, 0.5, 40)
+    J = 0.4 * (graph.edges.max(axis=1) < 3)
+    values = pm.draw(
+        pmi.Ising.dist(J, doses[:, None], graph=graph, encoding=encoding, size=(100, 40), sweeps=30), random_seed=1
+    )
+    for half in (slice(20), slice(20, 40)):
+        models = [pmi.IsingModel(0.4, dose, graph=pmi.complete(3), encoding=encoding) for dose in doses[half]]
+        oracle.assert_frequencies(values[:, half, :3], np.mean([oracle.probabilities(m) for m in models], axis=0))
+
+
 def test_strong_couplings_do_not_overflow():
     model = oracle.random_ising(GRID, scale=50)
     logp = pm.logp(pmi.Ising.dist(model), oracle.all_states(6, "spin").reshape(-1, 2, 3)).eval()
@@ -144,9 +155,7 @@ def test_a_mixture_of_small_models():
     ):
         mixture = pm.Mixture.dist([0.3, 0.7], components)
         np.testing.assert_allclose(pm.logp(mixture, oracle.all_states(4, "spin")).eval(), np.log(chances))
-        oracle.assert_frequencies(
-            pm.draw(pm.Mixture.dist([0.3, 0.7], components, size=5000), random_seed=1), chances
-        )
+        oracle.assert_frequencies(pm.draw(pm.Mixture.dist([0.3, 0.7], components, size=5000), random_seed=1), chances)
 
 
 def test_dims_data_containers_and_predictions():
@@ -204,7 +213,6 @@ def test_nuts_matches_quadrature_and_loo_matches_leaving_out(default_backend):
     assert_posterior(idata, ["J1", "J2"], grid, weights)
     left_out = -logsumexp([-by_row(*J) for J in grid], b=weights[:, None], axis=0).sum()
     loo = az.loo(idata)
-    # The estimate is about the mean log-likelihood less half its variance: both have errors near 1 / sqrt(ESS).
-    assert (getattr(loo, "elpd", None) or loo.elpd_loo) == pytest.approx(
-        left_out, abs=LIMIT * 2 / np.sqrt(1000)
-    )
+    # The estimate is about the mean log-likelihood less half its variance: both have errors near 1 /
+    # sqrt(ESS).
+    assert (getattr(loo, "elpd", None) or loo.elpd_loo) == pytest.approx(left_out, abs=LIMIT * 2 / np.sqrt(1000))

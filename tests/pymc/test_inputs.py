@@ -65,9 +65,7 @@ def test_labels_may_come_from_coords_and_parameters_may_carry_them():
 def test_a_lattice_takes_grids_and_flat_rows():
     model, rows = oracle.random_ising(pmi.lattice((4, 3))), SPINS.to_numpy(float).reshape(1, 12)
     for observed in (SPINS, rows, rows.reshape(1, 4, 3)):
-        np.testing.assert_allclose(
-            logp_of(pmi.Ising, model, observed=observed), row_log_likelihoods(model, rows)
-        )
+        np.testing.assert_allclose(logp_of(pmi.Ising, model, observed=observed), row_log_likelihoods(model, rows))
 
 
 @pytest.mark.parametrize(
@@ -136,6 +134,16 @@ def test_data_containers_are_checked_whenever_they_change(cell, message):
 def test_bad_ising_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         logp_of(pmi.Ising, **arguments)
+
+
+def test_minibatches_are_checked_and_scaled():
+    same = np.tile(SPINS.to_numpy(float)[0], (8, 1))
+    expected = 8 * row_log_likelihoods(pmi.IsingModel(0.1, graph=GRAPH), same[:1])[0]
+    with pm.Model() as model:
+        pmi.Ising("x", 0.1, graph=GRAPH, observed=pm.Minibatch(same, batch_size=2), total_size=8)
+        assert model.compile_logp()({}) == pytest.approx(expected)
+        with pytest.raises(ValueError, match="99"):
+            pmi.Ising("y", 0.1, graph=GRAPH, observed=pm.Minibatch(np.vstack([same, [1, 1, 99]]), batch_size=2))
 
 
 def test_lengths_given_by_dims_are_checked():

@@ -1,6 +1,7 @@
 """Missing cells in `observed`: the joint density, each row's log-likelihood, and who imputes."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -27,9 +28,7 @@ def with_holes(rows, seed=0):
 def declare(kind, plain, scale, rows):
     if kind == "ising":
         observed = rows.reshape(-1, 2, 2)
-        return pmi.Ising(
-            "x", scale * plain.J, plain.b, graph=GRID, encoding=plain.encoding, observed=observed
-        )
+        return pmi.Ising("x", scale * plain.J, plain.b, graph=GRID, encoding=plain.encoding, observed=observed)
     blocks = (scale * plain.W, plain.b_visible, plain.b_hidden)
     return pmi.RBM("x", *blocks, encoding=plain.encoding, joint=kind == "joint", observed=rows)
 
@@ -57,14 +56,19 @@ def test_total_is_joint_and_log_likelihood_is_marginal(kind, encoding):
     }
 
 
+def test_an_empty_column_is_named():
+    table = pd.DataFrame({"a": ["yes", None], "b": ["no", "no"], "Unnamed: 2": None})
+    with pm.Model(), pytest.warns(pm.exceptions.ImputationWarning, match="3 missing.*hidden sites: 'Unnamed: 2'"):
+        pmi.Ising("x", 0.1, graph=pmi.complete(table.columns), observed=table)
+
+
 def test_rows_with_their_own_parameters():
     rows, J = with_holes(draw_rows(oracle.random_ising(GRID), 6)), np.array([0.1, 0.5, 0.1, -0.4, 0.5, 0.1])
     with pm.Model("study") as model:
         pmi.Ising("x", J[:, None], graph=GRID, observed=rows)
     assert set(model.named_vars) == {"study::x", "study::x_observed", "study::x_unobserved"}
     expected = [
-        row_log_likelihoods(pmi.IsingModel(j, graph=GRID), row[None])[0]
-        for j, row in zip(J, rows, strict=True)
+        row_log_likelihoods(pmi.IsingModel(j, graph=GRID), row[None])[0] for j, row in zip(J, rows, strict=True)
     ]
     [by_row] = model.compile_logp(model.observed_RVs, sum=False)(model.initial_point())
     np.testing.assert_allclose(by_row, expected, atol=1e-12)
@@ -75,16 +79,12 @@ def test_every_route_sums_missing_cells_out(method):
     rows = with_holes(draw_rows(pmi.IsingModel(0.4, 0.2, graph=GRID), 60))
     with pm.Model():
         pmi.Ising("x", pm.Normal("J"), 0.2, graph=GRID, observed=rows)
-        idata = pmi.sample(
-            700, tune=100, chains=1, method=method, idata_kwargs={"log_likelihood": True}, **QUIET
-        )
+        idata = pmi.sample(700, tune=100, chains=1, method=method, idata_kwargs={"log_likelihood": True}, **QUIET)
 
     def by_row(J):
         return row_log_likelihoods(pmi.IsingModel(J, 0.2, graph=GRID), rows)
 
-    assert_posterior(
-        idata, ["J"], *quadrature(lambda J: by_row(J).sum() - J**2 / 2, np.linspace(-0.5, 1.5, 81))
-    )
+    assert_posterior(idata, ["J"], *quadrature(lambda J: by_row(J).sum() - J**2 / 2, np.linspace(-0.5, 1.5, 81)))
     last = idata["posterior"]["x"].values[0, -1].reshape(rows.shape)
     np.testing.assert_array_equal(np.where(np.isnan(rows), np.nan, last), rows)
     found = idata["log_likelihood"]["x_observed"].values[0, -1]

@@ -84,10 +84,7 @@ def test_two_groups_and_a_covariate(step):
 
     def log_posterior(J, slope):
         parts = [(pmi.IsingModel(J + slope * g / 2, graph=GRAPH), first[group == g]) for g in (0, 1)]
-        parts += [
-            (pmi.IsingModel(J, slope * d, graph=GRAPH, encoding="binary"), second[dose == d])
-            for d in set(dose)
-        ]
+        parts += [(pmi.IsingModel(J, slope * d, graph=GRAPH, encoding="binary"), second[dose == d]) for d in set(dose)]
         return sum(row_log_likelihoods(*part).sum() for part in parts) - (J**2 + slope**2) / 2
 
     grid, weights = quadrature(log_posterior, np.linspace(-0.1, 0.7, 17), np.linspace(-0.9, 0.9, 15))

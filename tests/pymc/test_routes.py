@@ -57,9 +57,7 @@ def test_other_variables_keep_their_steps_and_the_choice_is_told(caplog):
         x = pmi.Ising("x", pm.Normal("J", 0, scale), graph=graph, dims=("row", "column"))
         pm.Normal("y", pm.Deterministic("signal", x * 0.5), observed=pm.Data("image", 1.0 * coins(30, 30)))
         pm.Potential("bound", pt.switch(pm.Poisson("count", 3) < 10, 0, -np.inf))
-        idata = pmi.sample(
-            100, target_accept=0.9, **{**SHORT, "chains": 2, "compute_convergence_checks": True}
-        )
+        idata = pmi.sample(100, target_accept=0.9, **{**SHORT, "chains": 2, "compute_convergence_checks": True})
     for text in (
         "Ising method: exchange, because",
         "Exchange: [study::J]",
@@ -83,9 +81,7 @@ def test_initial_values_and_given_steps_reach_the_copy():
         pmi.Ising("y", 50.0, graph=pmi.complete(5), initval=1)
         pmi.Ising("z", pm.Normal("J"), graph=pmi.complete(3), observed=coins(3, 3))
         step = pmi.IsingGibbs([x], method="gibbs")
-        idata = pmi.sample(
-            3, method="exchange", step=step, ising_gibbs={"method": "gibbs"}, target_accept=0.9, **SHORT
-        )
+        idata = pmi.sample(3, method="exchange", step=step, ising_gibbs={"method": "gibbs"}, target_accept=0.9, **SHORT)
     assert (idata["posterior"]["x"].values.max(), idata["posterior"]["y"].values.min()) == (-1, 1)
 
 
@@ -126,9 +122,9 @@ def test_a_seed_gives_the_same_draws_in_any_process(method):
     with pm.Model():
         pmi.Ising("x", pm.Normal("J"), graph=pmi.complete(4), observed=coins(20, 4))
         runs = [
-            pmi.sample(5, method=method, **{method: {"sweeps": 9}, **SHORT, "chains": 2, **where})[
-                "posterior"
-            ]["J"].values
+            pmi.sample(5, method=method, **{method: {"sweeps": 9}, **SHORT, "chains": 2, **where})["posterior"][
+                "J"
+            ].values
             for where in ({}, {"cores": 2, "mp_ctx": "fork"})
         ]
     np.testing.assert_array_equal(*runs)

@@ -1,5 +1,7 @@
 """The first part of the Langevin step's warm-up: cautious Newton steps from the start to the posterior's bulk."""
 
+import itertools
+
 import numpy as np
 
 from .ensemble import Ensembles
@@ -7,7 +9,8 @@ from .geometry import Metric, Prior, Probe, probe
 from .hamiltonian import Position
 
 _MAX_ROUNDS = 60
-# A round may move a small or dense model this far in squared Fisher distance a row, and no parameter further than this.
+# A round may move a small or dense model this far in squared Fisher distance a row, and no parameter further
+# than this.
 _TRUSTED_DISTANCE, _TRUSTED_CHANGE = 0.3, 1.0
 _FIRST_WIDTH = 0.05
 
@@ -15,21 +18,22 @@ _FIRST_WIDTH = 0.05
 def approach(unknowns: np.ndarray, prior: Prior, ensembles: Ensembles) -> tuple[Position, np.ndarray, Probe]:
     """A position near the mode, the Fisher information there, and a probe.
 
-    Far from the mode the curvature is a poor guide: a full step can cross a phase transition and freeze the chains.
+    Far from the mode the curvature is a poor guide: a full step can cross a phase transition and freeze the
+    chains.
     """
     position = Position(unknowns, prior(unknowns)[1])
     size, widths = len(position.coefficients), np.full(len(unknowns), _FIRST_WIDTH)
     n_pairs = int(np.clip(4 * size, 200, max(2 * size, 4000)))
-    information, last_probe, last_jump, last_gain, trust = None, None, np.zeros(len(unknowns)), 0.0, 1.0
-    for _ in range(_MAX_ROUNDS):
-        measured, pull, rounds = ensembles.measure(position.coefficients, n_pairs)
-        information = measured if information is None else (information + measured) / 2
+    last_probe, last_jump, last_gain, trust = None, np.zeros(len(unknowns)), 0.0, 1.0
+    information, pull, rounds = ensembles.measure(position.coefficients, n_pairs)
+    for number in itertools.count():
         stiffness = information + ensembles.floor
         last_probe = probe(prior, position.unknowns, widths, last_probe)
         metric = Metric(stiffness, [last_probe])
         gradient = prior(position.unknowns, pull)[2]
         whitened, widths = metric.factor.solve(gradient), metric.widths
-        if whitened @ whitened < 4 + 2 * len(unknowns) * (1 + ensembles.noise / rounds):
+        is_typical = whitened @ whitened < 4 + 2 * len(unknowns) * (1 + ensembles.noise / rounds)
+        if is_typical or number == _MAX_ROUNDS:
             break
         overshot = gradient @ last_jump < -last_gain / 2
         trust = trust / 4 if overshot else min(1.0, 2 * trust)
@@ -37,7 +41,9 @@ def approach(unknowns: np.ndarray, prior: Prior, ensembles: Ensembles) -> tuple[
         moved = _shorten(position, jump, pull, stiffness, prior, ensembles, trust)
         last_jump, position = moved.unknowns - position.unknowns, moved
         last_gain = gradient @ last_jump
-    assert information is not None and last_probe is not None  # noqa: PT018
+        measured, pull, rounds = ensembles.measure(position.coefficients, n_pairs)
+        information = (information + measured) / 2
+    assert last_probe is not None
     return position, information, last_probe
 
 
@@ -54,8 +60,7 @@ def _shorten(
     """The longest part of the jump that stays in the trusted region and is expected to gain."""
     # A large sparse graph is like many small ones side by side.
     pieces = sum(
-        part.rows.count
-        * max(1, part.machine.n_sites**2 / (16 * part.machine.n_couplings + part.machine.n_sites))
+        part.rows.count * max(1, part.machine.n_sites**2 / (16 * part.machine.n_couplings + part.machine.n_sites))
         for part in ensembles.parts
     )
     logp = prior(start.unknowns)[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .batch import Parameters
+from ..batch import Parameters
 from .terms import Rows
 
 # The cost of a sweep, relative to Gibbs.
@@ -75,18 +75,14 @@ class Auxiliary:
             gap *= 2
         return 4 * limit
 
-    def _pilot(
-        self, data: np.ndarray, parameters: Parameters, changes: list[Parameters], gap: int
-    ) -> np.ndarray:
+    def _pilot(self, data: np.ndarray, parameters: Parameters, changes: list[Parameters], gap: int) -> np.ndarray:
         """Each change's exponent, as (copies, looks, changes). Even copies start at the data, odd ones at random."""
         spins = np.tile(data, (_PILOT_COPIES, 1, 1))
         spins[1::2] = self._rng.choice(np.array([-1, 1], np.int8), spins[1::2].shape)
         repeated = parameters.of(np.tile(np.arange(len(data)), _PILOT_COPIES))
         traces = np.empty((_PILOT_COPIES, _PILOT_LOOKS, len(changes)))
         for look in range(_PILOT_LOOKS):
-            moved = self._machine.advance(
-                spins.reshape(-1, data.shape[1]), repeated, self.method, gap, self._rng
-            )
+            moved = self._machine.advance(spins.reshape(-1, data.shape[1]), repeated, self.method, gap, self._rng)
             spins = moved.reshape(spins.shape)
             traces[:, look] = [[self._machine.exponent(copy, change) for change in changes] for copy in spins]
         return traces

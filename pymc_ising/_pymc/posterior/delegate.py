@@ -12,8 +12,8 @@ from .terms import Term
 def delegated_copy(model: pm.Model, terms: Sequence[Term]) -> pm.Model:
     """A model whose `logp` leaves these terms out. It is wrong for anything but our steps, so it never leaves them.
 
-    It shares the original's value variables and data, so steps built on the original work on it, and it keeps the
-    initial values. PyMC's `clone_model` does neither.
+    It shares the original's value variables and data, so steps built on the original work on it, and it keeps
+    the initial values. PyMC's `clone_model` does neither.
     """
     initvals = model.rvs_to_initial_values
     outputs = [*model.named_vars.values(), *(v for v in initvals.values() if isinstance(v, Variable))]

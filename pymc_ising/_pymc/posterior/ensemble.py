@@ -1,13 +1,12 @@
 """Persistent chains that estimate the gradient and the curvature of log Z in the coefficients."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.sparse
 
 from .auxiliary import SWEEP_COST
-from .batch import Parameters
 from .linear import LinearMap
 from .terms import Point, Rows
 
@@ -15,7 +14,7 @@ from .terms import Point, Rows
 _CHAINS, _SITES, _CHAINS_A_ROW = 1024, 2**15, 16
 # A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
 _ALLOWED_SWEEPS, _ALLOWED_SECONDS, _MAX_SWEEPS = 32, 0.015, 512
-_ENTRIES_AT_ONCE = 2**22
+_ENTRIES_AT_ONCE, _COLUMNS_AT_ONCE = 2**22, 256
 
 
 class Ensemble:
@@ -35,6 +34,8 @@ class Ensemble:
         self.noise = float((self._weights**2).sum() / 2 / rows.count)
         self.spins = rng.choice(np.array([-1, 1], np.int8), (2, self.n_pairs, self.machine.n_sites))
         self._data_totals: np.ndarray | None = None
+        matrix, bound = linear.transposed.astype(np.float32), layout.couplings.size
+        self._from_couplings, self._from_fields = matrix[:, :bound], matrix[:, bound:]
 
     @property
     def sweep_seconds(self) -> float:
@@ -63,23 +64,16 @@ class Ensemble:
         halves = [self.machine.totals(half, self._pair_layout, self._weights) for half in spins]
         return np.array([self.linear.transposed @ half for half in halves])
 
-    def add_information(self, total: np.ndarray, n_pairs: int) -> None:
-        """Add an estimate of the rows' Fisher information, from this many of the pairs as they stand."""
+    def differences(self, n_pairs: int) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to the rows' Fisher information, from so many of the pairs."""
         chosen = self._rng.permutation(self.n_pairs)[:n_pairs]
-        step = max(1, _ENTRIES_AT_ONCE // (self.machine.n_couplings + self.machine.n_sites + len(total)))
-        for start in range(0, len(chosen), step):
-            pairs = chosen[start : start + step]
-            scale = np.sqrt(self._weights[pairs] / 2 * self.n_pairs / len(chosen))
-            differences = (self._differences(pairs) * scale).astype(np.float32)
-            total += differences @ differences.T
-
-    def _differences(self, pairs: np.ndarray) -> np.ndarray:
-        """One column a pair: the difference of its two chains' gradients."""
-        first, second = (self.machine.statistics(half[pairs]) for half in self.spins)
-        layout, matrix = self._pair_layout.of(pairs), self.linear.transposed
-        bound = layout.couplings.size
-        of_couplings = _spread(matrix[:, :bound], first[0] - second[0], layout.coupling_row)
-        return of_couplings + _spread(matrix[:, bound:], first[1] - second[1], layout.field_row)
+        height = self.machine.n_couplings + self.machine.n_sites + self.linear.matrix.shape[1]
+        for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
+            first, second = (self.machine.statistics(half[pairs]) for half in self.spins)
+            layout = self._pair_layout.of(pairs)
+            columns = _spread(self._from_couplings, first[0] - second[0], layout.coupling_row)
+            columns += _spread(self._from_fields, first[1] - second[1], layout.field_row)
+            yield columns * np.sqrt(self._weights[pairs] / 2 * self.n_pairs / len(chosen), dtype=np.float32)
 
     def least_spread(self) -> scipy.sparse.csr_array:
         """A square root of about the information in two rows of coin tosses. Chains cannot measure less."""
@@ -93,7 +87,7 @@ class Ensemble:
 
     def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
         """Change to cluster moves if a pilot finds that they mix and that Gibbs sweeps do not."""
-        parameters: Parameters = self.linear(coefficients)
+        parameters = self.linear(coefficients)
         if self.method == "gibbs" and self.machine.choose_method(parameters, self._rng) == "cluster":
             self.method = "cluster"
             return True
@@ -104,12 +98,10 @@ def _spread(matrix: scipy.sparse.csr_array, columns: np.ndarray, rows: np.ndarra
     """`matrix` times each column, which stands in the stretch of parameters that its entry of `rows` names."""
     length, count = columns.shape
     if matrix.shape[1] == length:
-        return matrix.astype(np.float32) @ columns.astype(np.float32)
+        return matrix @ columns.astype(np.float32)
     places = (rows[:, None] * length + np.arange(length)).ravel()
     starts = np.arange(count + 1) * length
-    placed = scipy.sparse.csc_array(
-        (columns.T.ravel().astype(float), places, starts), (matrix.shape[1], count)
-    )
+    placed = scipy.sparse.csc_array((columns.T.ravel().astype(np.float32), places, starts), (matrix.shape[1], count))
     return (matrix @ placed).toarray()
 
 
@@ -120,9 +112,7 @@ class Ensembles:
         self.n_rows = sum(each.count for each in rows)
         n_sites = sum(each.count * each.machine.n_sites for each in rows)
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
-        self.parts = [
-            Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)
-        ]
+        self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
         self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
         self.sweeps = 8
         self.floor_root = scipy.sparse.hstack([part.least_spread() for part in self.parts], format="csr")
@@ -154,10 +144,14 @@ class Ensembles:
         """The Fisher information from about this many pairs, the gradient, and how many rounds that took."""
         rounds = math.ceil(n_pairs / min(part.n_pairs for part in self.parts))
         information, gradient = np.zeros((len(coefficients),) * 2, np.float32), np.zeros(len(coefficients))
-        for _ in range(rounds):
+        waiting: list[np.ndarray] = []
+        for left in reversed(range(rounds)):
             gradient += self.advance(coefficients)[0]
             for part in self.parts:
-                part.add_information(information, math.ceil(n_pairs / rounds))
+                waiting += part.differences(math.ceil(n_pairs / rounds))
+            if not left or sum(columns.shape[1] for columns in waiting) >= _COLUMNS_AT_ONCE:
+                columns, waiting = np.hstack(waiting), []
+                information += columns @ columns.T
         information /= rounds
         return information, gradient / rounds, rounds
 

@@ -1,7 +1,7 @@
 """The exchange algorithm of Murray, Ghahramani and MacKay (2006), for a few parameters.
 
-To judge a move from θ to θ', it draws auxiliary rows y at θ'. With S the statistics and x the data, the log ratio
-is the priors' plus (θ' − θ)·(S(x) − S(y)), in which log Z has cancelled.
+To judge a move from θ to θ', it draws auxiliary rows y at θ'. With S the statistics and x the data, the log
+ratio is the priors' plus (θ' − θ)·(S(x) − S(y)), in which log Z has cancelled.
 """
 
 import math
@@ -13,14 +13,15 @@ import pymc as pm
 from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import check_count
+from ..batch import Parameters
 from .auxiliary import Auxiliary
-from .batch import Parameters
 from .stepper import Compiled, ParameterStep, check_start
 from .terms import Point, Rows, Term
 
 _MAX_PROPOSALS = 100
 _MAX_DIRECTIONS = 6
-# Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a coordinate.
+# Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a
+# coordinate.
 _SINGLE_ROUNDS, _FIRST_WINDOW, _LEAST_WINDOWS = 30, 40, 3
 
 

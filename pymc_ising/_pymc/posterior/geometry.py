@@ -19,9 +19,7 @@ class Prior:
     def __init__(self, function: Compiled, n_coefficients: int) -> None:
         self.function, self._no_pull = function, np.zeros(n_coefficients)
 
-    def __call__(
-        self, unknowns: np.ndarray, pull: np.ndarray | None = None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def __call__(self, unknowns: np.ndarray, pull: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
         """The log density, the coefficients, and the gradient of the first plus `pull` times the second."""
         logp, coefficients, gradient = self.function(unknowns, self._no_pull if pull is None else pull)
         return float(logp), coefficients.copy(), gradient.copy()
@@ -37,7 +35,8 @@ class Prior:
 class Probe(NamedTuple):
     """The Jacobian of the coefficients and the prior's curvature at one place.
 
-    Differences as wide as the posterior stand in for derivatives, so that a kink, as in a Laplace prior, counts.
+    Differences as wide as the posterior stand in for derivatives, so that a kink, as in a Laplace prior,
+    counts.
     """
 
     jacobian: scipy.sparse.csc_array
@@ -110,9 +109,7 @@ class Metric:
         distinct = list({id(each.jacobian): each.jacobian for each in probes}.values())
         if all(_same(distinct[0], other) for other in distinct[1:]):
             distinct = distinct[:1]
-        self._of_data = sum(_sandwich(stiffness, jacobian) for jacobian in distinct) / np.float32(
-            len(distinct)
-        )
+        self._of_data = sum(_sandwich(stiffness, jacobian) for jacobian in distinct) / np.float32(len(distinct))
         curvature = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
         links = curvature - scipy.sparse.diags_array(curvature.diagonal())
         # A prior's squared slope has the same mean as its curvature, and is not negative in a heavy tail.

@@ -31,9 +31,7 @@ class Hamiltonian:
         return math.ceil(_QUARTER_TURN / self._angle - 1e-9)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def move(
-        self, start: Position, pull: np.ndarray, stiffness: Factor, metric: Factor
-    ) -> tuple[Position, float]:
+    def move(self, start: Position, pull: np.ndarray, stiffness: Factor, metric: Factor) -> tuple[Position, float]:
         """Leave invariant the prior times exp(pull·δ − δ·stiffness·δ / 2), δ being the coefficients' change.
 
         Returns the new position and the chance that it had.

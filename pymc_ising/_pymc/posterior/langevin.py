@@ -7,7 +7,8 @@ Let φ be the coefficients, F the Fisher information in them, and A = F / h for 
 3. moves the unknowns by Hamiltonian Monte Carlo under prior × exp(g·δ − δ·A·δ / 2), δ being the change in φ.
 
 If log Z were quadratic this would be a Gibbs sampler with g as an auxiliary variable, exact for any h and any
-prior. The error comes only from the change of F across the posterior, which h scales down, and from slow chains.
+prior. The error comes only from the change of F across the posterior, which h scales down, and from slow
+chains.
 """
 
 import math
@@ -35,7 +36,8 @@ from .terms import Point, Term
 
 # Warm-up windows double from this many steps. Each measures the curvature a few times, evenly spread.
 _FIRST_WINDOW, _LOOKS = 32, 8
-# However short `tune` is, warm-up takes this many windows, and up to that many while the curvature still changes.
+# However short `tune` is, warm-up takes this many windows, and up to that many while the curvature still
+# changes.
 _LEAST_WINDOWS, _PATIENT_WINDOWS = 3, 5
 _PAIRS_A_COEFFICIENT, _LEAST_PAIRS, _MANY_PAIRS = 10, 4000, 20_000
 _WANTED_MEMORY = 0.1
@@ -91,8 +93,8 @@ class Langevin(ParameterStep):
             gradient = pt.grad(rewrite_pregrad(logp + (pull * coefficients).sum()), vector)
         except (NotImplementedError, NullTypeGradError) as error:
             raise ValueError(
-                "The Langevin step needs the gradient of the priors and of the couplings, and PyTensor has none "
-                f'({error}). With few parameters, use method="exchange".'
+                "The Langevin step needs the gradient of the priors and of the couplings, and PyTensor has "
+                f'none ({error}). With few parameters, use method="exchange".'
             ) from error
         return Compiled([vector, pull], [logp, coefficients, gradient], options)
 
@@ -132,7 +134,7 @@ class _Run:
             "langevin_accept": float(np.mean(chances)),
             "langevin_steps": self._steps,
             "langevin_sweeps": self._chains.sweeps,
-            "langevin_autocorrelation": self._noise.autocorrelation(),
+            "langevin_autocorrelation": self._noise.autocorrelation(margin=2.5),
             "langevin_disagreement": self._disagreement,
             "langevin_tamed": self._tamer.share,
             "langevin_curvature": self._noise.excess(),
@@ -142,9 +144,7 @@ class _Run:
         gradient, noise = self._chains.advance(self._position.coefficients)
         self._noise.add(noise)
         pull = self._tamer(gradient, self._stiffness) + self._added_noise()
-        self._position, chance = self._hamiltonian.move(
-            self._position, pull, self._stiffness, self._metric.factor
-        )
+        self._position, chance = self._hamiltonian.move(self._position, pull, self._stiffness, self._metric.factor)
         if tune:
             self._hamiltonian.adapt(chance)
             self._learn()
@@ -187,8 +187,7 @@ class _Run:
     def _end_window(self) -> None:
         self._measured /= _LOOKS
         old, new = (
-            self._noise.along_directions(each + self._chains.floor)
-            for each in (self._information, self._measured)
+            self._noise.along_directions(each + self._chains.floor) for each in (self._information, self._measured)
         )
         # Earlier windows make the estimate more precise, unless they were measured somewhere else.
         self._has_moved = has_moved = np.abs(np.log((new + 1e-30) / (old + 1e-30))).max() > math.log(3)
@@ -209,17 +208,16 @@ class _Run:
 
     def _tune_sweeps(self) -> None:
         """Aim the chains' memory, which falls geometrically with the sweeps, at a small value."""
-        chains, memory = self._chains, self._noise.autocorrelation()
+        chains, memory = self._chains, self._noise.autocorrelation(margin=1)
         if self._settings.sweeps:
             return
         factor = math.log(_WANTED_MEMORY) / math.log(np.clip(memory, 0.02, 0.9))
         # A short window cannot show that the chains are quick, only that they are slow.
         factor = max(factor, 1.0 if self._window_steps < 4 * _FIRST_WINDOW else 0.7)
         wanted = max(2, round(chains.sweeps * factor))
-        if wanted > 2 * chains.sweep_limit and any(
-            [part.try_cluster_moves(self._position.coefficients) for part in chains.parts]  # noqa: C419
-        ):
-            wanted = 4
+        if wanted > 2 * chains.sweep_limit:
+            changed = [part.try_cluster_moves(self._position.coefficients) for part in chains.parts]
+            wanted = 4 if any(changed) else wanted
         chains.sweeps = min(wanted, chains.sweep_limit)
 
     def _finish_tuning(self) -> None:
@@ -247,9 +245,7 @@ class _Run:
         self._draws += 1
         if self._draws % _DRAWS_BETWEEN_SCOUTS == 10:
             sweeps = _SCOUT_STEPS * max(self._chains.sweeps, 8)
-            self._disagreement = self._noise.surprise(
-                self._chains.disagreement(self._position.coefficients, sweeps)
-            )
+            self._disagreement = self._noise.surprise(self._chains.disagreement(self._position.coefficients, sweeps))
 
 
 def _thinning(draws: np.ndarray, limit: int) -> int:

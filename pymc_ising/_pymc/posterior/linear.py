@@ -1,7 +1,8 @@
 """The few numbers that all couplings and fields depend on linearly: the coefficients.
 
-With ``J = tau * z`` and ``b = b0 + covariates @ slopes``, they are ``tau * z``, ``b0`` and ``slopes``. In them
-log Z is convex with nearly constant curvature, whatever the priors and transforms, and however many rows there are.
+With ``J = tau * z`` and ``b = b0 + covariates @ slopes``, they are ``tau * z``, ``b0`` and ``slopes``. In
+them log Z is convex with nearly constant curvature, whatever the priors and transforms, and however many rows
+there are.
 """
 
 import math
@@ -28,7 +29,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import TooLargeError
 from ..._symbolic.family import distinct_rows
-from .batch import Parameters
+from ..batch import Parameters
 from .terms import Point, Rows, Term, plain_function
 
 # The step holds several square matrices of this side, and factorises them.
@@ -37,11 +38,7 @@ MAX_COEFFICIENTS = 12_000
 # Linear in all their float inputs at once. The others are indices and shapes.
 _REARRANGING = (
     *(Alloc, DimShuffle, Join, MakeVector, Repeat, Reshape, SpecifyShape, Sum, ViewOp),
-    *(
-        op
-        for name, op in vars(subtensor).items()
-        if isinstance(op, type) and name.rstrip("1").endswith("Subtensor")
-    ),
+    *(op for name, op in vars(subtensor).items() if isinstance(op, type) and name.rstrip("1").endswith("Subtensor")),
 )
 _ADDING = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Cast, ps.Second)
 
@@ -97,9 +94,7 @@ def _gather_random_factors(blocks: list[TensorVariable], unknowns: Sequence[Tens
         if node and isinstance(getattr(node.op, "scalar_op", None), ps.Mul):
             random = [factor for factor in node.inputs if factor in varying]
             if 1 < len(random) < len(node.inputs):
-                product = pt.mul(
-                    pt.mul(*random), *(factor for factor in node.inputs if factor not in varying)
-                )
+                product = pt.mul(pt.mul(*random), *(factor for factor in node.inputs if factor not in varying))
                 product = variable.type.filter_variable(product.astype(variable.dtype))
                 return _gather_random_factors(graph_replace(blocks, {variable: product}), unknowns)
     return blocks
@@ -145,9 +140,9 @@ def linear_maps(
 def _check_size(size: int) -> None:
     if size > MAX_COEFFICIENTS:
         raise TooLargeError(
-            f"The Langevin step would work on {size:,} numbers, and its limit is {MAX_COEFFICIENTS:,}. Use fewer "
-            "parameters, or apply any non-linear function before they are spread over rows or sites. For known "
-            "parameters or a point estimate, see `fit_younes`."
+            f"The Langevin step would work on {size:,} numbers, and its limit is {MAX_COEFFICIENTS:,}. Use "
+            "fewer parameters, or apply any non-linear function before they are spread over rows or sites. "
+            "For known parameters or a point estimate, see `fit_younes`."
         )
 
 
@@ -156,18 +151,14 @@ def _probe(blocks_at: Callable[[np.ndarray], list], size: int, all_rows: list[Ro
 
     def matrices(coefficients: np.ndarray) -> list[np.ndarray]:
         return [
-            block.reshape(math.prod(block.shape[:-1]), -1 if block.size else 0)
-            for block in blocks_at(coefficients)
+            block.reshape(math.prod(block.shape[:-1]), -1 if block.size else 0) for block in blocks_at(coefficients)
         ]
 
     # Rows that are equal at a random point are equal everywhere.
     sets = [distinct_rows(block) for block in matrices(np.random.default_rng(0).standard_normal(size))]
 
     def distinct(coefficients: np.ndarray) -> list[np.ndarray]:
-        return [
-            block[firsts].astype(float)
-            for block, (firsts, _) in zip(matrices(coefficients), sets, strict=True)
-        ]
+        return [block[firsts].astype(float) for block, (firsts, _) in zip(matrices(coefficients), sets, strict=True)]
 
     offsets = distinct(np.zeros(size))
     flat_offset = np.concatenate(offsets, axis=None)
@@ -185,8 +176,6 @@ def _probe(blocks_at: Callable[[np.ndarray], list], size: int, all_rows: list[Ro
     for number, rows in enumerate(all_rows):
         J, b = 2 * number, 2 * number + 1
         layout = rows.parameters(whole[J], whole[b])
-        at_zero = Parameters(
-            offsets[J], sets[J][1][layout.coupling_row], offsets[b], sets[b][1][layout.field_row]
-        )
+        at_zero = Parameters(offsets[J], sets[J][1][layout.coupling_row], offsets[b], sets[b][1][layout.field_row])
         maps.append(LinearMap(at_zero, matrix[start : (start := start + offsets[J].size + offsets[b].size)]))
     return maps

@@ -51,19 +51,15 @@ class Noise:
         self._squares += values**2
         self._last, self._count = values, self._count + 1
 
-    def autocorrelation(self) -> float:
-        """The highest lag-1 autocorrelation that chance does not explain."""
-        n_directions, size = self._directions.shape
-        correlations = (
-            self._products / np.maximum(self._squares, 1e-300) * self._count / max(self._count - 1, 1)
-        )
-        errors = np.sqrt(np.maximum(1 - correlations**2, 0) / max(self._count, 1))
-        along = correlations[:n_directions] - errors[:n_directions]
-        # A rare event that lasts two steps says little about a coefficient's chains.
-        each = correlations[n_directions:] - (2 + math.sqrt(2 * math.log(size))) / math.sqrt(
-            max(self._count, 1)
-        )
-        return float(np.clip(max(along.max(), each.max(), correlations[n_directions:].mean()), 0, 1))
+    def autocorrelation(self, margin: float) -> float:
+        """The highest lag-1 autocorrelation, less `margin` standard errors."""
+        (n_directions, size), count = self._directions.shape, max(self._count, 2)
+        correlations = self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
+        along, each = np.split(correlations, [n_directions])
+        lower = [r - margin * math.sqrt(max(1 - r**2, 0) / count) for r in (*along, each.mean())]
+        # Among many coefficients, some are high by chance, above all those of rare events.
+        lower.append(each.max() - (1 + margin + math.sqrt(2 * math.log(size))) / math.sqrt(count))
+        return float(np.clip(max(lower), 0, 1))
 
     def surprise(self, noise: np.ndarray) -> float:
         """How many of the usual standard deviations this noise measures along the directions."""
@@ -75,8 +71,8 @@ class Noise:
 class Tamer:
     """Shortens a gradient that lies far outside its usual range.
 
-    With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would throw
-    the parameters against the opposite wall, and on from there.
+    With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would
+    throw the parameters against the opposite wall, and on from there.
     """
 
     def __init__(self) -> None:
@@ -94,9 +90,7 @@ class Tamer:
         # A prior at odds with the data keeps the usual gradient away from zero.
         usual = gradient if self._usual is None else self._usual
         surplus = gradient - usual
-        length = np.linalg.norm(stiffness.solve(surplus)) / (
-            _LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY
-        )
+        length = np.linalg.norm(stiffness.solve(surplus)) / (_LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY)
         excess = max(1.0, length, np.abs(surplus / np.sqrt(stiffness.diagonal)).max() / _LARGEST_ENTRY)
         self._calls, self._tamed = self._calls + 1, self._tamed + (excess > 1)
         self._usual = usual + 0.03 * surplus / excess

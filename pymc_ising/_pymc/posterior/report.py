@@ -28,17 +28,18 @@ def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
     sign = _exchange_sign(stats) if method == "exchange" else _langevin_sign(stats)
     if sign:
         return (
-            f"The {method} step's inner chains mix too slowly to be trusted: with {stats[f'{method}_sweeps'].max()} "
-            f"sweeps, {sign}. The posterior may be too wide or off centre. Pass a higher number in "
-            f'{method}={{"sweeps": ...}}, or use method="exact" if the model is small.'
+            f"The {method} step's inner chains mix too slowly to be trusted: with "
+            f"{stats[f'{method}_sweeps'].max()} sweeps, {sign}. The posterior may be too wide or off centre. "
+            f'Pass a higher number in {method}={{"sweeps": ...}}, or use method="exact" if the model is '
+            "small."
         )
     if method == "langevin" and (
         stats["langevin_curvature"][:, -1].max() > _TRUSTED_CURVATURE
         or stats["langevin_tamed"][:, -1].max() > _TRUSTED_TAMING
     ):
         return (
-            "The langevin step cannot be trusted here: the likelihood's curvature changes too much across the "
-            'posterior. Use tighter priors, raise `tune`, or pass langevin={"step_size": 0.05}.'
+            "The langevin step cannot be trusted here: the likelihood's curvature changes too much across "
+            'the posterior. Use tighter priors, raise `tune`, or pass langevin={"step_size": 0.05}.'
         )
     return None
 
@@ -81,9 +82,7 @@ def check_convergence(idata: Any, model: pm.Model, terms: Sequence[Term]) -> Non
         draws = posterior[name].values.reshape(n_chains, n_draws, -1)
         if name in fields:
             draws = draws.mean(axis=2, keepdims=True)
-        chosen = draws[..., :: math.ceil(draws.shape[2] * len(names) / CHECKED_NUMBERS) or 1].transpose(
-            2, 0, 1
-        )
+        chosen = draws[..., :: math.ceil(draws.shape[2] * len(names) / CHECKED_NUMBERS) or 1].transpose(2, 0, 1)
         moving = [series for series in chosen.astype(float) if np.ptp(series) > 0 or name not in fields]
         if any(not az.rhat(series) <= 1.01 for series in moving):
             high_rhat.append(name)
@@ -93,6 +92,6 @@ def check_convergence(idata: Any, model: pm.Model, terms: Sequence[Term]) -> Non
         logger.info(f"The rhat statistic is larger than 1.01 for some values of {', '.join(high_rhat)}.")
     if low_ess:
         logger.warning(
-            f"The effective sample size per chain is smaller than 100 for some values of {', '.join(low_ess)}: "
-            "take more draws."
+            "The effective sample size per chain is smaller than 100 for some values of "
+            f"{', '.join(low_ess)}: take more draws."
         )

@@ -35,9 +35,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
     obstacles = {term: _obstacle(term, method, foreign) for term in random}
     for term, obstacle in obstacles.items():
         if obstacle and not term.family.is_tractable:
-            raise TooLargeError(
-                f"The exact log Z of {term.name!r}, {term.family}, is out of reach, and {obstacle}"
-            )
+            raise TooLargeError(f"The exact log Z of {term.name!r}, {term.family}, is out of reach, and {obstacle}")
     open_terms = [term for term in random if not obstacles[term]]
 
     if method in ("exchange", "langevin"):
@@ -46,9 +44,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
                 raise ValueError(f"method={method!r} cannot serve {term.name!r}: {obstacle}")
         if not open_terms:
             cause = 'have likelihood="pseudo"' if pseudo else "have no random parameter"
-            raise ValueError(
-                f"method={method!r} has nothing to do: the model's Ising and RBM variables {cause}."
-            )
+            raise ValueError(f"method={method!r} has nothing to do: the model's Ising and RBM variables {cause}.")
         return Route(method, "it was asked for", open_terms)
     if not random:
         return Route("exact", "no log Z depends on a random variable")
@@ -61,9 +57,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
     if total <= _EXACT_SECONDS_A_DRAW:
         return Route("exact", f"the exact log Z takes only about {_time(total)} a draw")
     if not costly:
-        return Route(
-            "exact", f"the exact log Z takes about {_time(total)} a draw, but no other route applies"
-        )
+        return Route("exact", f"the exact log Z takes about {_time(total)} a draw, but no other route applies")
     return _without_log_z(costly, sum(seconds[term] for term in costly), point)
 
 
@@ -75,14 +69,13 @@ def _obstacle(term: Term, method: str, foreign: dict[str, set | None]) -> str:
         return 'it has likelihood="exact".'
     if discrete := [value.name for value in term.feeders if not value.dtype.startswith("float")]:
         return (
-            f"its parameters depend on the discrete {some_of(discrete)}, which only the exact log Z can serve. Use "
-            'a continuous shrinkage prior in place of indicators, a smaller model, or likelihood="pseudo".'
+            f"its parameters depend on the discrete {some_of(discrete)}, which only the exact log Z can "
+            "serve. Use a continuous shrinkage prior in place of indicators, a smaller model, or "
+            'likelihood="pseudo".'
         )
     for argument, taken in foreign.items():
         if names := [value.name for value in term.feeders if taken is None or value in taken]:
-            return (
-                f"`{argument}` would take {some_of(names)}, for which it needs the exact log Z. Leave it out."
-            )
+            return f"`{argument}` would take {some_of(names)}, for which it needs the exact log Z. Leave it out."
     return ""
 
 
@@ -101,12 +94,8 @@ def _without_log_z(terms: Sequence[Term], exact_seconds: float, point: Point) ->
         why = f"{size:,} unknowns are too many" if size > _EXCHANGE_UNKNOWNS else "the rows are too many"
         method, seconds, why = "langevin", 2 * _TYPICAL_SWEEPS * sweep + 4e-9 * size**2, f"{why} for exchange"
     if exact_seconds <= 2 * seconds:
-        return Route(
-            "exact", f"the exact log Z takes about {_time(exact_seconds)} a draw, and {method} little less"
-        )
-    cost = (
-        "is out of reach" if math.isinf(exact_seconds) else f"would take about {_time(exact_seconds)} a draw"
-    )
+        return Route("exact", f"the exact log Z takes about {_time(exact_seconds)} a draw, and {method} little less")
+    cost = "is out of reach" if math.isinf(exact_seconds) else f"would take about {_time(exact_seconds)} a draw"
     return Route(method, f"the exact log Z {cost}, and {why}", terms)
 
 

@@ -25,14 +25,10 @@ class Run(Protocol):
 class Compiled:
     """A compiled function of a step's unknowns, given the model's other variables."""
 
-    def __init__(
-        self, inputs: list[TensorVariable], outputs: list[TensorVariable], options: dict | None
-    ) -> None:
+    def __init__(self, inputs: list[TensorVariable], outputs: list[TensorVariable], options: dict | None) -> None:
         others = [value for value in explicit_graph_inputs(outputs) if value not in inputs]
         self._other_types = [(value.name, value.dtype) for value in others]
-        self._function = compile_graph(
-            [*inputs, *others], outputs, on_unused_input="ignore", **(options or {})
-        )
+        self._function = compile_graph([*inputs, *others], outputs, on_unused_input="ignore", **(options or {}))
         self._function.trust_input = True
         self._others: list[np.ndarray] = []
 
@@ -58,9 +54,7 @@ class ParameterStep(BlockedStep):
 
     def _remaining_logp(self, model: pm.Model) -> TensorVariable:
         """The terms of the model's log density that the unknowns enter: priors, Jacobians and other children."""
-        factors = [
-            factor for factor in model.logp(sum=False) if set(explicit_graph_inputs([factor])) & {*self.vars}
-        ]
+        factors = [factor for factor in model.logp(sum=False) if set(explicit_graph_inputs([factor])) & {*self.vars}]
         return pt.add(pt.zeros((), "float64"), *(factor.sum() for factor in factors))
 
     def _of_vector(self, graphs: list[TensorVariable]) -> tuple[TensorVariable, list[TensorVariable]]:
@@ -91,6 +85,6 @@ class ParameterStep(BlockedStep):
 def check_start(logp: float, *parameters: np.ndarray) -> None:
     if not (np.isfinite(logp) and all(np.isfinite(values).all() for values in parameters)):
         raise ValueError(
-            "At the starting point, the prior density is zero or a coupling or field is not finite: give `initvals` "
-            "inside the prior's support."
+            "At the starting point, the prior density is zero or a coupling or field is not finite: give "
+            "`initvals` inside the prior's support."
         )

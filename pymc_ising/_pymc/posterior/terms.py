@@ -18,9 +18,9 @@ from pytensor.tensor.variable import TensorVariable
 from ..._base.coding import to_spins
 from ..._symbolic.family import distinct_rows, join_blocks
 from ..arguments import present_shape
+from ..batch import Machine, Parameters
 from ..density import check_data_container
 from ..fields import Field, field_of
-from .batch import Machine, Parameters
 
 Point = dict[str, np.ndarray]
 
@@ -103,9 +103,7 @@ class Term:
         else:
             known = np.zeros(self.shape, np.int8) if self.field.clamp is None else self.field.clamp
         if known.shape != self.shape:
-            raise ValueError(
-                f"The data of {self.name!r} has shape {known.shape}, but the variable has {self.shape}."
-            )
+            raise ValueError(f"The data of {self.name!r} has shape {known.shape}, but the variable has {self.shape}.")
         data = Data(known.reshape(-1, self.family.value_size), None if self.is_observed else value.name)
         return Rows(self.name, Machine(self.family), data, self.shape[: -len(self.family.value_shape)])
 
@@ -123,11 +121,7 @@ class Term:
 def terms_of(model: pm.Model) -> list[Term]:
     """A partly observed variable counts once, by its missing part."""
     found = ((rv, field_of(rv)) for rv in model.basic_RVs)
-    return [
-        Term(model, rv, field)
-        for rv, field in found
-        if field and (field.clamp is None or rv in model.free_RVs)
-    ]
+    return [Term(model, rv, field) for rv, field in found if field and (field.clamp is None or rv in model.free_RVs)]
 
 
 def feeders_of(terms: Sequence[Term]) -> list[TensorVariable]:
@@ -166,9 +160,7 @@ class Unknowns:
     def split(self, vector: Any) -> list:
         """The variables' values, from a NumPy or a PyTensor vector."""
         stretches = zip(self._layout, self._bounds[:-1], self._bounds[1:], strict=True)
-        return [
-            vector[start:stop].reshape(shape).astype(dtype) for (_, shape, dtype), start, stop in stretches
-        ]
+        return [vector[start:stop].reshape(shape).astype(dtype) for (_, shape, dtype), start, stop in stretches]
 
     def symbol(self) -> TensorVariable:
         return pt.tensor("unknowns", dtype="float64", shape=(self.size,))

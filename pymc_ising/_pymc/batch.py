@@ -8,13 +8,14 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit
 
-from ..._base.coding import LOW, from_spins
-from ..._exact import exact_solver, rbm_draw
-from ..._models.ising import spin_parameters
-from ..._models.rbm import recode_rbm
-from ..._samplers import Chains, Sampler, choose_method, choose_rbm_method, ising_sampler, rbm_sampler
-from ..._samplers.core import new_streams
-from ..._symbolic.family import Family, IsingFamily, RBMFamily, distinct_rows
+from .._base.coding import LOW, from_spins
+from .._exact import exact_solver, rbm_draw
+from .._models.ising import spin_parameters
+from .._models.rbm import recode_rbm
+from .._samplers import Chains, Sampler, choose_method, choose_rbm_method, ising_sampler, rbm_sampler
+from .._samplers.core import new_streams
+from .._samplers.independent import DEFAULT_SWEEPS
+from .._symbolic.family import Family, IsingFamily, RBMFamily, distinct_rows
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,7 @@ class Machine:
         is_high = rng.random(inputs.shape) < expit((1 - LOW[self.family.encoding]) * inputs)
         return np.hstack([spins, np.where(is_high, np.int8(1), np.int8(-1))])
 
-    def totals(
-        self, spins: np.ndarray, parameters: Parameters, weights: np.ndarray | None = None
-    ) -> np.ndarray:
+    def totals(self, spins: np.ndarray, parameters: Parameters, weights: np.ndarray | None = None) -> np.ndarray:
         """The gradient of the members' weighted exponents in every coupling and field, flat and in that order."""
         x = self._values(spins)
         weighted = x if weights is None else x * weights[:, None].astype(x.dtype)
@@ -97,9 +96,7 @@ class Machine:
             fields = np.ones(len(x), x.dtype) @ weighted
         else:
             places = (parameters.field_row, np.arange(len(x)))
-            fields = (
-                scipy.sparse.csr_array((np.ones(len(x)), places), (len(parameters.fields), len(x))) @ weighted
-            )
+            fields = scipy.sparse.csr_array((np.ones(len(x)), places), (len(parameters.fields), len(x))) @ weighted
         return np.concatenate([couplings.ravel(), fields.ravel()])
 
     def exponent(self, spins: np.ndarray, parameters: Parameters) -> float:
@@ -125,9 +122,7 @@ class Machine:
             start = np.array(spins[members], order="C")
             chains = Chains(start, new_streams(len(start), rng))
             sampler = self._sampler(method, len(start))
-            sampler.set_parameters(
-                *self._for_samplers(parameters.couplings[row], parameters.fields_of(members))
-            )
+            sampler.set_parameters(*self._for_samplers(parameters.couplings[row], parameters.fields_of(members)))
             sampler.advance(chains, sweeps)
             ends[members] = chains.spins
         return ends
@@ -143,6 +138,12 @@ class Machine:
             else:
                 spins[members] = rbm_draw(J, fields[: len(J)], fields[len(J) :], "binary", len(members), rng)
         return spins
+
+    def draw_by_chains(self, parameters: Parameters, sweeps: int | None, rng: np.random.Generator) -> np.ndarray:
+        """The ends of chains from random starts."""
+        method = self.choose_method(parameters, rng)
+        start = Chains.start(len(parameters.field_row), self.n_sites, rng).spins
+        return self.advance(start, parameters, method, sweeps or DEFAULT_SWEEPS[method], rng)
 
     def choose_method(self, parameters: Parameters, rng: np.random.Generator) -> str:
         """The cheapest sampler that mixes for the first member."""

@@ -1,0 +1,44 @@
+"""The time of one exact log Z with its gradient, beside the estimate that `sample` plans with.
+
+python benchmarks/exact.py
+"""
+
+import time
+
+from common import best_seconds, print_table
+
+# isort: split
+import numpy as np
+
+import pymc_ising as pmi
+from pymc_ising._exact import exact_seconds, exact_solver, rbm_exact_seconds, rbm_moments
+
+GRAPHS = {
+    **{f"complete, {n} nodes": lambda n=n: pmi.complete(n) for n in (12, 18, 21, 24, 27)},
+    "chain of 1,000,000": lambda: pmi.lattice(1_000_000),
+    "8 × 8 torus": lambda: pmi.lattice((8, 8), periodic=True),
+    "14 × 179 lattice": lambda: pmi.lattice((14, 179)),
+    "20 × 20 lattice": lambda: pmi.lattice((20, 20)),
+}
+
+
+def row(name, method, work, estimate):
+    repeats = max(1, int(0.02 / estimate))
+    seconds = best_seconds(lambda: [work() for _ in range(repeats)], clock=time.process_time) / repeats
+    return name, method, f"{1000 * seconds:.3g}", f"{1000 * estimate:.3g}"
+
+
+def rows():
+    rng = np.random.default_rng(0)
+    for name, build in GRAPHS.items():
+        graph = build()
+        solver, J, b = exact_solver(graph), rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes)
+        yield row(name, solver.method, lambda s=solver, J=J, b=b: s.moments(J, b), exact_seconds(graph))
+    for shape in ((20, 10), (784, 16)):
+        blocks = (rng.normal(0, 0.1, shape), np.zeros(shape[0]), np.zeros(shape[1]), "binary")
+        name = f"{shape[0]} × {shape[1]} RBM"
+        yield row(name, "smaller layer", lambda blocks=blocks: rbm_moments(*blocks), rbm_exact_seconds(*shape))
+
+
+if __name__ == "__main__":
+    print_table(["Model", "Method", "CPU ms", "Estimate, ms"], rows())
