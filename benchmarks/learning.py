@@ -1,4 +1,4 @@
-"""Speed and quality of the learners and of AIS. Name the parts to run, or none for all but `tuning`."""
+"""Speed and quality of the learners and of AIS. Name the parts to run, or none for all."""
 
 import argparse
 import time
@@ -102,29 +102,39 @@ def small():
     print_table(["Pixels", "Exact test log-likelihood", "CPU seconds"], table)
 
 
-LARGE = {}
+def tuned(n_rows):
+    """Settings for 500 hidden units, chosen by shorter runs that held out 5,000 of the training rows."""
+    epochs = 100
+    updates = epochs * n_rows / 100
+    return {
+        "epochs": epochs,
+        "chains": 200,
+        "k": 3,
+        "weight_decay": 7e-4,
+        "learning_rate": lambda update: 0.01 * (1 - update / updates) + 1e-4,
+    }
 
 
-def score_large(train, test, options):
-    fit, seconds = timed(lambda: pmi.fit_younes(train, n_hidden=500, **options, **QUIET))
+def score_large(choose_options):
+    train, test = arrays("binarized_mnist.npz", "x_trn", "x_tst")
+    fit, seconds = timed(lambda: pmi.fit_younes(train, n_hidden=500, **choose_options(len(train)), **QUIET))
     forward = pmi.log_partition(fit.model, data=train, steps=30_000, **QUIET)
     reverse = pmi.log_partition(fit.model, data=test, steps=30_000, method="reverse_ais", **QUIET)
     scores = [pmi.log_likelihood(fit.model, test, log_z=log_z) for log_z in (forward, reverse)]
-    return [*(f"{score.mean():.2f} ± {score.stderr:.2f}" for score in scores), f"{seconds / 60:.1f}"]
+    print_table(
+        ["Test log-likelihood, AIS", "Reverse AIS", "CPU minutes of training"],
+        [[*(f"{score.mean():.2f} ± {score.stderr:.2f}" for score in scores), f"{seconds / 60:.1f}"]],
+    )
 
 
 def large():
     """500 hidden units. The published figure for CD-25 is -86.34."""
-    train, test = arrays("binarized_mnist.npz", "x_trn", "x_tst")
-    table = [[name, *score_large(train, test, options)] for name, options in (("defaults", {}), ("tuned", LARGE))]
-    print_table(["Settings", "Test log-likelihood, AIS", "Reverse AIS", "CPU minutes of training"], table)
+    score_large(tuned)
 
 
-def tuning():
-    """The large machine's settings on the split that chose them: 5,000 training rows held out."""
-    (rows,) = arrays("binarized_mnist.npz", "x_trn")
-    train, held_out = np.split(rows[np.random.default_rng(0).permutation(len(rows))], [55_000])
-    print_table(["Held-out log-likelihood, AIS", "Reverse AIS", "CPU minutes"], [score_large(train, held_out, LARGE)])
+def untuned():
+    """The same with default settings."""
+    score_large(lambda n_rows: {})
 
 
 def moments(rows):
@@ -157,13 +167,13 @@ def tables():
         )
 
 
-PARTS = {part.__name__: part for part in (speed, memory, ais, tables, small, large, tuning)}
+PARTS = {part.__name__: part for part in (speed, memory, ais, tables, small, untuned, large)}
 
 
-def run(parts, description, default):
+def run(parts, description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))
-    names = parser.parse_args().parts or default
+    names = parser.parse_args().parts or list(parts)
     if unknown := set(names) - set(parts):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
     # MNIST has pixels that are never on, and the timed runs are short.
@@ -177,4 +187,4 @@ def run(parts, description, default):
 
 
 if __name__ == "__main__":
-    run(PARTS, __doc__, [name for name in PARTS if name != "tuning"])
+    run(PARTS, __doc__)

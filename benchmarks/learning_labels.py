@@ -66,4 +66,4 @@ def few():
 
 
 if __name__ == "__main__":
-    run({"pair": pair, "few": few}, __doc__, ["pair", "few"])
+    run({"pair": pair, "few": few}, __doc__)

@@ -209,9 +209,7 @@ def _find_log_z(
 ) -> LogPartition:
     with ProgressBar("Summing" if method == "exact" else "Annealing", len(parts), progressbar) as bar:
         if method == "exact":
-            return LogPartition(
-                float(logsumexp([part.log_total(bar.advance) for part in parts])), 0.0, method
-            )
+            return LogPartition(float(logsumexp([part.log_total(bar.advance) for part in parts])), 0.0, method)
         reverse = method == "reverse_ais"
         estimates = [
             anneal(part, effort, rng, bar.advance, reverse=reverse, rows=own, trust_rows=trust_rows)
@@ -234,16 +232,12 @@ def _pool(estimates: np.ndarray) -> LogPartition:
     weights = np.exp(estimates - estimates.max())
     stderr = weights.std(ddof=1) / weights.mean() / math.sqrt(len(weights))
     effective = weights.sum() ** 2 / (weights @ weights)
-    return LogPartition(
-        float(estimates.max() + np.log(weights.mean())), float(stderr), "ais", float(effective)
-    )
+    return LogPartition(float(estimates.max() + np.log(weights.mean())), float(stderr), "ais", float(effective))
 
 
 def _has_collapsed(result: LogPartition, estimates: np.ndarray) -> bool:
     assert result.effective_runs is not None
-    return (
-        result.effective_runs < min(10, 0.6 * len(estimates)) or result.effective_runs < len(estimates) / 50
-    )
+    return result.effective_runs < min(10, 0.6 * len(estimates)) or result.effective_runs < len(estimates) / 50
 
 
 class _RowTotals:

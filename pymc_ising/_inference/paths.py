@@ -127,9 +127,7 @@ class RBMPath(Path):
         by_visible, by_hidden = np.split((self.biases - self.base).astype(np.float32), [self.n_sites])
         excess = binary_product(visible, self._W) + by_hidden
         inputs = np.float32(lower) * excess + self.base[self.n_sites :].astype(np.float32)
-        return (upper - lower) * (visible @ by_visible) + _softplus_rise(
-            inputs, np.float32(upper - lower) * excess
-        )
+        return (upper - lower) * (visible @ by_visible) + _softplus_rise(inputs, np.float32(upper - lower) * excess)
 
     def draw_target(self, runs: int, rng: np.random.Generator) -> Chains:
         model = RBMModel(self._part.W, self._part.a, self._part.c)

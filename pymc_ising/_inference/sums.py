@@ -115,13 +115,9 @@ def sums_of(model: Model) -> list[Sum]:
         return [RBMSum(*recode_rbm(model.W, model.b_visible, model.b_hidden, model.encoding, "binary"))]
     if isinstance(model, LabelledRBMModel):
         parts = [sums_of(model.given_class(name))[0] for name in model.classes]
-        return [
-            replace(part, shift=part.shift + bias) for part, bias in zip(parts, model.b_class, strict=True)
-        ]
+        return [replace(part, shift=part.shift + bias) for part, bias in zip(parts, model.b_class, strict=True)]
     hint = " Pass its `.model`." if hasattr(model, "model") else ""
-    raise TypeError(
-        f"`model` must be an IsingModel, RBMModel or LabelledRBMModel, not a {type(model).__name__}.{hint}"
-    )
+    raise TypeError(f"`model` must be an IsingModel, RBMModel or LabelledRBMModel, not a {type(model).__name__}.{hint}")
 
 
 def is_exact(part: Sum) -> bool:

@@ -16,11 +16,7 @@ def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """``bits @ matrix``, where `bits` holds only zeros and ones. It may be a transposed view."""
     transposed = not bits.flags.c_contiguous
     stored = bits.T if transposed else bits
-    if (
-        len(bits) < LEAST_ROWS
-        or matrix.shape[1] < _LEAST_WIDTH
-        or not (_is_plain(stored) and _is_plain(matrix))
-    ):
+    if len(bits) < LEAST_ROWS or matrix.shape[1] < _LEAST_WIDTH or not (_is_plain(stored) and _is_plain(matrix)):
         return bits @ matrix
     product = np.empty((len(bits), matrix.shape[1]), np.float32)
     _multiply(stored, transposed, matrix, product)

@@ -157,9 +157,7 @@ def _draw_layer(
             if unit < n_units:
                 field = row(target.fields, chain)[layer.start + unit] + _exact_input(W, layer, unit, x)
                 clamp = row(target.clamp, chain)[layer.start + unit]
-                drawn[unit] = (
-                    clamp if clamp else draw_exactly(target.beta * field, key, first_position + unit)
-                )
+                drawn[unit] = clamp if clamp else draw_exactly(target.beta * field, key, first_position + unit)
     copy_spins(drawn[:n_units], x[layer.start :])
 
 

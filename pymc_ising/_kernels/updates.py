@@ -91,9 +91,7 @@ def step_edges(
     for edge in range(len(edges)):
         i, j = edges[edge, 0], edges[edge, 1]
         centred = by_weight[edge] - offsets[i] * by_bias[j] - offsets[j] * by_bias[i]
-        step = _step(
-            np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule
-        )
+        step = _step(np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule)
         moving.values[edge] += step
         biases[i] -= step * offsets[j]
         biases[j] -= step * offsets[i]

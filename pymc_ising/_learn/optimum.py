@@ -22,7 +22,10 @@ def unbounded_directions(machine: Machine, table: Table) -> list[str]:
     problems, causes = [], []
     if unseen.any():
         columns = some_of(names[i] for i in np.flatnonzero(unseen))
-        problems.append(f"These columns have no value in any row, so the data say nothing of them: {columns}.")
+        problems.append(
+            f"These columns have no value in any row: {columns}. They act as hidden units, which changes what "
+            "the other parameters mean. Drop them unless you want that."
+        )
     if constant.any():
         causes.append(f"these columns are constant: {some_of(names[i] for i in np.flatnonzero(constant))}")
     if not settings.weight_decay:

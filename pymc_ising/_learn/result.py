@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.intake import read_values
 from .._inference.partition import log_likelihood
 from .._inference.sums import Model
 from .._models import IsingModel
@@ -57,10 +58,12 @@ class BoltzmannFit:
 
     def log_likelihood(self, data: Any, **options: Any) -> np.ndarray:
         """`pymc_ising.log_likelihood` of rows like the training rows, with a graph's hidden nodes summed out."""
-        if isinstance(self.model, IsingModel) and np.ndim(data) > 1:
-            spins = read_for_model(data, None, self.model, self._state).cells.spins()
-            n_hidden = self.model.graph.n_nodes - spins.shape[1]
-            data = np.ma.masked_equal(np.pad(spins, ((0, 0), (0, n_hidden))), 0) > 0
+        if isinstance(self.model, IsingModel):
+            graph, n_columns = self.model.graph, self._state.data_shape[1]
+            shape = graph.shape if n_columns == graph.n_nodes else (n_columns,)
+            spins = read_values(data, shape, self.model.encoding, self._state.columns).spins()
+            spins = np.pad(spins, [(0, 0)] * (spins.ndim - 1) + [(0, graph.n_nodes - n_columns)])
+            data = np.ma.masked_array(spins > 0, spins == 0) if not spins.all() else spins > 0
         return log_likelihood(self.model, data, **options)
 
     def resume(

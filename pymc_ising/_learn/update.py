@@ -18,6 +18,7 @@ from .table import Table
 _CLAMPED_SWEEPS = 3
 # The share of each batch in the running means of the units.
 _MEANS_SHARE = 0.02
+_PRODUCTS_AT_ONCE = 2**25
 _LARGEST_FLOOR, _FLOOR_SHARE = 0.02, 0.2
 # Update t weighs t ** _AVERAGE_POWER in the averages.
 _AVERAGE_POWER = 5
@@ -161,8 +162,10 @@ class Updater:
 
     def _sum_data_term(self) -> tuple[np.ndarray, ...]:
         totals = [np.zeros(size) for size in (self.machine.n_weights, self.machine.n_units, self.machine.n_units)]
-        for _, spins in self.table.blocks():
-            ones = np.ones(len(spins), np.float32)
-            for total, term in zip(totals, self.machine.gradient(self.state.values, spins, ones, ones), strict=True):
-                total += term
+        for _, block in self.table.blocks():
+            for spins in np.array_split(block, 1 + len(block) * self.machine.n_weights // _PRODUCTS_AT_ONCE):
+                ones = np.ones(len(spins), np.float32)
+                terms = self.machine.gradient(self.state.values, spins, ones, ones)
+                for total, term in zip(totals, terms, strict=True):
+                    total += term
         return tuple((total / self.table.n_rows).astype(np.float32) for total in totals)

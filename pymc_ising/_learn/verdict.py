@@ -22,7 +22,14 @@ def training_problems(machine: Machine, monitor: Monitor, state: State, values: 
     """Warnings about the parameters `values`, which the run returns."""
     settings = machine.settings
     start, end = state.first_score, state.records[state.best_epoch - 1].get(monitor.metric)
-    if start is not None and end is not None and not end >= start - _SLACK_NATS - _SLACK_SHARE * abs(start):
+    # A run resumed with other validation rows may have changed its metric.
+    is_comparable = monitor.metric in state.records[0]
+    if (
+        is_comparable
+        and start is not None
+        and end is not None
+        and not end >= start - _SLACK_NATS - _SLACK_SHARE * abs(start)
+    ):
         cure = "raise `k`, or use `fit_younes`" if settings.algorithm == "cd" else "raise `k` or `chains`"
         return [
             f"The fit diverged: the {monitor.metric.replace('_', '-')} of a training row fell from {start:.5g} to "

@@ -181,15 +181,11 @@ def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> 
         raise ValueError(f"`y` must hold one class a row, but has shape {y.shape}. Pass a single column.")
     column = pd.Series(y if hasattr(y, "dtype") else list(y))
     if len(column) != n_rows:
-        raise ValueError(
-            f"`y` has {len(column):,} entries for {n_rows:,} rows. Use None where there is no label."
-        )
+        raise ValueError(f"`y` has {len(column):,} entries for {n_rows:,} rows. Use None where there is no label.")
     try:
         numbers, found = pd.factorize(column, sort=True)
     except TypeError as error:
-        raise TypeError(
-            "The classes in `y` must be values that can be sorted, such as numbers or strings."
-        ) from error
+        raise TypeError("The classes in `y` must be values that can be sorted, such as numbers or strings.") from error
     names = tuple(found.tolist())
     if found.dtype.kind == "f" and all(name.is_integer() for name in names):
         # pandas turns whole numbers into floats as soon as one of them is missing.

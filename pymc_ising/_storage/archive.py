@@ -135,6 +135,4 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     values = np.frombuffer(whole.getvalue(), dtype, offset=whole.tell())
     if len(values) != math.prod(shape):
         raise ValueError(f"{name} has {len(values)} values for the shape {shape}")
-    return values.reshape(shape, order="F" if fortran_order else "C").astype(
-        dtype.newbyteorder("="), order="C"
-    )
+    return values.reshape(shape, order="F" if fortran_order else "C").astype(dtype.newbyteorder("="), order="C")

@@ -81,10 +81,7 @@ def _check_replicas(state: State, machine: Machine) -> None:
     machine.advance(np.zeros_like(state.values), fresh, 1, 0, np.random.default_rng(0))
     memory = state.chains.memory
     for name, model in fresh.memory.items():
-        if (
-            memory[name].shape != (len(state.chains.spins), *model.shape[1:])
-            or memory[name].dtype != model.dtype
-        ):
+        if memory[name].shape != (len(state.chains.spins), *model.shape[1:]) or memory[name].dtype != model.dtype:
             raise ValueError("the tempered replicas do not fit the model")
     if (np.sort(memory["holder"]) != np.arange(memory["holder"].shape[1])).any():
         raise ValueError("the tempered replicas do not each hold one rung")

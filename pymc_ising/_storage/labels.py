@@ -25,9 +25,7 @@ def read_labels(entries: list | None) -> tuple | None:
 def _write_checked(label: Hashable) -> Any:
     entry = _write(label)
     if type(label) not in (*_PLAIN, float) and _read(entry) != label:
-        raise ValueError(
-            f"The label {label!r} cannot be saved, as it would not come back equal. Use a string."
-        )
+        raise ValueError(f"The label {label!r} cannot be saved, as it would not come back equal. Use a string.")
     return entry
 
 
@@ -79,9 +77,7 @@ _CODECS = {
     "bytes": _Codec(bytes, bytes.hex, bytes.fromhex),
     "uuid": _Codec(uuid.UUID, str, uuid.UUID),
     "tuple": _Codec(tuple, lambda items: list(map(_write, items)), read_labels),
-    "frozenset": _Codec(
-        frozenset, lambda items: list(map(_write, items)), lambda e: frozenset(map(_read, e))
-    ),
+    "frozenset": _Codec(frozenset, lambda items: list(map(_write, items)), lambda e: frozenset(map(_read, e))),
     "date": _Codec(dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "time": _Codec(dt.time, dt.time.isoformat, dt.time.fromisoformat),
     "datetime": _Codec(
@@ -89,20 +85,14 @@ _CODECS = {
         lambda moment: [*_write_moment(moment), moment.fold],
         lambda e: _in_zone(dt.datetime.fromisoformat(e[0]), e[1]).replace(fold=e[2]),
     ),
-    "timedelta": _Codec(
-        dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda e: dt.timedelta(*e)
-    ),
+    "timedelta": _Codec(dt.timedelta, lambda t: [t.days, t.seconds, t.microseconds], lambda e: dt.timedelta(*e)),
     "pandas.Timestamp": _Codec(
         pd.Timestamp,
         lambda moment: [*_write_moment(moment), moment.unit],
         lambda e: _in_zone(pd.Timestamp(e[0]).as_unit(e[2]), e[1]),
     ),
-    "pandas.Timedelta": _Codec(
-        pd.Timedelta, lambda t: _write(t.to_timedelta64()), lambda e: pd.Timedelta(_read(e))
-    ),
-    "pandas.Period": _Codec(
-        pd.Period, lambda p: [p.ordinal, p.freqstr], lambda e: pd.Period(ordinal=e[0], freq=e[1])
-    ),
+    "pandas.Timedelta": _Codec(pd.Timedelta, lambda t: _write(t.to_timedelta64()), lambda e: pd.Timedelta(_read(e))),
+    "pandas.Period": _Codec(pd.Period, lambda p: [p.ordinal, p.freqstr], lambda e: pd.Period(ordinal=e[0], freq=e[1])),
     "pandas.Interval": _Codec(
         pd.Interval,
         lambda span: [_write(span.left), _write(span.right), span.closed],

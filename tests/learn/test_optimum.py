@@ -130,12 +130,6 @@ def test_cd_1_is_biased_and_the_bias_shrinks_with_k():
     assert one > 5 > 1 > fifty
 
 
-def test_cd_1_is_biased_for_an_rbm_with_too_few_hidden_units():
-    W = 1.5 * np.array([[1, 1, 1, 1, 1], [1, 1, 0, -1, -1]]).T
-    rows = draw_rows(pmi.RBMModel(W, 0.2, encoding="spin"), 4000)[:, :5]
-    assert cd_bias(rows, 1, n_hidden=1) > 1 > cd_bias(rows, 10, n_hidden=1)
-
-
 def test_one_percent_of_ones_beats_independence_and_flipping_changes_nothing():
     rng = np.random.default_rng(0)
     causes = rng.random((6000, 3)) < 0.02

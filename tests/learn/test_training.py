@@ -83,9 +83,10 @@ def test_ctrl_c_before_the_first_epoch_ends_gives_a_fit_that_saves(tmp_path, mon
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="interrupted after 0"):
-        patch.setattr(Monitor, "scores", interrupt)
+    monkeypatch.setattr(Monitor, "scores", interrupt)
+    with pytest.warns(UserWarning, match="interrupted after 0"):
         pmi.save(pmi.fit_younes(ROWS, epochs=2, **QUIET), tmp_path / "fit")
+    monkeypatch.undo()
     loaded = pmi.load(tmp_path / "fit")
     assert loaded.history.empty
     assert "interrupted" in repr(loaded)

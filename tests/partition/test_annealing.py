@@ -114,9 +114,7 @@ def test_a_known_log_z_is_not_found_again(monkeypatch):
     np.testing.assert_allclose(found, [-whole.free_energy(np.ones(40)) - result.value, 0])
 
 
-@pytest.mark.parametrize(
-    "model", [two_halves()[1], pmi.IsingModel(0.1, graph=pmi.complete(40), encoding="binary")]
-)
+@pytest.mark.parametrize("model", [two_halves()[1], pmi.IsingModel(0.1, graph=pmi.complete(40), encoding="binary")])
 def test_exact_work_past_the_limits_is_refused(model):
     for call in (
         lambda: pmi.log_partition(model, method="exact"),

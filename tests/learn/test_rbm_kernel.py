@@ -1,0 +1,35 @@
+"""The RBM's sweeps take shortcuts that depend on the number of chains. None may change a draw."""
+
+import numpy as np
+import pytest
+
+from pymc_ising._samplers import Chains, rbm_sampler
+
+from ..oracle import random_rbm
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((70, 33), 0.5), ((5, 130), 3.0)])
+def test_many_chains_at_once_equal_each_alone(shape, scale):
+    model, rng = random_rbm(*shape, scale=scale), np.random.default_rng(0)
+    clamp = rng.choice([-1, 0, 1], (40, sum(shape)), p=[0.05, 0.9, 0.05])
+    fields = np.append(model.b_visible, model.b_hidden)
+    sampler, together = rbm_sampler(*shape, "gibbs", 40), Chains.start(40, sum(shape), rng)
+    start = together.copy()
+    sampler.set_parameters(model.W, fields, clamp, 0.9)
+    totals, states = sampler.record(together, 50, 4)
+    for chain in range(40):
+        sampler.set_parameters(model.W, fields, clamp[chain], 0.9)
+        alone = sampler.record(start.copy(slice(chain, chain + 1)), 50, 4)
+        np.testing.assert_array_equal(alone[0][0], totals[chain])
+        np.testing.assert_array_equal(alone[1][0], states[chain])
+    v, h = np.split(states > 0, [shape[0]], axis=2)
+    np.testing.assert_allclose(totals[..., 0], (states > 0) @ fields + ((v @ model.W) * h).sum(axis=2))
+
+
+def test_weights_changed_in_place_are_noticed():
+    W, sampler = np.zeros((3, 2)), rbm_sampler(3, 2, "gibbs", 1)
+    chains = Chains.start(1, 5, np.random.default_rng(0))
+    for sign in (1, -1):
+        W[0, 0] = 100 * sign
+        sampler.set_parameters(W, np.zeros(5), [0, 0, 0, 1, 0])
+        assert (sampler.record(chains, 30)[1][..., 0] == sign).all()
