@@ -169,6 +169,14 @@ def test_intervals_from_rows_agree_with_those_from_replicated_tables(plot, model
     assert (np.abs(bars - same_bars) < 0.11 * np.ptp(bars, axis=1, keepdims=True)).all()
 
 
+def test_the_parts_of_a_table_with_missing_cells_are_passed_over(answers):
+    tables = np.broadcast_to(answers, (1, 3, *answers.shape))
+    parts = {"x_observed": (("chain", "draw", "cell"), tables.reshape(1, 3, -1))}
+    replicates = xr.Dataset(parts | {"x": (("chain", "draw", "row", "item"), tables)})
+    ax = plots.plot_means(inference_data({"posterior_predictive": replicates}), answers)
+    assert ax.get_title().startswith("0 of 4 outside")
+
+
 def test_a_wrong_model_misses_the_correlations(answers):
     independent = pmi.simulate(pmi.IsingModel(0.0, graph=pmi.complete(NAMES)), **QUIET)
     ax = plots.plot_correlations(independent, answers, level=0.999)

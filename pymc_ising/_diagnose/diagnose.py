@@ -71,9 +71,7 @@ def diagnose(
     found.add(check_divergences(stats))
     found.add(check_method(posterior.attrs))
     tables = [table for table in found.tables if len(table)]
-    return Diagnosis(
-        found.problems, found.notes, pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS)
-    )
+    return Diagnosis(found.problems, found.notes, pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS))
 
 
 def _check_limit(name: str, value: Any, least: float) -> float:
@@ -88,12 +86,9 @@ def _read_posterior(idata: Any) -> xr.Dataset:
     posterior = result_group(idata, "posterior")
     if posterior is None:
         if isinstance(idata, xr.DataTree) or type(idata).__name__ == "InferenceData":
-            raise ValueError(
-                "`idata` has no `posterior` group. Pass the whole result of `sample` or `simulate`."
-            )
+            raise ValueError("`idata` has no `posterior` group. Pass the whole result of `sample` or `simulate`.")
         raise TypeError(
-            "`idata` must be the whole result of `pm.sample`, `sample` or `simulate`, not a "
-            f"{type(idata).__name__}."
+            f"`idata` must be the whole result of `pm.sample`, `sample` or `simulate`, not a {type(idata).__name__}."
         )
     if not (posterior.sizes.get("chain") and posterior.sizes.get("draw")):
         raise ValueError(
@@ -110,22 +105,18 @@ def _choose(
     variables = {
         str(name): variable.transpose("chain", "draw", ...)
         for name, variable in posterior.data_vars.items()
-        if {"chain", "draw"} <= set(variable.dims)
-        and variable.size
-        and np.dtype(variable.dtype).kind in "biuf"
+        if {"chain", "draw"} <= set(variable.dims) and variable.size and np.dtype(variable.dtype).kind in "biuf"
     }
     fields = find_fields(variables, posterior.attrs, stats)
-    in_fields = set().union(*(field.variables | {field.name} for field in fields))
+    in_fields = set().union(*(field.variables for field in fields))
     wanted = known = set(variables) | in_fields
     if var_names is not None:
         wanted = {var_names} if isinstance(var_names, str) else set(var_names)
         if unknown := sorted(wanted - known, key=str):
-            raise ValueError(
-                f"The result has no {some_of(unknown)}. Its variables are {some_of(variables, 20)}."
-            )
+            raise ValueError(f"The result has no {some_of(unknown)}. Its variables are {some_of(variables, 20)}.")
     if not wanted:
         raise ValueError("There is no variable to check.")
     return (
-        [field for field in fields if wanted & (field.variables | {field.name})],
+        [field for field in fields if wanted & field.variables],
         [variable for name, variable in variables.items() if name in wanted - in_fields],
     )

@@ -68,10 +68,7 @@ def _frozen_message(field: Field, chains: list) -> str:
             f"{what}. The draws are exact, so one state holds nearly all the probability, and they show "
             "nothing of the others. Raise `draws`, or use `pmi.marginals` for the exact probabilities."
         )
-    return (
-        f"{what}: a frozen chain cannot show whether its state is certain or it is stuck. "
-        f"{cures.for_stuck(field)}"
-    )
+    return f"{what}: a frozen chain cannot show whether its state is certain or it is stuck. {cures.for_stuck(field)}"
 
 
 def _check_mixing(
@@ -139,10 +136,10 @@ def _allow_for_a_flip(
             folded.notes.append(f"{_flip_note(field)} The R-hat of {name} does not count: abs({name}) does.")
         return folded
     if not folded.problems and sites is not None and _different_modes(sites):
-        raw.problems[0] += (
-            " The modes are mirror images, but the sampler did not record the model as symmetric, so their "
-            "weights may differ. If the flip only swaps the labels of two classes, order the classes' "
-            "parameters."
+        raw.problems[0] = (
+            f"The chains of {field.name} are in different modes that are mirror images. The sampler did not "
+            f"record the model as symmetric, so their weights may differ. {cures.for_stuck(field)} If the "
+            "flip only swaps the labels of two classes, order the classes' parameters."
         )
     return raw
 

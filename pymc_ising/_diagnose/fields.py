@@ -33,7 +33,9 @@ class Field:
 
     @property
     def variables(self) -> set[str]:
-        return {str(part.name) for part in self.parts} | set(self.totals)
+        """The names that it stands for. Imputed cells stand for their table, whose other cells are data."""
+        names = {self.name, self.name.removesuffix("_unobserved"), *self.totals}
+        return names | {str(part.name) for part in self.parts}
 
 
 def find_fields(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> list[Field]:

@@ -23,9 +23,7 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
             f"{name} has {size:,} elements. All were screened, and the summary has the {len(chosen)} on "
             "which the chains agree least."
         )
-    draws = (
-        values[:, :, *np.unravel_index(chosen, values.shape[2:])] if values.ndim > 2 else values[..., None]
-    )
+    draws = values[:, :, *np.unravel_index(chosen, values.shape[2:])] if values.ndim > 2 else values[..., None]
     draws = without_rounding_errors(draws)
     table = summarise(draws, [element_name(variable, index) for index in chosen])
     found.tables.append(table)

@@ -68,9 +68,7 @@ def plot_field(
     return ax
 
 
-def plot_filters(
-    model: Any, shape: Sequence[int] | None = None, *, limit: int = 100, ax: Axes | None = None
-) -> Axes:
+def plot_filters(model: Any, shape: Sequence[int] | None = None, *, limit: int = 100, ax: Axes | None = None) -> Axes:
     """Show the weights of an RBM's hidden units: blue if positive and red if negative, on one scale.
 
     Parameters
@@ -139,9 +137,7 @@ def plot_samples(
         labels, states = labels_of(draws), shades_of(draws.values[chains, steps], "source")
     states = np.atleast_2d(states)
     if states.ndim > 3:
-        raise ValueError(
-            f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice."
-        )
+        raise ValueError(f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice.")
     if states.ndim == 3 and shape is None:
         shape = states.shape[1:]
     rows = states.reshape(len(states), -1)

@@ -34,9 +34,7 @@ def plot_learning(
     """
     named = dict(fits) if isinstance(fits, Mapping) else {None: fits}
     if not named or not all(isinstance(fit, BoltzmannFit) for fit in named.values()):
-        raise TypeError(
-            "`fits` must be a result of `fit_younes` or `fit_cd`, or a dict from names to such results."
-        )
+        raise TypeError("`fits` must be a result of `fit_younes` or `fit_cd`, or a dict from names to such results.")
     if any(fit.history.empty for fit in named.values()):
         raise ValueError("A fit that has not finished one epoch has no curve.")
     first, *rest = (fit.history for fit in named.values())

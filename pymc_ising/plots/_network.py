@@ -16,7 +16,8 @@ from .._models import IsingModel
 from ._canvas import BLUE, GREY, PLAIN, RED, axes, legend, text_of
 from ._reading import check_level, draws_of, labels_of, model_of
 
-_MOST_EDGES, _MOST_LABELS, _WIDEST = 50_000, 100, 5.0
+_MOST_EDGES, _MOST_LABELS, _MOST_LEVEL_LABELS = 50_000, 100, 12
+_WIDEST = 5.0
 
 
 def plot_network(
@@ -79,9 +80,7 @@ def plot_network(
     return ax
 
 
-def _read_couplings(
-    source: Any, graph: Any, var_name: str, level: float
-) -> tuple[Graph, np.ndarray, np.ndarray]:
+def _read_couplings(source: Any, graph: Any, var_name: str, level: float) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph, the mean of each coupling, and whether its interval holds zero."""
     model = model_of(source)
     if isinstance(model, IsingModel):
@@ -91,8 +90,7 @@ def _read_couplings(
     draws = draws_of(source, var_name)
     if draws is None:
         raise TypeError(
-            "`source` must be a result of sampling, an IsingModel or a fit of one, not a "
-            f"{type(model).__name__}."
+            f"`source` must be a result of sampling, an IsingModel or a fit of one, not a {type(model).__name__}."
         )
     graph = _check_size(_graph_of(draws) if graph is None else check_graph(graph))
     if draws.shape[2:] != (graph.n_edges,):
@@ -111,9 +109,7 @@ def _read_couplings(
 
 def _check_size(graph: Graph) -> Graph:
     if graph.n_edges > _MOST_EDGES:
-        raise TooLargeError(
-            f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {graph.n_edges:,}."
-        )
+        raise TooLargeError(f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {graph.n_edges:,}.")
     return graph
 
 
@@ -150,16 +146,20 @@ def _draw_nodes(ax: Axes, graph: Graph, places: np.ndarray, on_circle: bool) -> 
     if graph.n_nodes > _MOST_LABELS or not (on_circle or graph.labels):
         return
     texts = [text_of(label) for label in graph.labels or range(graph.n_nodes)]
-    size = "medium" if graph.n_nodes <= 12 else "small" if graph.n_nodes <= 40 else "xx-small"
+    size = "medium" if len(texts) <= _MOST_LEVEL_LABELS else "small" if len(texts) <= 40 else "xx-small"
+    spokes = len(texts) > _MOST_LEVEL_LABELS and max(map(len, texts)) > 2
     for text, (x, y) in zip(texts, places, strict=True):
-        style: dict[str, Any] = {"xytext": (0, 7), "ha": "center"}
-        if on_circle:
-            # Names run outwards like spokes, so they cannot collide, and stay upright on the left half.
-            left = x < -1e-9
-            angle = np.degrees(np.arctan2(y, x)) + 180 * left
-            style = {"xytext": (8 * x, 8 * y), "ha": "right" if left else "left", "va": "center"}
-            style |= {"rotation": angle if max(map(len, texts)) > 2 else 0, "rotation_mode": "anchor"}
+        style = _outwards(x, y, spokes) if on_circle else {"xytext": (0, 7), "ha": "center"}
         ax.annotate(text, (x, y), textcoords="offset points", fontsize=size, **style, **PLAIN)
     if on_circle:
         reach = 1.12 + min(0.055 * max(map(len, texts)), 1.6)
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach) if spokes else (-1.25, 1.25))
+
+
+def _outwards(x: float, y: float, as_spoke: bool) -> dict[str, Any]:
+    """The style of a name beside a node on the unit circle. Spokes cannot collide, however many there are."""
+    left = x < -1e-9
+    style = {"xytext": (8 * x, 8 * y), "ha": "right" if left else "left", "va": "center"}
+    if as_spoke:
+        return style | {"rotation": np.degrees(np.arctan2(y, x)) + 180 * left, "rotation_mode": "anchor"}
+    return style if abs(x) > 1e-9 else style | {"ha": "center", "va": "bottom" if y > 0 else "top"}

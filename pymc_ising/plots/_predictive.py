@@ -117,9 +117,7 @@ def _read_tables(predicted: Any, data: Any, var_name: str | None) -> _Tables:
         data = observed[draws.name]
     labels = labels_of(predicted if draws is None else draws)
     if labels and isinstance(data, pd.DataFrame):
-        table = read_binary(
-            data.rename(columns=str) if labels_of(data) else data, labels=list(map(str, labels))
-        )
+        table = read_binary(data.rename(columns=str) if labels_of(data) else data, labels=list(map(str, labels)))
     else:
         table, labels = read_binary(data), labels_of(data) or labels
     if len(table.shape) < 2 or table.shape[0] < 2:
@@ -162,9 +160,7 @@ def _correlations(spins: np.ndarray) -> np.ndarray:
     return matrix[np.triu_indices(len(matrix), 1)]
 
 
-def _correlation_error(
-    r: np.ndarray, first: np.ndarray, second: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
+def _correlation_error(r: np.ndarray, first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The large-sample standard error of r for binary variables with these rates, by the delta method."""
     with np.errstate(invalid="ignore", divide="ignore"):
         skew_1, skew_2 = ((1 - 2 * rate) / np.sqrt(rate * (1 - rate)) for rate in (first, second))
@@ -182,14 +178,10 @@ def _band_of_rates(tables: _Tables, level: float) -> np.ndarray:
     return np.array([rates, *(np.array(ends) / trials)])
 
 
-def _band_of_replicates(
-    tables: _Tables, statistic: Callable[[np.ndarray], np.ndarray], level: float
-) -> np.ndarray:
+def _band_of_replicates(tables: _Tables, statistic: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
     """The median and the interval's ends, as three rows."""
     known = np.abs(tables.data)
-    check_memory(
-        24 * len(tables.drawn) * len(statistic(known)), "The replicates' statistics", "Pass fewer draws."
-    )
+    check_memory(24 * len(tables.drawn) * len(statistic(known)), "The replicates' statistics", "Pass fewer draws.")
     values = np.array([statistic(table * known) for table in tables.drawn])
     with warnings.catch_warnings():
         # A statistic that no replicate defines stays NaN, and is left out of the picture.
@@ -207,9 +199,7 @@ def _draw(
 ) -> Axes:
     shown = np.flatnonzero(np.isfinite(observed) & np.isfinite(band).all(axis=0))
     if not len(shown):
-        raise ValueError(
-            f"No {what} is defined in both the data and the draws: their columns are constant or empty."
-        )
+        raise ValueError(f"No {what} is defined in both the data and the draws: their columns are constant or empty.")
     observed, (centre, lower, upper) = observed[shown], band[:, shown]
     excess = np.maximum(lower - observed, observed - upper)
     missed = excess > 1e-12
@@ -225,9 +215,7 @@ def _draw(
         ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         if not dense:
             ax.hlines(observed, lower, upper, color=BLUE, linewidth=1, alpha=0.25)
-        ax.scatter(
-            centre, observed, c=colours, s=2 if dense else 10, linewidths=0, zorder=3, rasterized=dense
-        )
+        ax.scatter(centre, observed, c=colours, s=2 if dense else 10, linewidths=0, zorder=3, rasterized=dense)
         span = (min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim()))
         ax.set(xlabel=f"predicted {what}", ylabel=f"observed {what}", xlim=span, ylim=span)
         worst = int(excess.argmax())

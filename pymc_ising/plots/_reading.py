@@ -1,6 +1,7 @@
 """Finding what to draw in results, fits and arrays."""
 
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,9 +19,7 @@ def model_of(source: Any) -> Any:
     return source.model if isinstance(source, BoltzmannFit) else source
 
 
-def draws_of(
-    source: Any, var_name: str | None, groups: Sequence[str] = ("posterior",)
-) -> xr.DataArray | None:
+def draws_of(source: Any, var_name: str | None, groups: Sequence[str] = ("posterior",)) -> xr.DataArray | None:
     """A variable's draws as (chain, draw, ...), from the first of `groups` that a result has.
 
     Without a name, that is its one binary array. None if `source` is no result, and no part of one.
@@ -28,9 +27,7 @@ def draws_of(
     if isinstance(source, xr.DataArray):
         return source.transpose("chain", "draw", ...) if {"chain", "draw"} <= set(source.dims) else None
     found = (result_group(source, name) for name in groups)
-    group = (
-        source if isinstance(source, xr.Dataset) else next((one for one in found if one is not None), None)
-    )
+    group = source if isinstance(source, xr.Dataset) else next((one for one in found if one is not None), None)
     if group is None and isinstance(source, xr.DataTree) and source.data_vars:
         group = source.to_dataset()
     if group is None:
@@ -38,14 +35,10 @@ def draws_of(
             raise ValueError(f"The result has no group {' or '.join(map(repr, groups))}.")
         return None
     if not (group.sizes.get("chain") and group.sizes.get("draw")):
-        raise ValueError(
-            "The result needs `chain` and `draw` dimensions. Choose a chain with `.sel(chain=[0])`."
-        )
+        raise ValueError("The result needs `chain` and `draw` dimensions. Choose a chain with `.sel(chain=[0])`.")
     name = _only_binary_array(group) if var_name is None else var_name
     if name not in group.data_vars:
-        raise ValueError(
-            f"The result has no {name!r}. Set `var_name` to one of {some_of(group.data_vars, 12)}."
-        )
+        raise ValueError(f"The result has no {name!r}. Set `var_name` to one of {some_of(group.data_vars, 12)}.")
     return group[name].transpose("chain", "draw", ...)
 
 
@@ -59,6 +52,8 @@ def _only_binary_array(group: xr.Dataset) -> str:
         for name, variable in group.data_vars.items()
         if variable.dims[:2] == ("chain", "draw") and is_binary_array(variable[:, :5])
     ]
+    # PyMC keeps a table with missing cells both whole and in two parts.
+    names = [name for name in names if re.sub("_(un)?observed$", "", name) not in set(names) - {name}]
     if len(names) != 1:
         raise ValueError(
             f"The result has {len(names)} binary arrays. Set `var_name` to one of "
@@ -69,9 +64,7 @@ def _only_binary_array(group: xr.Dataset) -> str:
 
 def check_binary(draws: xr.DataArray) -> xr.DataArray:
     if draws.ndim < 3 or (draws[0, 0].size > 1 and not is_binary_array(draws)):
-        raise ValueError(
-            f"{draws.name!r} is not an array of 0/1 or -1/+1 values. Name a field in `var_name`."
-        )
+        raise ValueError(f"{draws.name!r} is not an array of 0/1 or -1/+1 values. Name a field in `var_name`.")
     return draws
 
 

@@ -41,9 +41,7 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
     top = np.max(matrix, where=matrix > 0, initial=0) or 1.0
     colours = colormaps["Blues"].with_extremes(bad="#cccccc")
     # The square root keeps small probabilities visible.
-    image = ax.imshow(
-        matrix, cmap=colours, norm=PowerNorm(0.5, 0, top), aspect="auto", interpolation="nearest"
-    )
+    image = ax.imshow(matrix, cmap=colours, norm=PowerNorm(0.5, 0, top), aspect="auto", interpolation="nearest")
     colour_bar(ax, image, "probability")
     label_ticks(ax, "x", fit.states[columns])
     label_ticks(ax, "y", origins if fit.order == 1 else map(_history_text, origins))
@@ -51,9 +49,7 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
     if max(matrix.shape) <= _MOST_NUMBERS:
         for (row, column), value in np.ndenumerate(matrix):
             colour = "white" if value > 0.4 * top else "black"
-            ax.text(
-                column, row, _cell_text(value), ha="center", va="center", color=colour, size="small", **PLAIN
-            )
+            ax.text(column, row, _cell_text(value), ha="center", va="center", color=colour, size="small", **PLAIN)
     if matrix.size < chain.n_cells:
         whole = f"{len(chain.histories):,}×{chain.n_states:,}"
         ax.set_title(f"The most visited {len(rows)}×{len(columns)} of {whole}", fontsize="medium")

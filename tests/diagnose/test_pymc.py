@@ -68,6 +68,17 @@ def rows():
     return pmi.simulate(model, 200, chains=1, random_seed=0)["posterior"]["x"].values[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*missing cells")
+def test_imputed_cells_are_checked_once(rows):
+    gappy = np.where(np.random.default_rng(0).random(rows.shape) < 0.05, np.nan, rows)
+    with pm.Model():
+        pmi.Ising("x", 0.3, graph=pmi.complete(4), observed=gappy)
+        idata = pm.sample(400, tune=50, **QUIET)
+    for report in (pmi.diagnose(idata), pmi.diagnose(idata, var_names="x")):
+        assert report.ok
+        assert all(name.startswith("x_unobserved") for name in report.summary.index)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "likelihood", "note"),
