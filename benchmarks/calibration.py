@@ -46,4 +46,6 @@ if __name__ == "__main__":
     # Each replicate builds its functions anew, so compiling would take most of the time.
     pytensor.config.mode = NUMPY
     header = ["Route", "Parameters", "50% cover", "90% cover", "p, centre", "p, width", "CPU s"]
-    print_table(header, (row(route, arguments.replicates) for route in arguments.routes))
+    print_table(header, [])
+    for route in arguments.routes:
+        print("| " + " | ".join(map(str, row(route, arguments.replicates))) + " |", flush=True)

@@ -1,6 +1,6 @@
 """Posteriors of couplings on real and simulated data, each against an exact answer where there is one.
 
-python benchmarks/posterior.py [CASE ...] [--method auto exact ...] [--draws 1000]
+python benchmarks/posterior.py [CASE ...] [--method auto exact ...] [--draws 1000] [--tune 1000]
 
 Every run has two chains and default settings. Times are CPU seconds for both chains together, compiling
 included.
@@ -21,7 +21,7 @@ import pymc as pm
 
 import pymc_ising as pmi
 
-ARGUMENTS = argparse.Namespace(draws=1000, method=None, seed=1)
+ARGUMENTS = argparse.Namespace(draws=1000, tune=None, method=None, seed=1)
 
 
 def run(model, names, method="auto", **kwargs):
@@ -29,6 +29,7 @@ def run(model, names, method="auto", **kwargs):
     start = time.process_time()
     idata = pmi.sample(
         ARGUMENTS.draws,
+        **({} if ARGUMENTS.tune is None else {"tune": ARGUMENTS.tune}),
         model=model,
         method=method,
         chains=2,
@@ -201,6 +202,7 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--method", nargs="+")
     parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--tune", type=int)
     parser.add_argument("--seed", type=int, default=1)
     parser.parse_args(namespace=ARGUMENTS)
     if unknown := set(ARGUMENTS.cases) - set(CASES):

@@ -75,7 +75,7 @@ def check_data_container(family: Family, data: Variable) -> None:
     """Check what `pm.Data`, or an expression of it, holds at present."""
     names = [repr(source.name) for source in graph_inputs([data]) if isinstance(source, SharedVariable)]
     name = f"the data container {names[0]}" if len(names) == 1 else "the observed values"
-    values = extract_obs_data(data)
+    values = extract_obs_data(_before_cast(data))
     # PyMC would cast false to 0, which is no spin.
     table = read_values(values.astype(float), family.value_shape, family.encoding, None, name)
     if table.has_missing:

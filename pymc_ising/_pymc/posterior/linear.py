@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
@@ -47,8 +48,9 @@ def find_coefficients(
     blocks: Sequence[TensorVariable], unknowns: Sequence[TensorVariable]
 ) -> tuple[list[TensorVariable], list[TensorVariable]]:
     """Equivalent blocks, and the variables in their graph beyond which it is not known to be linear."""
-    blocks = rewrite_graph(list(blocks), include=("canonicalize",), clone=True)
-    blocks = _gather_random_factors(blocks, unknowns)
+    graph = FunctionGraph(outputs=list(blocks), copy_inputs=False, copy_orphans=False)
+    rewrite_graph(graph, include=("canonicalize",))
+    blocks = _gather_random_factors(list(graph.outputs), unknowns)
     varying = _varying(blocks, unknowns)
     found, seen, stack = [], set(), [block for block in blocks if block in varying]
     while stack:
