@@ -44,9 +44,7 @@ def score_blocks(chain: Chain, blocks: Iterable[Block], initial: bool, per_seque
 def peak_log_likelihood(steps: Tally) -> float:
     """Σ N log(N / row total): the log-likelihood of steps under their own frequencies."""
     pasts = tally(steps.rows[:, :-1], steps.counts)
-    return float(
-        steps.counts @ np.log(steps.counts / pasts.counts[find_rows(pasts.rows, steps.rows[:, :-1])])
-    )
+    return float(steps.counts @ np.log(steps.counts / pasts.counts[find_rows(pasts.rows, steps.rows[:, :-1])]))
 
 
 def clopper_pearson(counts: np.ndarray, totals: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Signs that the data were read otherwise than they were meant. Declaring `states` turns them off."""
 
 import sys
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -62,9 +63,13 @@ def _spelling(label: Hashable, few_states: bool) -> Hashable:
     """What is left of a label without the differences that typing and spreadsheets bring."""
     if not isinstance(label, str):
         return label
-    text = label.strip()
+    text = " ".join(unicodedata.normalize("NFC", label).split())
     if not text:
         return label
+    if few_states and len(text) > 1:
+        # Full-width letters, invisible characters and a closing full stop.
+        plain = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text)))
+        text = plain.rstrip(".") or plain
     try:
         number = float(text)
     except ValueError:

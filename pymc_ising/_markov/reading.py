@@ -181,9 +181,7 @@ def _many(sequences: Iterable[Any], book: Codebook, order: int) -> Iterator[Bloc
 
     def flush() -> Iterator[Block]:
         if len(bounds) > 1:
-            yield Block(
-                book.encode(gathered if dtype is None else np.concatenate(gathered)), np.array(bounds)
-            )
+            yield Block(book.encode(gathered if dtype is None else np.concatenate(gathered)), np.array(bounds))
         gathered.clear()
         del bounds[1:]
 

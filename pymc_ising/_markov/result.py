@@ -147,9 +147,7 @@ class MarkovChainFit:
                 raise ValueError("A fit keeps only counts. Pass the sequences to get a value for each.")
             opening = chain.openings.counts @ np.log(chain.opening_probabilities(chain.openings.rows))
             return peak_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
-        values = score_blocks(
-            chain, read_blocks(sequences, self._codebook, self.order), initial, per_sequence
-        )
+        values = score_blocks(chain, read_blocks(sequences, self._codebook, self.order), initial, per_sequence)
         if np.isnan(values).any():
             warn(f"The log-likelihood is NaN where a start or a step has no estimate. {_FILL_ADVICE}")
         return values if per_sequence else float(values[0])

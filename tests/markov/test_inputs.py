@@ -203,6 +203,11 @@ def test_refusals(data, options, error, message):
     [
         (["dry", "dry ", "dry"], "look alike"),
         (["dry", "Dry", "dry"], "look alike"),
+        (["dry", "dry.", "dry"], "look alike"),
+        (["dry", "dry\0", "dry"], "look alike"),
+        (["dry", "ｄｒｙ", "dry"], "look alike"),
+        (["light rain", "light\xa0rain", "light rain"], "look alike"),
+        (["caf\xe9", "cafe\u0301", "caf\xe9"], "look alike"),
         ([1, "1", 1], "look alike"),
         (["dry", "", "dry"], "blank"),
         (["dry", "N/A", "dry"], "missing"),

@@ -119,6 +119,7 @@ def test_the_model_is_flat_and_labelled():
     assert model.named_vars_to_dims["early_transition"] == ("opening", "to_state")
 
 
+@pytest.mark.slow
 def test_sampling_matches_the_exact_posterior():
     fit = fit_markov_chain([list("aababbaac"), list("baaab")])
     with markov_chain_model(fit):
