@@ -50,4 +50,4 @@ def test_a_fault_in_a_later_block_is_reported_at_its_line(tmp_path):
 
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"\.\. auto\w+:: (?:[\w.]+\.)?(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8"))
-    assert set(getattr(pmi, "__all__", None) or pmi._HOMES) - {"__version__"} <= set(listed)
+    assert set(pmi.__all__) - {"__version__"} <= set(listed)

@@ -11,6 +11,7 @@ from .results import said
 QUIET = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False, "random_seed": 1}
 
 
+@pytest.mark.slow
 def test_a_hidden_field_with_clear_pixels_passes():
     truth = np.where(np.arange(12)[:, None] < np.arange(12), 1, -1)
     image = truth + 0.6 * np.random.default_rng(0).normal(size=truth.shape)
