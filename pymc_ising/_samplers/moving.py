@@ -42,7 +42,10 @@ class MovingSampler:
         build: Callable[[str, int], Sampler],
         choose: Callable[[Parameters, np.random.Generator], str],
         exponents: Callable[[Parameters, np.ndarray], np.ndarray],
+        lacks_hidden_units: bool,
     ) -> None:
+        """An RBM's state may come without its hidden units. Only a Gibbs sweep starts by drawing them."""
+        self._lacks_hidden_units = lacks_hidden_units
         self._method, self._build, self._choose, self._exponents = method, build, choose, exponents
         self._samplers: dict[tuple[str, int], tuple[Sampler, Parameters | None]] = {}
 
@@ -65,9 +68,9 @@ class MovingSampler:
         method, chains = state["method"], Chains(spins, **state["chains"])
         sampler = self._aimed("gibbs" if method == "tempering" else method, len(spins), parameters)
         statistics: tuple[float, ...] = ()
+        if method != "gibbs" and self._lacks_hidden_units:
+            self._aimed("gibbs", len(spins), parameters).advance(chains, 1)
         if method == "tempering":
-            # This sweep also gives an RBM the hidden units that belong to its visible ones.
-            sampler.advance(chains, 1)
             statistics, sweeps = self._trade(state, spins, parameters, sweeps, tuning, rng), 1
         elif method == "cluster" and tuning:
             sampler.tune(chains, sweeps)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 
@@ -29,6 +30,12 @@ def bounded_by(x):
     pm.Normal("y", pm.Uniform("u", x - 3.0, 2.0 * x + 4), observed=Y)
 
 
+def with_dims(x):
+    pm.modelcontext(None).add_coords({"row": range(2), "column": range(3)})
+    x, y = (pmd.as_xtensor(values, dims=("row", "column")) for values in (x, Y))
+    pmd.Normal("y", x, 1.0, observed=y)
+
+
 SEPARABLE = {
     "elementwise": lambda x: normal(0.7 * x),
     "table": lambda x: normal(table(2)[classes(x)], sigma=pm.HalfNormal("s", [1, 2])[classes(x)]),
@@ -48,6 +55,8 @@ SEPARABLE = {
     ),
     "linear potential": lambda x: pm.Potential("p", 2 - 0.3 * (x * WEIGHTS).sum() + x.sum() / 5),
     "dot potential": lambda x: pm.Potential("p", x.ravel() @ WEIGHTS.ravel()),
+    "named total": lambda x: pm.Potential("p", 2 * pm.Deterministic("d", x.sum())),
+    "named dimensions": with_dims,
     "free child": lambda x: pm.Normal("z", x, initval=Y),
     "missing observations": lambda x: normal(x, np.where(Y > 0, Y, np.nan)),
     "transform that moves": bounded_by,
@@ -65,6 +74,7 @@ COUPLED = {
     "maximum": lambda x: pm.Potential("p", (x * Y).max()),
     "one site picks another": lambda x: normal(x[classes(x[0, 0])], Y[0]),
     "random index": lambda x: normal(x[pm.Bernoulli("k", 0.5)], Y[0]),
+    "random length": lambda x: pm.Potential("p", x[0, pt.as_tensor(Y[0])[: pm.Bernoulli("k", 0.5)].shape[0]] * 1.0),
     "shared scale": lambda x: normal(x, sigma=pt.exp(x[0, 0])),
 }
 
@@ -93,3 +103,18 @@ def test_separable_children_give_the_models_own_log_odds(name):
 @pytest.mark.parametrize("name", COUPLED)
 def test_coupled_children_are_not_taken_for_separable(name):
     assert build(COUPLED[name])[1].children.coupled
+
+
+def test_an_invalid_parameter_inside_a_mixture_is_not_overlooked():
+    def child(x):
+        parts = [pm.Poisson.dist(pt.exp(x)), pm.Bernoulli.dist(pm.Normal("w", 1.5), shape=(2, 3))]
+        pm.Mixture("y", [0.5, 0.5], parts, observed=np.ones((2, 3), int))
+
+    model, conditional = build(child)
+    assert conditional.numbers(model.initial_point()).remainder is not None
+    assert conditional.numbers({**model.initial_point(), "w": np.array(0.5)}).remainder is None
+
+
+def test_a_child_with_no_observations():
+    model, conditional = build(lambda x: normal(table(2)[classes(x.ravel()[np.array([], int)])], np.array([])))
+    assert not conditional.numbers(model.initial_point()).extra.any()

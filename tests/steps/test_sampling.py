@@ -75,6 +75,16 @@ def test_rbm_frequencies(child, encoding, joint, method):
         np.testing.assert_allclose(result["sample_stats"]["x_energy"], truth.to_ising().energy(x), atol=1e-9)
 
 
+@pytest.mark.parametrize("method", ["cluster", "tempering"])
+def test_single_sweeps_of_a_strong_rbm_start_from_fresh_hidden_units(method):
+    W = np.array([[4, 3], [4, 3], [3, 4]])
+    truth = pmi.RBMModel(W, -W.sum(axis=1) / 2, -W.sum(axis=0) / 2)
+    with pm.Model():
+        pmi.RBM("v", truth)
+        v = sample(6000, rbm_gibbs={"method": method})["posterior"]["v"].values
+    oracle.assert_frequencies(v[:, ::4], oracle.probabilities(truth).reshape(8, 4).sum(axis=1))
+
+
 @pytest.mark.parametrize("method", ["gibbs", "cluster", "tempering"])
 def test_parameters_that_another_step_moves(method):
     base = oracle.random_ising(GRAPH, scale=0.4)

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
@@ -96,7 +97,7 @@ def _without_checks(term: Variable) -> tuple[Variable, list[Variable]]:
 
 
 def _conjuncts(condition: Variable, locality: Locality) -> Iterator[Variable]:
-    """The tensors, depending on the field, that must be true throughout for the condition to hold."""
+    """The tensors that must be true throughout for the condition to hold."""
     node = condition.owner
     joins = (All, DimShuffle, pt.basic.MakeVector, pt.basic.Join, pt.basic.ScalarFromTensor)
     if condition in locality.coupled and (
@@ -104,8 +105,10 @@ def _conjuncts(condition: Variable, locality: Locality) -> Iterator[Variable]:
         or (isinstance(getattr(node.op, "scalar_op", None), ps.AND) and condition.dtype == "bool")
     ):
         for part in node.inputs:
-            yield from _conjuncts(part, locality)
-    elif locality.depends(condition):
+            # On PyMC 5, a join's first input is its axis.
+            if part.ndim or not isinstance(node.op, pt.basic.Join):
+                yield from _conjuncts(part, locality)
+    else:
         yield condition
 
 
@@ -129,7 +132,9 @@ def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] 
         return lambda part: part.sum(node.op.axis)
     if isinstance(node.op, pt.elemwise.CAReduce):
         return None
-    if isinstance(scalar_op, ps.Identity) or (isinstance(scalar_op, ps.Cast) and total.dtype.startswith("float")):
+    if isinstance(node.op, ViewOp) or isinstance(scalar_op, ps.Identity):
+        return lambda part: part * 1.0
+    if isinstance(scalar_op, ps.Cast) and total.dtype.startswith("float"):
         return lambda part: part * 1.0
     is_product = isinstance(scalar_op, ps.Mul) or isinstance(node.op, Dot) or is_matrix_product(node)
     is_linear = (

@@ -10,6 +10,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 
 from ..._base.coding import LOW
@@ -76,6 +78,8 @@ class Conditional:
         self._model, self._compile_kwargs, self._one_group_a_row = model, compile_kwargs, one_group_a_row
         self._name, self._core_ndims = value.name, [len(shape) for shape in field.family.block_shapes]
         self.low, self.shape = LOW[field.encoding], np.shape(point[value.name])
+        if 0 in self.shape:
+            raise ValueError(f"{value.name!r} has the shape {self.shape}, so there is nothing to sample: leave it out.")
         at = {x: np.asarray(point[x.name], x.dtype) for x in model.value_vars}
         self.children = Children(_terms_downstream(model, value), value, self.low, at)
         outputs = model.replace_rvs_by_values(field.blocks)
@@ -167,7 +171,9 @@ class Conditional:
         return self._total_of(self.children.terms)
 
     def _total_of(self, terms: list[Variable]) -> PointFunction:
-        return PointFunction(self._model, [pt.add(*(term.sum() for term in terms), 0.0)], self._compile_kwargs)
+        return PointFunction(
+            self._model, [pt.add(*(term.astype("float64").sum() for term in terms), 0.0)], self._compile_kwargs
+        )
 
     def remainder_at(
         self, remainder: PointFunction, point: dict[str, np.ndarray]
@@ -189,7 +195,16 @@ def _terms_downstream(model: pm.Model, value: Variable) -> list[Variable]:
         if not set(variable.owner.outputs).isdisjoint(ancestors([factor]))
     ]
     terms = model.logp(vars=factors, sum=False) if factors else []
-    return [term for term in terms if value in set(ancestors([term]))]
+    return [_as_plain_tensor(term) for term in terms if value in set(ancestors([term]))]
+
+
+def _as_plain_tensor(term: Variable) -> Variable:
+    """A term from `pymc.dims` in the ordinary Ops that it stands for."""
+    if not any(hasattr(variable.type, "dims") for variable in ancestors([term])):
+        return term
+    plain = term.values if hasattr(term.type, "dims") else term
+    copy = FunctionGraph(outputs=[plain], copy_inputs=False, copy_orphans=False).outputs[0]
+    return rewrite_graph(copy, include=("lower_xtensor",), clone=False)
 
 
 def _kind_of(field: Any, parameters_move: bool) -> Kind:

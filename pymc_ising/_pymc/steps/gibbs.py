@@ -83,10 +83,9 @@ class FieldGibbs(BlockedStep):
         self.tune = True
         self.set_rng(rng)
         self._analyse(model.initial_point(0) if initial_point is None else initial_point)
+        self._has_said_slow = False
         if self._conditional.children.coupled:
-            _log.info(
-                f"A child of {variable.name!r} couples its sites, so they are drawn one by one: exact, but far slower."
-            )
+            self._say_slow("couples its sites")
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool) -> Competence:
@@ -123,12 +122,17 @@ class FieldGibbs(BlockedStep):
         moved = from_spins(after, "spin" if conditional.low else "binary", self._value.dtype).reshape(value.shape)
         return {**point, self._value.name: moved}, [self._report(numbers, outcomes, spins, before, after)]
 
+    def _say_slow(self, cause: str) -> None:
+        if not self._has_said_slow:
+            _log.info(f"A child of {self._value.name!r} {cause}, so they are drawn one by one: exact, but far slower.")
+        self._has_said_slow = True
+
     def _analyse(self, point: dict[str, np.ndarray]) -> None:
         self._conditional = Conditional(
             self._model, self._value, point, self.method == "tempering", self._compile_kwargs
         )
         kind = self._conditional.kind
-        self._sampler = MovingSampler(self.method, kind.sampler, kind.choose, kind.exponents)
+        self._sampler = MovingSampler(self.method, kind.sampler, kind.choose, kind.exponents, self._serves_rbm)
         self.history = {}
 
     def _by_kernel(self, numbers: Numbers, spins: np.ndarray) -> list[Outcome]:
@@ -145,6 +149,7 @@ class FieldGibbs(BlockedStep):
 
     def _by_site(self, numbers: Numbers, spins: np.ndarray, point: dict[str, np.ndarray]) -> list[Outcome]:
         conditional: Any = self._conditional
+        self._say_slow("has an invalid parameter for some values of its sites")
         walker = SiteBySite(conditional, numbers, spins, *conditional.remainder_at(numbers.remainder, point))
         for _ in range(self.sweeps):
             walker.sweep(self.rng)

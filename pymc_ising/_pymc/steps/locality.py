@@ -46,7 +46,9 @@ class Locality:
         self.cells = {field: np.arange(point[field].size).reshape(point[field].shape)}
         self.coupled: set[Variable] = set()
         self.indices: set[Variable] = set()
+        # The tensors whose values, and those whose shapes, may change as the chain runs.
         self._moving = set(point)
+        self._resizing: set[Variable] = set()
         nodes = list(toposort(outputs))
         self._values = _evaluate(nodes, point)
         for node in nodes:
@@ -57,14 +59,17 @@ class Locality:
         return variable in self.cells or variable in self.coupled
 
     def _visit(self, node: Apply) -> None:
-        if isinstance(node.op, Shape | Shape_i) and node.inputs[0] not in self.coupled:
+        if isinstance(node.op, Shape | Shape_i) and node.inputs[0] not in self._resizing:
             return
-        if self._moving.intersection(node.inputs):
+        if moving := [place for place, x in enumerate(node.inputs) if x in self._moving]:
             self._moving.update(node.outputs)
+        may_resize = bool(self._resizing.intersection(node.inputs)) or not _only_values_matter(node, moving)
+        if may_resize:
+            self._resizing.update(x for x in node.outputs if None in getattr(x.type, "shape", ()))
         if not any(map(self.depends, node.inputs)):
             return
         try:
-            if self.coupled.intersection(node.inputs) or not self._values:
+            if may_resize or self.coupled.intersection(node.inputs) or not self._values:
                 raise _CoupledError
             for output, cells in zip(node.outputs, self._follow(node), strict=True):
                 self.cells[output] = np.broadcast_to(cells, np.shape(self._values[output]))
@@ -126,11 +131,7 @@ class Locality:
         if index.dtype == "bool":
             raise _CoupledError
         # Other integer arrays pick a row of the table, and have no say in which cell an element depends on.
-        others = {
-            x: self._values[x] if getattr(x, "ndim", 0) and x.dtype != "bool" else self._index(x)
-            for x in indices
-            if x is not index
-        }
+        others = {x: self._values[x] if _is_index_array(x) else self._index(x) for x in indices if x is not index}
         sizes = np.shape(self._values[table])
         stand_in = node.op.make_node(pytensor.tensor.tensor(dtype="int64", shape=(None,) * len(sizes)), *indices)
 
@@ -143,7 +144,10 @@ class Locality:
         for axis, size in enumerate(sizes):
             try:
                 if (read(axis, max(size, 2), zeros) != read(axis, max(size, 2), zeros - 1)).all():
-                    return read(axis, max(size, int(self.cells[index].max()) + 2), self.cells[index] + 1) - 1
+                    return (
+                        read(axis, max(size, int(self.cells[index].max(initial=NO_CELL)) + 2), self.cells[index] + 1)
+                        - 1
+                    )
             except IndexError:
                 break
         raise _CoupledError
@@ -151,6 +155,22 @@ class Locality:
 
 def is_matrix_product(node: Apply) -> bool:
     return isinstance(getattr(node.op, "core_op", node.op), Dot) and all(x.ndim >= 2 for x in node.inputs)
+
+
+def _only_values_matter(node: Apply, places: list[int]) -> bool:
+    """Whether the values of these inputs are known to have no say in the shapes of the outputs."""
+    op = node.op
+    if isinstance(op, (Elemwise, CAReduce, Blockwise, Dot, basic.MakeVector, basic.Join, *_COPIES)):
+        return True
+    if type(op).__name__ in _ALONG_AXES or hasattr(op, "set_instead_of_inc"):
+        return True
+    if isinstance(op, _LOOKUPS):
+        return all(place == 0 or _is_index_array(node.inputs[place]) for place in places)
+    return places == [0] if places and isinstance(op, _MOVERS) else not places
+
+
+def _is_index_array(index: Variable) -> bool:
+    return getattr(index, "ndim", 0) > 0 and index.dtype != "bool"
 
 
 def _merge(parts: Sequence[np.ndarray]) -> np.ndarray:
