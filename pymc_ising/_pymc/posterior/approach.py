@@ -23,7 +23,7 @@ def approach(unknowns: np.ndarray, prior: Prior, ensembles: Ensembles) -> tuple[
     """
     position = Position(unknowns, prior(unknowns)[1])
     size, widths = len(position.coefficients), np.full(len(unknowns), _FIRST_WIDTH)
-    n_pairs = int(np.clip(4 * size, 200, max(2 * size, 4000)))
+    n_pairs = int(np.clip(4 * size, np.clip(8 * ensembles.n_pairs, 32, 200), max(2 * size, 4000)))
     last_probe, last_jump, last_gain, trust = None, np.zeros(len(unknowns)), 0.0, 1.0
     information, pull, rounds = ensembles.measure(position.coefficients, n_pairs)
     for number in itertools.count():

@@ -114,7 +114,7 @@ class Ensembles:
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
         self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
         self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
-        self.sweeps = 8
+        self.sweeps, self.n_pairs = 8, min(part.n_pairs for part in self.parts)
         self.floor_root = scipy.sparse.hstack([part.least_spread() for part in self.parts], format="csr")
         self.floor = (self.floor_root @ self.floor_root.T).astype(np.float32)
 
@@ -142,7 +142,7 @@ class Ensembles:
 
     def measure(self, coefficients: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarray, int]:
         """The Fisher information from about this many pairs, the gradient, and how many rounds that took."""
-        rounds = math.ceil(n_pairs / min(part.n_pairs for part in self.parts))
+        rounds = math.ceil(n_pairs / self.n_pairs)
         information, gradient = np.zeros((len(coefficients),) * 2, np.float32), np.zeros(len(coefficients))
         waiting: list[np.ndarray] = []
         for left in reversed(range(rounds)):

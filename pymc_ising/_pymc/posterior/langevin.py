@@ -39,7 +39,7 @@ _FIRST_WINDOW, _LOOKS = 32, 8
 # However short `tune` is, warm-up takes this many windows, and up to that many while the curvature still
 # changes.
 _LEAST_WINDOWS, _PATIENT_WINDOWS = 3, 5
-_PAIRS_A_COEFFICIENT, _LEAST_PAIRS, _MANY_PAIRS = 10, 4000, 20_000
+_PAIRS_A_COEFFICIENT, _FEW_PAIRS, _AMPLE_PAIRS, _MANY_PAIRS = 10, 320, 4000, 20_000
 _WANTED_MEMORY = 0.1
 # A slow posterior gets up to this many times the steps a draw, while a draw lasts less than this long.
 _MAX_THINNING, _SECONDS_A_DRAW = 8, 0.04
@@ -176,9 +176,9 @@ class _Run:
         if self._window_steps % (length // _LOOKS):
             return
         unknowns, coefficients = self._position
-        wanted = np.clip(
-            _PAIRS_A_COEFFICIENT * len(coefficients), _LEAST_PAIRS, max(_MANY_PAIRS, 4 * len(coefficients))
-        )
+        # With few chains, as on one large lattice, each pair costs a round of sweeps.
+        least = np.clip(64 * self._chains.n_pairs, _FEW_PAIRS, _AMPLE_PAIRS)
+        wanted = np.clip(_PAIRS_A_COEFFICIENT * len(coefficients), least, max(_MANY_PAIRS, 4 * len(coefficients)))
         self._measured += self._chains.measure(coefficients, int(wanted) // _LOOKS)[0]
         self._probes.append(probe(self._prior, unknowns, self._metric.widths, self._probes[-1]))
         if self._window_steps == length:
