@@ -80,6 +80,9 @@ def _split_logp(op: PartlyObserved, values: Sequence, whole: Any, mask: Any, cla
     rows = spins.reshape(*spins.shape[: -field_op.ndim_supp], family.value_size)
     own = ObservedLogLikelihood(family, field_op.likelihood)(family.pack(blocks), pt.constant(rows))
     own = own.astype(joint.dtype)
+    # An empty row is no observation, and its constant term would stop `az.loo`.
+    if not (has_cells := rows.any(axis=-1)).all():
+        own = own.ravel()[np.flatnonzero(has_cells)]
     return own, joint.sum() - own.sum()
 
 

@@ -1,5 +1,6 @@
 """Missing cells in `observed`: the joint density, each row's log-likelihood, and who imputes."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -47,7 +48,7 @@ def test_total_is_joint_and_log_likelihood_is_marginal(kind, encoding):
     assert total(point) == pytest.approx(row_log_likelihoods(plain, complete).sum())
     assert "ObservedLogLikelihood" not in op_names(total.f)
     [by_row] = model.compile_logp(model.observed_RVs, sum=False)(point)
-    np.testing.assert_allclose(by_row, row_log_likelihoods(plain, rows), atol=1e-12)
+    np.testing.assert_allclose(by_row, row_log_likelihoods(plain, rows)[~np.isnan(rows).all(axis=1)], atol=1e-12)
     slope = (total({**point, "scale": 1 + 1e-6}) - total({**point, "scale": 1 - 1e-6})) / 2e-6
     assert model.compile_dlogp()(point) == pytest.approx(slope, rel=1e-5)
     assert {step.name for step in assign_step_methods(model)[1]} == {
@@ -71,7 +72,7 @@ def test_rows_with_their_own_parameters():
         row_log_likelihoods(pmi.IsingModel(j, graph=GRID), row[None])[0] for j, row in zip(J, rows, strict=True)
     ]
     [by_row] = model.compile_logp(model.observed_RVs, sum=False)(model.initial_point())
-    np.testing.assert_allclose(by_row, expected, atol=1e-12)
+    np.testing.assert_allclose(by_row, np.array(expected)[~np.isnan(rows).all(axis=1)], atol=1e-12)
 
 
 @pytest.mark.parametrize("method", ["exact", "exchange", "langevin"])
@@ -87,8 +88,10 @@ def test_every_route_sums_missing_cells_out(method):
     assert_posterior(idata, ["J"], *quadrature(lambda J: by_row(J).sum() - J**2 / 2, np.linspace(-0.5, 1.5, 81)))
     last = idata["posterior"]["x"].values[0, -1].reshape(rows.shape)
     np.testing.assert_array_equal(np.where(np.isnan(rows), np.nan, last), rows)
+    has_cells = ~np.isnan(rows).all(axis=1)
     found = idata["log_likelihood"]["x_observed"].values[0, -1]
-    np.testing.assert_allclose(found, by_row(idata["posterior"]["J"].values[0, -1]), atol=1e-10)
+    np.testing.assert_allclose(found, by_row(idata["posterior"]["J"].values[0, -1])[has_cells], atol=1e-10)
+    assert not az.loo(idata).warning
 
 
 def test_a_large_learnt_machine_completes_rows_but_refuses_their_log_likelihood(default_backend):

@@ -136,7 +136,7 @@ class Ensembles:
         """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
         for part in self.parts:
             part.spins = part.moved(part.spins, coefficients, self.sweeps)
-        first, second = sum(part.model_gradients(part.spins) for part in self.parts)
+        first, second = np.sum([part.model_gradients(part.spins) for part in self.parts], axis=0)
         data = sum(part.data_gradient(coefficients) for part in self.parts)
         return data - (first + second) / 2, (first - second) / 2
 

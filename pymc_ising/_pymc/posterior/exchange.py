@@ -32,7 +32,7 @@ def proposals_per_draw(n_unknowns: int) -> int:
 
 class Exchange(ParameterStep):
     name = "exchange"
-    stats_dtypes_shapes: ClassVar = {
+    stats_dtypes_shapes: ClassVar[dict] = {
         "exchange_accept": (np.float64, []),
         "exchange_sweeps": (np.int64, []),
         "exchange_settled": (bool, []),

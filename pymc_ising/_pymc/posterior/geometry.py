@@ -1,7 +1,7 @@
 """The Langevin step's target in the unknowns, and the metric that makes it look like a unit Gaussian."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -110,7 +110,7 @@ class Metric:
         if all(_same(distinct[0], other) for other in distinct[1:]):
             distinct = distinct[:1]
         self._of_data = sum(_sandwich(stiffness, jacobian) for jacobian in distinct) / np.float32(len(distinct))
-        curvature = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
+        curvature: Any = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
         links = curvature - scipy.sparse.diags_array(curvature.diagonal())
         # A prior's squared slope has the same mean as its curvature, and is not negative in a heavy tail.
         self._floor = np.clip(np.mean([each.slope**2 for each in probes], axis=0) / 2, _LEAST_PRECISION, 0.5)

@@ -29,10 +29,10 @@ from .approach import approach
 from .ensemble import Ensembles
 from .geometry import Factor, Metric, Prior, Probe, probe
 from .hamiltonian import Hamiltonian, Position
-from .linear import linear_maps
+from .linear import LinearMap, linear_maps
 from .mixing import Noise, Tamer
 from .stepper import Compiled, ParameterStep, check_start
-from .terms import Point, Term
+from .terms import Point, Rows, Term
 
 # Warm-up windows double from this many steps. Each measures the curvature a few times, evenly spread.
 _FIRST_WINDOW, _LOOKS = 32, 8
@@ -50,7 +50,7 @@ _DRAWS_BETWEEN_SCOUTS, _SCOUT_STEPS = 100, 25
 
 class Langevin(ParameterStep):
     name = "langevin"
-    stats_dtypes_shapes: ClassVar = {
+    stats_dtypes_shapes: ClassVar[dict] = {
         "langevin_accept": (np.float64, []),
         "langevin_steps": (np.int64, []),
         "langevin_sweeps": (np.int64, []),
@@ -76,15 +76,17 @@ class Langevin(ParameterStep):
         super().__init__(vars, point)
         if not (isinstance(step_size, numbers.Real) and 0 < step_size <= 0.5):
             raise ValueError(f"`step_size` must be above 0 and at most 0.5, not {step_size!r}.")
-        self.step_size, self.target_accept = float(step_size), target_accept
-        self.sweeps = None if sweeps is None else check_count("sweeps", sweeps)
-        self.steps = None if steps is None else check_count("steps", steps)
-        self.rows = [term.rows for term in terms]
-        coefficients, self.maps = linear_maps(terms, self.vars, point)
+        self.step_size: float = float(step_size)
+        self.target_accept: float = target_accept
+        self.sweeps: int | None = None if sweeps is None else check_count("sweeps", sweeps)
+        self.steps: int | None = None if steps is None else check_count("steps", steps)
+        self.rows: list[Rows] = [term.rows for term in terms]
+        coefficients, maps = linear_maps(terms, self.vars, point)
+        self.maps: list[LinearMap] = maps
         size = self.maps[0].matrix.shape[1]
         n_bytes = 28.0 * (size**2 + self.unknowns.size**2)
         check_memory(n_bytes, "The Langevin step's matrices", "Use fewer parameters.")
-        self.prior = Prior(self._compile(model, coefficients, compile_kwargs), size)
+        self.prior: Prior = Prior(self._compile(model, coefficients, compile_kwargs), size)
 
     def _compile(self, model: pm.Model, coefficients: TensorVariable, options: dict | None) -> Compiled:
         vector, (logp, coefficients) = self._of_vector([self._remaining_logp(model), coefficients])
@@ -103,6 +105,8 @@ class Langevin(ParameterStep):
 
 
 class _Run:
+    _noise: Noise
+
     def __init__(self, step: Langevin) -> None:
         self._settings, self._prior, self._rng = step, step.prior, step.rng
         self._chains = Ensembles(step.rows, step.maps, step.rng)

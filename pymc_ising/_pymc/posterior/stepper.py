@@ -46,6 +46,8 @@ class Compiled:
 class ParameterStep(BlockedStep):
     """Moves the variables that feed delegated terms. The model must be the copy that leaves those terms out."""
 
+    _run: Run | None
+
     def __init__(self, vars: Sequence[TensorVariable], point: Point) -> None:
         self.vars = list(vars)
         self.unknowns = Unknowns(vars, point)
@@ -75,7 +77,7 @@ class ParameterStep(BlockedStep):
 
     def reset_tuning(self) -> None:
         self.tune = True
-        self._run: Run | None = None
+        self._run = None
 
     def set_rng(self, rng: np.random.Generator) -> None:
         """How PyMC 5 seeds a chain."""

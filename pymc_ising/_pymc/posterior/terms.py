@@ -36,7 +36,7 @@ class Data:
 
     def __init__(self, known: np.ndarray, unknown_name: str | None) -> None:
         self._known, self._unknown_name = known, unknown_name
-        self._places = None if unknown_name is None else np.flatnonzero(known == 0)
+        self._places = np.flatnonzero(known == 0)
 
     @property
     def is_fixed(self) -> bool:
@@ -138,7 +138,7 @@ def start_of(model: pm.Model, variables: Sequence[TensorVariable]) -> Point:
         if None in shape:
             start = model.initial_point()
             return {value.name: start[value.name] for value in variables}
-        point[value.name] = np.zeros(shape, value.dtype)
+        point[value.name] = np.zeros([length or 0 for length in shape], value.dtype)
     return point
 
 
