@@ -214,6 +214,12 @@ def test_samples_come_from_every_chain_in_either_coding():
     assert plots.plot_samples(np.full((9, 25), 0.5), limit=2).images[0].get_array().count() == 50
 
 
+def test_samples_can_be_a_table_of_words():
+    table = pd.DataFrame({"a": ["Yes", "no"], "b": [None, "yes"]})
+    shown = plots.plot_samples(table).images[0].get_array()
+    np.testing.assert_array_equal(shown.filled(np.nan), [[1, np.nan], [0, 1]])
+
+
 def test_learning_curves_are_the_history(fit):
     training, validation = plots.plot_learning(fit).lines
     for line, column in ((training, "log_likelihood"), (validation, "validation_log_likelihood")):

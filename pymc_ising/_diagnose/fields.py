@@ -70,9 +70,10 @@ def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Datase
         parts,
         {name: variables[name].values for name in TOTALS if name in variables},
         str(attrs.get("ising_method", "unknown")),
-        bool(attrs.get("ising_symmetric", False)),
+        # Joining runs with `arviz.concat` makes a list of an attribute that differs.
+        bool(np.all(attrs.get("ising_symmetric", False))),
         str(attrs.get("ising_encoding", "unknown")),
-        int(attrs["ising_free_sites"]),
+        int(np.max(attrs["ising_free_sites"])),
         round_trips=_statistic(stats, "round_trips"),
     )
 

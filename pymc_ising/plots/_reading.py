@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from .._base.checks import some_of
+from .._base.intake import read_binary
 from .._compat import result_group
 from .._diagnose.fields import is_binary_array
 from .._learn import BoltzmannFit
@@ -79,6 +80,8 @@ def labels_of(values: Any) -> list | None:
 
 def shades_of(values: Any, name: str) -> np.ndarray:
     """States of either coding, or probabilities, as numbers from 0 to 1. Missing cells are NaN."""
+    if isinstance(values, pd.DataFrame) and not all(dtype.kind == "f" for dtype in values.dtypes):
+        values = np.ma.masked_equal(read_binary(values, name=f"`{name}`").spins(), 0)
     try:
         shades = np.ma.filled(np.ma.asarray(values, float), np.nan)
     except (TypeError, ValueError) as error:

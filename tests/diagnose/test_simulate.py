@@ -95,6 +95,8 @@ def test_a_sign_flip_is_harmless_only_in_a_symmetric_model(encoding, keep_states
 def test_a_flip_is_not_excused_without_the_sampler_s_record():
     model = torus(16, 0.6)
     result = run(model, initial=opposite_starts(model))
+    result["posterior"].attrs["ising_symmetric"] = [1, 0]
+    assert not pmi.diagnose(result).ok
     del result["posterior"].attrs["ising_symmetric"]
     assert "mirror images" in said(pmi.diagnose(result))
 
