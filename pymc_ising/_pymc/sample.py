@@ -190,10 +190,10 @@ def _take_density_requests(
 
 
 def _add_densities(idata: Any, model: pm.Model, delegated: Sequence[Term], requests: dict[str, list[str]]) -> None:
-    """Every term that was asked for is exact here: only those that are out of reach, and so were not, are left out."""
+    """Taken from a copy that leaves out only the terms that are out of reach. None of those was asked for."""
     for kind, names in requests.items():
-        left_out = [term for term in delegated if not term.family.is_tractable]
-        source = delegated_copy(model, left_out)
+        source = delegated_copy(model, [term for term in delegated if not term.family.is_tractable])
+        # PyMC cannot compute densities on a model with initial values.
         source.rvs_to_initial_values.update(dict.fromkeys(source.free_RVs))
         getattr(pm.stats, f"compute_{kind}")(idata, var_names=names, model=source, progressbar=False)
 
