@@ -72,7 +72,8 @@ def fit_younes(
     k
         Sweeps of the free chains an update.
     chains
-        The number of free chains. By default from 100 for a large RBM to 512 for a small machine.
+        The number of free chains. By default 512 for a small machine, and down to 100 for a large RBM or 16
+        for a large graph. Tempering takes a sixteenth of that, and at least 8.
     method
         How the free chains move: ``"gibbs"``, ``"tempering"``, or on a graph ``"cluster"``.
     learning_rate

@@ -65,7 +65,7 @@ def _routine_for(node: Apply, name: str) -> tuple[Callable[..., np.ndarray], lis
             return None
         is_product = first.owner and isinstance(getattr(first.owner.op, "scalar_op", None), ps.Mul)
         return _sum_of_products, first.owner.inputs if is_product else [first]
-    function = {ps.Mul: _product, ps.Add: _sum, ps.Neg: np.negative, ps.Sigmoid: _sigmoid}.get(type(op.scalar_op))
+    function = _ELEMENTWISE.get(type(op.scalar_op))
     return (function, node.inputs) if function else None
 
 
@@ -91,3 +91,6 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
     np.exp(np.minimum(result, 50, out=result), out=result)
     result += 1
     return np.reciprocal(result, out=result)
+
+
+_ELEMENTWISE: dict[type, Callable] = {ps.Mul: _product, ps.Add: _sum, ps.Neg: np.negative, ps.Sigmoid: _sigmoid}

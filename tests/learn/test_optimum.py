@@ -94,7 +94,11 @@ def independent_score(rows):
 
 @pytest.mark.parametrize(
     ("encoding", "options"),
-    [("binary", {}), ("spin", {"biases": False}), ("spin", {"method": "tempering", "chains": 32})],
+    [
+        ("binary", {}),
+        ("spin", {"biases": False}),
+        pytest.param("spin", {"method": "tempering", "chains": 32}, marks=pytest.mark.slow),
+    ],
 )
 def test_an_rbm_reaches_a_zero_of_the_exact_gradient(encoding, options):
     W = random_rbm(5, 2, scale=0.8).W
