@@ -26,7 +26,7 @@ def segment(grey, coupling, random_seed):
         mu = pm.Normal("mu", [-1, 1], 1, dims="class", transform=pm.distributions.transforms.ordered)
         sigma = pm.HalfNormal("sigma")
         pm.Normal("y", mu[(x[seen] + 1) // 2], sigma, observed=image[seen])
-        # IsingGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel, which is slow.
+        # IsingGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel: `diagnose` is quicker.
         return pm.sample(
             500,
             tune=500,

@@ -92,7 +92,7 @@ def test_parameters_that_another_step_moves(method):
         k = pm.Bernoulli("k", 0.4)
         x = pmi.Ising("x", base.J * (1 - 1.5 * k), base.b + 0.3 * k, graph=GRAPH)
         log_factor = observe(x, "site-wise", "spin")
-        result = sample(16_000, step=pmi.IsingGibbs([x], method=method))["posterior"]
+        result = sample(16_000, step=pmi.IsingGibbs([x], sweeps=1, method=method))["posterior"]
     other = pmi.IsingModel(-0.5 * base.J, base.b + 0.3, graph=GRAPH)
     expected = np.ravel([p * oracle.probabilities(m) * np.exp(log_factor) for p, m in ((0.6, base), (0.4, other))])
     both = np.column_stack([result["k"].values.ravel(), result["x"].values.reshape(-1, 4)])

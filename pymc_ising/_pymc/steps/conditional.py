@@ -88,7 +88,8 @@ class Conditional:
         elif len(self.children.coupled) < len(self.children.terms):
             outputs.append(self.children.valid)
         self._evaluate = PointFunction(model, outputs, compile_kwargs)
-        self.kind = _kind_of(field, parameters_move=bool(self._evaluate.inputs))
+        self.parameters_move = bool(self._evaluate.inputs)
+        self.kind = _kind_of(field, self.parameters_move)
         self._arrange(field)
         self._last: tuple[list[np.ndarray], Numbers] | None = None
         self._coupled = self._total_of(self.children.coupled) if self.children.coupled else None

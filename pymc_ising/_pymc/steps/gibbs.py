@@ -20,6 +20,8 @@ from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
 
+# These cost about as much as one NUTS draw of the variables that wait for the field to mix.
+_SWEEPS_BESIDE_OTHER_STEPS = 10
 _SITE_BY_SITE = len(CHAIN_METHODS)
 _STATISTICS = {
     "energy": np.float64,
@@ -56,7 +58,7 @@ class FieldGibbs(BlockedStep):
         self,
         vars: Any = None,
         *,
-        sweeps: int = 1,
+        sweeps: int | None = None,
         method: str = "auto",
         model: pm.Model | None = None,
         initial_point: dict[str, np.ndarray] | None = None,
@@ -74,7 +76,7 @@ class FieldGibbs(BlockedStep):
             raise ValueError(
                 f"{type(self).__name__} serves `pymc_ising.{served}` variables, and {variable.name!r} is not one."
             )
-        self.sweeps = check_count("sweeps", sweeps)
+        self.sweeps = 1 if sweeps is None else check_count("sweeps", sweeps)
         self.method = check_choice("method", method, ("auto", *CHAIN_METHODS))
         self._compile_kwargs = compile_kwargs or {}
         # Names carry the variable's, or PyMC would stack them with NUTS's `energy` and with another field's.
@@ -86,6 +88,8 @@ class FieldGibbs(BlockedStep):
         self._has_said_slow = False
         if self._conditional.children.coupled:
             self._say_slow("couples its sites")
+        elif sweeps is None and self._conditional.parameters_move:
+            self.sweeps = _SWEEPS_BESIDE_OTHER_STEPS
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool) -> Competence:
@@ -199,7 +203,7 @@ class IsingGibbs(FieldGibbs):
     vars
         The variables to sample: by default, all that it can serve.
     sweeps
-        Sweeps a draw.
+        Sweeps a draw. By default 10 if the field depends on other unknowns and runs at kernel speed, else 1.
     method
         ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
     model, initial_point, compile_kwargs, rng, blocked
