@@ -45,6 +45,8 @@ def read_grey(path):
             grey = cells.to_numpy(float)
         except ValueError as error:
             raise ValueError(f"{error}. The grid must hold comma-separated numbers and no header.") from error
+        if grey.shape[1] > 4 and (np.diff(grey[0, 1:]) == 1).all() and grey[0, 1] in (0, 1, 2):
+            raise ValueError("The first row numbers the columns. Save the grid without a header or an index.")
     else:
         with Image.open(path) as picture:
             grey = np.asarray(ImageOps.exif_transpose(picture).convert("F"), float)
