@@ -29,7 +29,7 @@ def pair():
                 options = QUIET | {"random_seed": seed}
                 model = learner(x[train], y=y[train], n_hidden=n_hidden, epochs=20, **options).model
                 accuracies.append(100 * np.mean(model.predict(x_test[test]) == y_test[test]))
-                log_z = pmi.log_partition(model, data=x[train], steps=3000, **options)
+                log_z = pmi.log_partition(model, data=x[train], **options)
                 scores.append(pmi.log_likelihood(model, x_test[test], y=y_test[test], log_z=log_z).mean())
             table.append([n_hidden, name, spread(accuracies, 2), spread(scores), log_z.method])
     print_table(["Hidden units", "Learner", "Test accuracy, %", "Test log p(v, y)", "log Z"], table)

@@ -11,14 +11,15 @@ import numpy as np
 
 from .arrays import Run, Target
 from .compile import allocating_kernel, kernel, part, summing
-from .random import ONE, STEP, mix
+from .random import ALL_BITS, ONE, STEP, mix
 from .reference import copy_spins, n_rounds, row, sweep_key
 from .selection import LEAST_ROWS, longest_sum, mask_rows, n_blocks, sum_selected, work_size
 from .sigmoid import WIDTH, draw_exactly, draw_quickly, safe_margin
-from .simd import lane_numbers, load, lowest_bit, splat, store, view
+from .simd import bits_mask, convert, lane_numbers, load, lowest_bit, mask_bits, select, splat, store, view
 
 _TILE = 4 * WIDTH
 _TRANSPOSED_AT_ONCE = 16
+_WORD = 64
 
 
 class Layer(NamedTuple):
@@ -61,7 +62,7 @@ def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: R
     active = np.empty((min(n_chains, LEAST_ROWS), width + 1), np.uint32)
     n_active, drawn = np.empty(len(active), np.int64), np.empty(width, np.int8)
     bias, margin = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    on = np.empty((n_chains if run.totals.shape[1] else 0, W.shape[1]))
+    words, sums = np.empty((_WORD, -(-W.shape[1] // _WORD)), np.uint64), np.empty((_WORD, _WORD))
     for draw in range(n_rounds(run)):
         for sweep in range(run.sweeps):
             for layer in (hidden, visible):
@@ -81,7 +82,7 @@ def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: R
                     key, x = sweep_key(run, chain, draw, sweep), run.spins[chain]
                     _draw_layer(W, layer, target, chain, by_chain[chain], bias, margin, drawn, x, key)
         if run.totals.shape[1]:
-            _record(W, target, run, draw, on)
+            _record(W, target, run, draw, words, sums)
 
 
 @part
@@ -173,28 +174,50 @@ def _exact_input(W: np.ndarray, layer: Layer, unit: int, x: np.ndarray) -> float
 
 
 @part
-def _record(W: np.ndarray, target: Target, run: Run, draw: int, on: np.ndarray) -> None:
-    """Rows of the weights are outermost, so that each is fetched once for all chains."""
+def _record(W: np.ndarray, target: Target, run: Run, draw: int, words: np.ndarray, sums: np.ndarray) -> None:
     for chain in range(len(run.spins)):
         x, spin_sum = run.spins[chain], 0
         for unit in range(len(x)):
             spin_sum += x[unit]
-        hidden, hidden_on = x[len(W) :], on[chain]
-        for unit in range(len(hidden)):
-            hidden_on[unit] = hidden[unit] > 0
-        run.totals[chain, draw, 0] = _sum_high(row(target.fields, chain), x)
-        run.totals[chain, draw, 1] = spin_sum
+        exponent = _sum_high(row(target.fields, chain), x)
+        if W.shape[1] < _WORD:
+            for unit in range(len(W)):
+                exponent += _sum_high(W[unit], x[len(W) :]) if x[unit] > 0 else 0.0
+        run.totals[chain, draw, 0], run.totals[chain, draw, 1] = exponent, spin_sum
         if run.states.shape[1]:
             copy_spins(x, run.states[chain, draw])
-    for first in range(0, len(run.spins), 32):
-        for unit in range(len(W)):
-            high = np.uint64(0)
-            for chain in range(first, min(first + 32, len(run.spins))):
-                high |= np.uint64(run.spins[chain, unit] > 0) << np.uint64(chain - first)
-            while high:
-                chain = first + lowest_bit(high)
-                high &= high - ONE
-                run.totals[chain, draw, 0] += _dot(W[unit], on[chain])
+    if W.shape[1] >= _WORD:
+        for first in range(0, len(run.spins), _WORD):
+            spins = run.spins[first : first + _WORD]
+            _sum_pairs(W, spins, words, sums)
+            for chain in range(len(spins)):
+                for lane in range(_WORD):
+                    run.totals[first + chain, draw, 0] += sums[chain, lane]
+
+
+@part
+def _sum_pairs(W: np.ndarray, spins: np.ndarray, words: np.ndarray, sums: np.ndarray) -> None:
+    """Each chain's v W h in float64, spread over 64 lanes. A row of weights is fetched once for all chains."""
+    n_visible, n_hidden = W.shape
+    last = n_hidden - _WORD  # The last word overlaps its neighbour, and drops the bits that they share.
+    for chain in range(len(spins)):
+        store(sums, chain * _WORD, splat(0.0, _WORD))
+        for word in range(words.shape[1]):
+            start = min(word * _WORD, last)
+            bits = mask_bits(load(spins, chain * spins.shape[1] + n_visible + start, _WORD) > 0)
+            words[chain, word] = bits & ALL_BITS << np.uint64(word * _WORD - start)
+    for unit in range(n_visible):
+        high = np.uint64(0)
+        for chain in range(len(spins)):
+            high |= np.uint64(spins[chain, unit] > 0) << np.uint64(chain)
+        while high:
+            chain = lowest_bit(high)
+            high &= high - ONE
+            total = load(sums, chain * _WORD, _WORD)
+            for word in range(words.shape[1]):
+                weights = convert(load(W, unit * n_hidden + min(word * _WORD, last), _WORD), np.float64)
+                total = select(bits_mask(words[chain, word]), total + weights, total)
+            store(sums, chain * _WORD, total)
 
 
 @summing
@@ -202,14 +225,6 @@ def _sum_high(values: np.ndarray, x: np.ndarray) -> float:
     total = 0.0
     for unit in range(len(x)):
         total += np.float64(values[unit]) * (x[unit] > 0)
-    return total
-
-
-@summing
-def _dot(values: np.ndarray, factors: np.ndarray) -> float:
-    total = 0.0
-    for unit in range(len(factors)):
-        total += values[unit] * factors[unit]
     return total
 
 

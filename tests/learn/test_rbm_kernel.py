@@ -8,16 +8,16 @@ from pymc_ising._samplers import Chains, rbm_sampler
 from ..oracle import random_rbm
 
 
-@pytest.mark.parametrize(("shape", "scale"), [((70, 33), 0.5), ((5, 130), 3.0)])
+@pytest.mark.parametrize(("shape", "scale"), [((70, 33), 0.5), ((5, 130), 3.0), ((9, 64), 1.0)])
 def test_many_chains_at_once_equal_each_alone(shape, scale):
     model, rng = random_rbm(*shape, scale=scale), np.random.default_rng(0)
-    clamp = rng.choice([-1, 0, 1], (40, sum(shape)), p=[0.05, 0.9, 0.05])
+    clamp = rng.choice([-1, 0, 1], (70, sum(shape)), p=[0.05, 0.9, 0.05])
     fields = np.append(model.b_visible, model.b_hidden)
-    sampler, together = rbm_sampler(*shape, "gibbs", 40), Chains.start(40, sum(shape), rng)
+    sampler, together = rbm_sampler(*shape, "gibbs", 70), Chains.start(70, sum(shape), rng)
     start = together.copy()
     sampler.set_parameters(model.W, fields, clamp, 0.9)
     totals, states = sampler.record(together, 50, 4)
-    for chain in range(40):
+    for chain in range(70):
         sampler.set_parameters(model.W, fields, clamp[chain], 0.9)
         alone = sampler.record(start.copy(slice(chain, chain + 1)), 50, 4)
         np.testing.assert_array_equal(alone[0][0], totals[chain])
