@@ -30,7 +30,7 @@ from .ensemble import Ensembles
 from .geometry import Factor, Metric, Prior, Probe, probe
 from .hamiltonian import Hamiltonian, Position
 from .linear import LinearMap, linear_maps
-from .mixing import Noise, Tamer
+from .mixing import FAR_TOO_FLAT, Noise, Tamer
 from .stepper import Compiled, ParameterStep, check_start
 from .terms import Point, Rows, Term
 
@@ -141,7 +141,7 @@ class _Run:
             "langevin_autocorrelation": self._noise.autocorrelation(margin=2.5),
             "langevin_disagreement": self._disagreement,
             "langevin_tamed": self._tamer.share,
-            "langevin_curvature": self._noise.excess(),
+            "langevin_curvature": self._noise.curvature(),
         }
 
     def _step(self, tune: bool) -> float:
@@ -207,7 +207,8 @@ class _Run:
         self._stiffness, self._metric = Factor(stiffness), Metric(stiffness, self._probes)
         self._measured = np.zeros_like(self._information)
         self._centre, self._widths = self._position.unknowns, self._metric.widths
-        self._noise = Noise(stiffness * np.float32(self._settings.step_size * self._chains.noise), self._rng)
+        noise = np.float32(self._chains.noise)
+        self._noise = Noise(stiffness * (noise * self._settings.step_size), self._chains.floor * noise, self._rng)
         self._hamiltonian.restart_adaptation()
 
     def _tune_sweeps(self) -> None:
@@ -226,7 +227,7 @@ class _Run:
 
     def _finish_tuning(self) -> None:
         while self._window_steps < _FIRST_WINDOW or self._windows_done < (
-            _PATIENT_WINDOWS if self._has_moved else _LEAST_WINDOWS
+            _PATIENT_WINDOWS if self._has_moved or self._noise.curvature() < FAR_TOO_FLAT else _LEAST_WINDOWS
         ):
             self._step(tune=True)
         if self._settings.steps is None:

@@ -6,6 +6,9 @@ import numpy as np
 
 from .geometry import Factor
 
+# At this share of the assumed curvature, the step crawls.
+FAR_TOO_FLAT = 0.1
+
 _DIRECTIONS, _POWER_ROUNDS = 3, 12
 # Against the stiffness, a gradient's usual size is under 1 in each coefficient, and in root mean square.
 _LARGEST_ENTRY, _LARGEST_MEAN = 4.0, 1.0
@@ -23,10 +26,11 @@ def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.
 class Noise:
     """Running statistics of the gradient's noise, along the loudest directions and in each coefficient."""
 
-    def __init__(self, covariance: np.ndarray, rng: np.random.Generator) -> None:
-        """`covariance` is what the step takes the noise's to be."""
+    def __init__(self, covariance: np.ndarray, floor: np.ndarray, rng: np.random.Generator) -> None:
+        """`covariance` is what the step takes the noise's to be, of which `floor` is only padding."""
         self._directions = loudest_directions(covariance, rng)
         self._expected = np.append(self.along_directions(covariance), np.diag(covariance)) + 1e-30
+        self._floor = self.along_directions(floor)
         self.restart()
 
     def restart(self) -> None:
@@ -36,11 +40,15 @@ class Noise:
     def along_directions(self, matrix: np.ndarray) -> np.ndarray:
         return ((self._directions.astype(np.float32) @ matrix) * self._directions).sum(axis=1)
 
-    def excess(self) -> float:
-        """The highest ratio of the noise's variance to the assumed one, and so of the curvature's."""
-        count = max(self._count, 1)
+    def curvature(self) -> float:
+        """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
+        count, n_directions = max(self._count, 1), len(self._directions)
         chance = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
-        return float((self._squares / count / self._expected).max() / chance)
+        variances = self._squares / count
+        lowest = ((variances[:n_directions] * chance + self._floor) / self._expected[:n_directions]).min()
+        if lowest < FAR_TOO_FLAT:
+            return float(lowest)
+        return float(max((variances / self._expected).max() / chance, min(lowest, 1.0)))
 
     def _project(self, noise: np.ndarray) -> np.ndarray:
         return np.concatenate([self._directions @ noise, noise])

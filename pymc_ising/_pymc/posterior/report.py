@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from .mixing import FAR_TOO_FLAT
 from .terms import Term
 
 logger = logging.getLogger("pymc.ising")
@@ -35,6 +36,7 @@ def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
         )
     if method == "langevin" and (
         stats["langevin_curvature"][:, -1].max() > _TRUSTED_CURVATURE
+        or stats["langevin_curvature"][:, -1].min() < FAR_TOO_FLAT
         or stats["langevin_tamed"][:, -1].max() > _TRUSTED_TAMING
     ):
         return (
