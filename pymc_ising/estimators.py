@@ -123,7 +123,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
 
     def transform(self, X: Any) -> np.ndarray:
         """The chance that each hidden unit is high, given the cells of each row that are not missing."""
-        table = read_binary(self._cells(X, reset=False), self.model_.encoding, name="X")
+        table = read_binary(self._cells(X, reset=False), self.model_.encoding, self.model_.labels, "X")
         (machine,) = sums_of(self.model_)
         assert isinstance(machine, RBMSum)
         features = np.empty((table.shape[0], self.model_.n_hidden))

@@ -1,17 +1,17 @@
 """log Z, normalised likelihoods and marginals of a model with known parameters."""
 
+import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._base.checks import RandomSeed, as_generator, check_choice, check_count
+from .._base.checks import RandomSeed, as_generator, check_choice, check_count, warn
 from .._base.intake import BinaryData, read_values
 from .._base.progress import ProgressBar
 from .._exact.solver import unwatched
-from .._markov.misreads import warn
 from .._models.labelled import LabelledRBMModel, read_y
 from .annealing import Effort, anneal
 from .rows import blocks_of, mixed_log_weights, n_rows_of
@@ -45,6 +45,7 @@ class LogPartition:
     stderr: float
     method: str
     effective_runs: float | None = None
+    _model: bytes = field(default=b"", repr=False, compare=False)
 
     def __float__(self) -> float:
         return self.value
@@ -126,7 +127,8 @@ def log_partition(
     rows = None if data is None else _some_rows(_read(model, data))
     if rows is not None and not len(rows):
         raise ValueError("There are no rows in `data`: leave it out.")
-    return _find_log_z(parts, method, effort, rows, True, as_generator(random_seed), progressbar)
+    log_z = _find_log_z(parts, method, effort, rows, True, as_generator(random_seed), progressbar)
+    return replace(log_z, _model=_fingerprint(model))
 
 
 def log_likelihood(
@@ -173,6 +175,8 @@ def log_likelihood(
         log_z = _find_log_z(parts, method, effort, rows, False, rng, progressbar)
     elif not isinstance(log_z, LogPartition):
         raise TypeError(f"`log_z` must be the result of `log_partition`, not a {type(log_z).__name__}.")
+    elif log_z._model != _fingerprint(model):
+        raise ValueError("`log_z` belongs to another model or coding: pass this model's own, or leave it out.")
     total = _RowTotals(asked == "exact", effort, rng, parts, log_z)
     values = np.empty(n_rows_of(table))
     with ProgressBar("Scoring rows", len(values), progressbar) as bar:
@@ -196,6 +200,14 @@ def marginals(model: Model, *, progressbar: bool = True) -> np.ndarray:
     with ProgressBar("Summing", len(parts), progressbar) as bar:
         totals, rates = zip(*(part.rates(bar.advance) for part in parts), strict=True)
     return np.clip(softmax(totals) @ rates, 0, 1).reshape(value_layout(model)[0])
+
+
+def _fingerprint(model: Model) -> bytes:
+    digest = hashlib.sha256(repr((model.encoding, getattr(model, "graph", None))).encode())
+    for _, value in sorted(vars(model).items()):
+        if isinstance(value, np.ndarray) and value.dtype == float:
+            digest.update(value.tobytes())
+    return digest.digest()
 
 
 def _find_log_z(

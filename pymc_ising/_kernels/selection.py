@@ -5,7 +5,13 @@ once, so a row of bits then takes one addition where BLAS takes four, whatever t
 Bits come as `masks`: entry (block, row) holds 32 of that row's bits.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from .compile import inlined, part
 from .simd import load, mask_bits, splat, store
@@ -69,6 +75,9 @@ def sum_selected(masks: np.ndarray, matrix: np.ndarray, work: np.ndarray, produc
             for group in range(8):
                 _fill_table(matrix, 32 * block + 4 * group, column, tables[group * _TABLE :])
             for row in range(n_rows):
+                if row < 32:  # The next block's rows lie too far apart for the hardware to foresee.
+                    for line in range(0, STRIP + 1, 16):
+                        _prefetch(matrix, (32 * (block + 1) + row) * width + column + line)
                 mask = np.int64(masks[block, row])
                 total = load(tables, (mask & 15) * STRIP, STRIP)
                 for group in range(1, 8):
@@ -98,3 +107,17 @@ def _fill_table(matrix: np.ndarray, first_row: int, column: int, table: np.ndarr
             added = load(table, entries * STRIP, STRIP)
         for entry in range(entries):
             store(table, (entries + entry) * STRIP, load(table, entry * STRIP, STRIP) + added)
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for a flat index to be brought into the second-level cache. One past the end does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(2), word(1)])
+
+    return types.none(array, types.intp), emit

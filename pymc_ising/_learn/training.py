@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from .._base.checks import warn
 from .._base.progress import ProgressBar
 from .._inference.sums import Model
-from .._markov.misreads import warn
 from .machines import Machine
 from .monitor import Monitor, relative_gradient
 from .optimum import unbounded_directions

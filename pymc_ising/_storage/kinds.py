@@ -11,6 +11,7 @@ from .._base.graph import Graph
 from .._markov import MarkovChainFit
 from .._models import IsingModel, RBMModel
 from .._models.labelled import LabelledRBMModel
+from . import fits
 from .labels import read_labels, write_labels
 
 Fields = dict[str, Any]
@@ -22,8 +23,6 @@ def describe(obj: Any) -> Fields:
     for name, kind in _KINDS.items():
         if isinstance(obj, kind.cls):
             return {"kind": name, **kind.write(obj)}
-    from . import fits  # The learners import PyTensor, which plain models do not need.
-
     if isinstance(obj, fits.BoltzmannFit):
         return {"kind": "BoltzmannFit", "model": describe(obj.model), **fits.write_fit(obj)}
     if hasattr(obj, "posterior"):
@@ -37,8 +36,6 @@ def describe(obj: Any) -> Fields:
 
 def rebuild(fields: Fields) -> Any:
     if fields["kind"] == "BoltzmannFit":
-        from . import fits
-
         return fits.read_fit(rebuild(fields["model"]), fields)
     if fields["kind"] not in _KINDS:
         raise ValueError(f"it holds the unknown kind {fields['kind']!r}")
