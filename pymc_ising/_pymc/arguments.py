@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 import scipy.sparse
@@ -16,6 +15,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.graph import Graph
 from .._base.parameters import in_label_order, read_numbers
+from .._models.ising import in_edge_order
 
 Shape = tuple[int | None, ...]
 
@@ -59,9 +59,17 @@ def read_couplings(J: Any, graph: Graph) -> TensorVariable:
     cure = "A matrix of numbers needs no `graph`; from a symbolic one, take `J[tuple(graph.edges.T)]`."
     if scipy.sparse.issparse(J):
         raise ValueError(f"With `graph`, `J` must {wanted}. {cure}")
-    if isinstance(J, pd.Series) and set(J.index) == set(graph.edge_labels):
-        J = in_label_order("J", J, graph.edge_labels)
-    return _end_in("J", read_tensor("J", J), (graph.n_edges,), wanted, cure)
+    couplings = read_tensor("J", in_edge_order(J, graph))
+    if not is_symbolic(J) and _is_coupling_matrix(couplings.data, graph.n_nodes):
+        raise ValueError(f"With `graph`, `J` must {wanted}, but it looks like a coupling matrix. {cure}")
+    return _end_in("J", couplings, (graph.n_edges,), wanted, cure)
+
+
+def _is_coupling_matrix(J: np.ndarray, n_nodes: int) -> bool:
+    """On a ring or a triangle, which has as many edges as nodes, it would pass for a batch."""
+    if J.shape != (n_nodes, n_nodes) or J.diagonal().any() or not J.any():
+        return False
+    return np.array_equal(J, J.T) or not np.tril(J).any() or not np.triu(J).any()
 
 
 def read_biases(

@@ -14,15 +14,18 @@ from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import convert_dims, convert_shape, convert_size, shape_from_dims
 from pymc.exceptions import ImputationWarning
 from pymc.pytensorf import rvs_in_graph
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError, check_choice, check_count, some_of
 from .._base.coding import from_spins
 from .._base.intake import read_complete, read_values
-from .._symbolic.family import Family
+from .._symbolic.family import Family, IsingFamily
 from .arguments import check_batches, present_lengths, present_shape
 from .density import check_data_container
 from .missing import register_partly_observed
@@ -106,6 +109,10 @@ class Blueprint:
             raise TypeError(f"The first argument must be the variable's name, not a {type(name).__name__}.")
         model, dims, family = pm.modelcontext(None), convert_dims(dims), self.op.family
         labels = _site_labels(family, model, dims, observed)
+        for by_site in (observed, self.blocks.get("b"), self.blocks.get("b_visible")):
+            _check_sources(model, by_site, family.value_labels)
+        if isinstance(family, IsingFamily) and family.graph.labels and model.coords:
+            _check_sources(model, self.blocks["J"], family.graph.edge_labels)
         spins, columns = None, (labels or observed.columns) if isinstance(observed, pd.DataFrame) else None
         if isinstance(observed, Variable):
             _check_symbolic_data(family, observed)
@@ -145,12 +152,29 @@ def _site_labels(family: Family, model: pm.Model, dims: Any, observed: Any) -> S
         return labels
     if labels is None:
         return coords if isinstance(observed, pd.DataFrame) and set(observed.columns) == set(coords) else None
-    if set(coords) == set(labels) and tuple(coords) != labels:
-        raise ValueError(
-            f"The dimension {dims[-1]!r} lists the sites in another order than the graph or model does, so "
-            f"results would be mislabelled. Give its coords as {some_of(labels)}."
-        )
+    _check_order(model, dims[-1], labels)
     return labels
+
+
+def _check_order(model: pm.Model, dim: str, labels: Sequence[Hashable]) -> None:
+    coords = model.coords.get(dim)
+    if coords is not None and set(coords) == set(labels) and tuple(coords) != tuple(labels):
+        raise ValueError(
+            f"The dimension {dim!r} has another order than the graph or model does, so results would be "
+            f"mislabelled. Order it, and any data on it, as {some_of(labels)}."
+        )
+
+
+def _check_sources(model: pm.Model, tensor: Any, labels: Sequence[Hashable] | None) -> None:
+    """The same check on the named variables that reach `tensor` with their last axis unchanged."""
+    pending, seen = [tensor] if labels and isinstance(tensor, Variable) else [], set()
+    while pending:
+        seen.add(variable := pending.pop())
+        if (dims := model.named_vars_to_dims.get(variable.name)) and labels:
+            _check_order(model, dims[-1], labels)
+        op = variable.owner and variable.owner.op
+        if isinstance(op, Elemwise | SpecifyShape | ViewOp) or getattr(op, "is_left_expand_dims", False):
+            pending += [source for source in variable.owner.inputs if source not in seen]
 
 
 def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from .._base.graph import Graph, check_graph, read_labels
 from .._base.parameters import in_label_order
 from .._models import IsingModel, RBMModel
 from .._models.ising import graph_of_matrix
+from .._models.labelled import LabelledRBMModel
 from .._symbolic.family import IsingFamily, RBMFamily
 from .arguments import is_symbolic, read_biases, read_couplings, read_weights
 from .building import Blueprint
@@ -195,6 +196,8 @@ def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: 
 
 
 def _refuse_other_models(name: str, value: Any, wanted: type) -> None:
+    if isinstance(value, LabelledRBMModel):
+        raise TypeError(f"`{name}` has classes: pass `model.given_class(y)`, one class's RBM, to `pymc_ising.RBM`.")
     if isinstance(value, IsingModel | RBMModel) and not isinstance(value, wanted):
         other = "Ising" if isinstance(value, IsingModel) else "RBM"
         raise TypeError(f"`{name}` is an {type(value).__name__}: pass it to `pymc_ising.{other}`.")

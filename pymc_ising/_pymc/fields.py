@@ -7,7 +7,7 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.graph import Graph
-from .._symbolic.family import Family, IsingFamily, RBMFamily
+from .._symbolic.family import Family, IsingFamily
 from .variables import FieldRV, shared_blocks
 
 
@@ -59,10 +59,6 @@ class Field:
     def graph(self) -> Graph | None:
         """None for an RBM, whose `family` has `n_visible` and `n_hidden`."""
         return self.family.graph if isinstance(self.family, IsingFamily) else None
-
-    @property
-    def joint(self) -> bool:
-        return isinstance(self.family, RBMFamily) and self.family.joint
 
 
 def field_of(rv: TensorVariable) -> Field | None:

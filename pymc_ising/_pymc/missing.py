@@ -13,9 +13,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point, support_point
 from pymc.logprob.abstract import _logprob
+from pytensor.compile import optdb
+from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import DisconnectedType
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.variable import TensorVariable
 
@@ -42,7 +45,29 @@ def register_partly_observed(
     model.add_named_variable(observed)
     model.observed_RVs.append(observed)
     model.register_rv(unobserved, f"{name}_unobserved", initval=initval)
-    return pm.Deterministic(name, _join(missing, observed, unobserved), model, dims)
+    inputs = [observed, unobserved, pt.constant(missing)]
+    inner = [variable.type() for variable in inputs]
+    table = Rejoin(inner, [_join(missing, *inner[:2])], inline=True, on_unused_input="ignore")(*inputs)
+    return pm.Deterministic(name, table, model, dims)
+
+
+class Rejoin(OpFromGraph):
+    """The completed table, from its observed cells, its missing cells, and the constant mask of those."""
+
+    @staticmethod
+    def spell_out(node: Apply) -> TensorVariable:
+        return _join(node.inputs[2].data, *node.inputs[:2])
+
+
+@node_rewriter([Rejoin])
+def local_redraw_whole_table(fgraph: FunctionGraph, node: Apply) -> list | None:
+    """A predictive draw redraws the observed cells. Joined to a trace's imputed ones, they would be uncoupled."""
+    source = node.inputs[0].owner
+    is_redrawn = source is not None and isinstance(source.op, PartlyObserved)
+    return [node.outputs[0].type.filter_variable(source.inputs[0])] if is_redrawn else None
+
+
+optdb.register("local_redraw_whole_table", in2out(local_redraw_whole_table), "fast_run", "fast_compile", position=-10)
 
 
 def split(whole: TensorVariable, spins: np.ndarray) -> list[TensorVariable]:

@@ -2,11 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 
 from .._base.checks import check_choice, some_of
 from .._base.memory import check_memory
@@ -19,6 +20,7 @@ from .posterior.langevin import Langevin
 from .posterior.routes import METHODS, Route, choose_route
 from .posterior.terms import Point, Term, feeders_of, start_of, terms_of
 from .steps import IsingGibbs, RBMGibbs
+from .variables import FieldRV
 
 _HIDDEN_SWEEPS = 30
 _STEPS = {"exchange": Exchange, "langevin": Langevin}
@@ -76,7 +78,9 @@ def sample(
         "exchange": _read_options("exchange", exchange),
         "langevin": _read_options("langevin", langevin),
     }
-    terms = terms_of(model)
+    terms, pseudo = terms_of(model), _pseudo_names(model)
+    if kwargs.get("initvals"):
+        kwargs["initvals"] = _by_name(kwargs["initvals"])
     point = start_of(model, feeders_of(terms))
     route = choose_route(terms, method, point, _foreign_samplers(kwargs))
     # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the
@@ -86,9 +90,9 @@ def sample(
     densities = _take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
     _check_trace_size(terms, draws, kwargs)
 
-    label = _label(route, terms)
+    label = _label(route, pseudo)
     if not kwargs.get("quiet"):
-        report.logger.info(f"Ising method: {label}, because {_reason(route, terms)}.")
+        report.logger.info(f"Ising method: {label}, because {_reason(route, pseudo)}.")
     checks_here = kwargs.get("compute_convergence_checks", True) and _has_many_numbers(model, terms, point)
     if checks_here:
         kwargs["compute_convergence_checks"] = False
@@ -98,9 +102,9 @@ def sample(
             _add_step(route, working, point, options[route.method], kwargs)
         result = pm.sample(draws, model=working, **kwargs)
 
-    attributes = _judge(result, route, terms)
+    attributes = _judge(result, route, pseudo)
     if result_group(result, "posterior") is not None:
-        result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, terms), **attributes)
+        result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, pseudo), **attributes)
         _add_densities(result, model, delegated, densities)
         if checks_here and not kwargs.get("quiet"):
             report.check_convergence(result, model, terms)
@@ -217,30 +221,44 @@ def _has_many_numbers(model: pm.Model, terms: Sequence[Term], point: Point) -> b
     return has_field or sum(value.size for value in point.values()) > report.CHECKED_NUMBERS
 
 
-def _pseudo_names(terms: Sequence[Term]) -> list[str]:
-    return [term.name for term in terms if term.field.op.likelihood == "pseudo"]
+def _pseudo_names(model: pm.Model) -> list[str]:
+    """Also those that wrap such a variable, as a mixture or a minibatch does."""
+
+    def uses_pseudo(rv: Any) -> bool:
+        others = [other for other in model.basic_RVs if other is not rv]
+        ops = [x.owner.op for x in ancestors([rv], others) if x.owner and x not in others]
+        return any(isinstance(op, FieldRV) and op.likelihood == "pseudo" for op in ops)
+
+    return [rv.name for rv in model.basic_RVs if uses_pseudo(rv)]
 
 
-def _label(route: Route, terms: Sequence[Term]) -> str:
-    if not _pseudo_names(terms):
+def _by_name(initvals: Any) -> Any:
+    """The model's copy has variables of its own, and PyMC would ignore the original's."""
+    if isinstance(initvals, Mapping):
+        return {getattr(key, "name", key): value for key, value in initvals.items()}
+    return [one and _by_name(one) for one in initvals]
+
+
+def _label(route: Route, pseudo: list[str]) -> str:
+    if not pseudo:
         return route.method
     return f"{route.method}+pseudo" if route.served else "pseudo"
 
 
-def _reason(route: Route, terms: Sequence[Term]) -> str:
-    reasons = [route.reason] if route.served or not _pseudo_names(terms) else []
+def _reason(route: Route, pseudo: list[str]) -> str:
+    reasons = [route.reason] if route.served or not pseudo else []
     if route.method == "langevin":
         reasons.append("this step is approximate")
-    if names := _pseudo_names(terms):
-        reasons.append(f"{some_of(names)} asked for the pseudo-likelihood, whose intervals are too narrow")
+    if pseudo:
+        reasons.append(f"{some_of(pseudo)} asked for the pseudo-likelihood, whose intervals are too narrow")
     return "; ".join(reasons)
 
 
-def _judge(result: Any, route: Route, terms: Sequence[Term]) -> dict[str, Any]:
+def _judge(result: Any, route: Route, pseudo: list[str]) -> dict[str, Any]:
     """Warn of a run that cannot be trusted, and return the attributes that describe it."""
     stats = _step_stats(result, route.method) if route.served else {}
     attributes = report.settings(route.method, stats)
-    is_approximate = route.method == "langevin" or attributes.get("ising_sweeps") or _pseudo_names(terms)
+    is_approximate = route.method == "langevin" or attributes.get("ising_sweeps") or pseudo
     attributes["ising_approximate"] = int(bool(is_approximate))
     if stats and (doubt := report.doubt(route.method, stats)):
         warnings.warn(doubt, report.MixingWarning, stacklevel=3)
