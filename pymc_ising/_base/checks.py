@@ -1,7 +1,10 @@
 """Checks of plain arguments, shared so that every function refuses in the same words."""
 
 import numbers
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -45,3 +48,12 @@ def some_of(items: Iterable[Any], limit: int = 6) -> str:
     items = [item.item() if isinstance(item, np.generic) else item for item in items]
     shown = ", ".join(map(repr, items[:limit]))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the cause was met."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("pymc_ising", "functools"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

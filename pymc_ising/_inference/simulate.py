@@ -87,8 +87,8 @@ def simulate(
     started = time.perf_counter()
     if not isinstance(model, IsingModel | RBMModel):
         raise TypeError(
-            f"`model` must be an IsingModel or an RBMModel, not a {type(model).__name__}. Pass a fit's `.model`, and "
-            "draw from a PyMC variable with `pymc.draw`."
+            f"`model` must be an IsingModel or an RBMModel, not a {type(model).__name__}. Pass a fit's `.model`, or "
+            "a labelled model's `.given_class(y)`. Draw from a PyMC variable with `pymc.draw`."
         )
     draws, tune = check_count("draws", draws), check_count("tune", tune, 0)
     n_chains, thin = check_count("chains", chains), check_count("thin", thin)

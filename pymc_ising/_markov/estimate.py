@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import check_choice, some_of
+from .._base.checks import check_choice, some_of, warn
 from .._base.progress import ProgressBar
 from .chain import UNVISITED_RULES, check_order
 from .labels import MISSING, Codebook, check_states, sort_labels
-from .misreads import warn, warn_of_odd_labels
+from .misreads import warn_of_odd_labels
 from .reading import BLOCK_SIZE, read_blocks
 from .result import MarkovChainFit
 from .tally import BlockCounter

@@ -1,16 +1,13 @@
 """Signs that the data were read otherwise than they were meant. Declaring `states` turns them off."""
 
-import sys
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from types import FrameType
 
 import numpy as np
 import pandas as pd
 
-from .._base.checks import some_of
+from .._base.checks import some_of, warn
 
 _ROWS_EXAMINED = 2000
 _CELLS_EXAMINED = 200_000
@@ -18,15 +15,6 @@ _ROWS_TO_BE_SURE = 10
 # In a vocabulary of words, "The" beside "the" is no slip.
 _FEW_STATES = 20
 _MISSING_SPELLINGS = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"}
-
-
-def warn(message: str) -> None:
-    """Warn at the user's own line, however deep in the package the cause was met."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("pymc_ising", "functools"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def check_wide_frame(frame: pd.DataFrame) -> None:

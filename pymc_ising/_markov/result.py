@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, check_count, some_of
+from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, check_count, some_of, warn
 from .chain import MAX_DENSE_CELLS, UNVISITED_RULES, Chain, check_order, check_tally
 from .inference import clopper_pearson, order_table, peak_log_likelihood, score_blocks
 from .labels import MISSING, Codebook, check_states, history_index, label_index
-from .misreads import warn
 from .reading import read_blocks
 from .structure import Structure, find_structure, stationary_law
 from .tables import as_frame, transition_frame

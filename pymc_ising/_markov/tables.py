@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from .._base.checks import warn
 from .chain import MAX_DENSE_CELLS, Chain
-from .misreads import warn
 
 
 def as_frame(matrix: sp.csr_array, index: pd.Index, columns: pd.Index, sparse: bool) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from numpy.typing import ArrayLike
 
@@ -11,7 +12,7 @@ from .._base.frozen import Frozen
 from .._base.graph import Graph, check_graph
 from .._base.intake import read_complete
 from .._base.memory import check_memory
-from .._base.parameters import read_coupling_matrix, read_numbers, read_site_values
+from .._base.parameters import in_label_order, read_coupling_matrix, read_numbers, read_site_values
 
 
 class IsingModel(Frozen):
@@ -157,8 +158,19 @@ def graph_of_matrix(matrix: Any) -> tuple[Graph, np.ndarray]:
     return Graph(n_nodes, edges, labels=labels), couplings
 
 
+def in_edge_order(J: Any, graph: Graph) -> Any:
+    """A Series named by edge labels, or by pairs of nodes, in the order of the edges. Anything else as it is."""
+    if not isinstance(J, pd.Series) or pd.api.types.is_integer_dtype(J.index):
+        return J
+    names, wanted = graph.labels or range(graph.n_nodes), graph.edge_labels
+    spellings: dict[Any, str] = {}
+    for (i, j), label in zip(graph.edges.tolist(), wanted, strict=True):
+        spellings |= dict.fromkeys([(names[i], names[j]), (names[j], names[i]), f"{names[j]} -- {names[i]}"], label)
+    return in_label_order("J", J.set_axis([spellings.get(name, name) for name in J.index]), wanted)
+
+
 def _read_edge_values(J: Any, graph: Graph) -> np.ndarray:
-    couplings = J if scipy.sparse.issparse(J) else read_numbers("J", J)
+    couplings = J if scipy.sparse.issparse(J) else read_numbers("J", in_edge_order(J, graph))
     if couplings.shape not in ((), (graph.n_edges,)):
         raise ValueError(
             f"With `graph`, `J` must be a scalar or one value for each of the {graph.n_edges} edges, not of "

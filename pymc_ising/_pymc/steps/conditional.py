@@ -14,10 +14,14 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 
+from ..._base.checks import TooLargeError
 from ..._base.coding import LOW
 from ..._samplers.moving import Parameters
 from ..._symbolic.family import distinct_rows
 from ..fields import Field, field_of
+from ..missing import Rejoin
+from ..posterior.delegate import delegated_copy
+from ..posterior.terms import terms_of
 from .children import Children
 from .kinds import IsingKind, Kind, RBMKind
 
@@ -195,17 +199,25 @@ def _terms_downstream(model: pm.Model, value: Variable) -> list[Variable]:
         if factor in model.potentials or factor.owner is not variable.owner
         if not set(variable.owner.outputs).isdisjoint(ancestors([factor]))
     ]
-    terms = model.logp(vars=factors, sum=False) if factors else []
-    return [_as_plain_tensor(term) for term in terms if value in set(ancestors([term]))]
+    try:
+        terms = model.logp(vars=factors, sum=False) if factors else []
+    except TooLargeError:
+        # PyMC builds every term, also those that this step has no use for.
+        copy = delegated_copy(model, [term for term in terms_of(model) if value not in term.feeders and term.feeders])
+        terms = copy.logp(vars=[copy.named_vars[factor.name] for factor in factors], sum=False)
+    return [_in_plain_ops(term) for term in terms if value in set(ancestors([term]))]
 
 
-def _as_plain_tensor(term: Variable) -> Variable:
-    """A term from `pymc.dims` in the ordinary Ops that it stands for."""
-    if not any(hasattr(variable.type, "dims") for variable in ancestors([term])):
-        return term
+def _in_plain_ops(term: Variable) -> Variable:
+    """A copy in which a completed table, and anything from `pymc.dims`, is spelt out in the Ops that it stands for."""
     plain = term.values if hasattr(term.type, "dims") else term
-    copy = FunctionGraph(outputs=[plain], copy_inputs=False, copy_orphans=False).outputs[0]
-    return rewrite_graph(copy, include=("lower_xtensor",), clone=False)
+    graph = FunctionGraph(outputs=[plain], copy_inputs=False, copy_orphans=False)
+    for node in graph.toposort():
+        if isinstance(node.op, Rejoin):
+            graph.replace(node.outputs[0], Rejoin.spell_out(node), import_missing=True)
+    if any(hasattr(variable.type, "dims") for variable in graph.variables):
+        return rewrite_graph(graph.outputs[0], include=("lower_xtensor",), clone=False)
+    return graph.outputs[0]
 
 
 def _kind_of(field: Any, parameters_move: bool) -> Kind:
