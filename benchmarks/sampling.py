@@ -61,15 +61,15 @@ def peer_rate(call, updates_a_sweep):
     return updates_a_sweep * (sweeps - 1) / (min(seconds_of(call, sweeps) for _ in range(2)) - short)
 
 
-def our_rate(model, chains, thin, keep_states=False, cores=1, seconds=SECONDS_A_RUN):
+def our_rate(model, chains, thin, keep_states=False):
     def run(draws):
-        settings = {"chains": chains, "thin": thin, "keep_states": keep_states, "cores": cores}
+        settings = {"chains": chains, "thin": thin, "keep_states": keep_states, "cores": 1}
         pmi.simulate(model, draws, tune=0, method="gibbs", **settings, **QUIET)
 
     run(1)
     draws = 1
-    while (taken := seconds_of(run, draws)) < seconds:
-        draws = int(draws * min(8, 1.2 * seconds / taken)) + 1
+    while (taken := seconds_of(run, draws)) < SECONDS_A_RUN:
+        draws = int(draws * min(8, 1.2 * SECONDS_A_RUN / taken)) + 1
     return model.graph.n_nodes * chains * thin * draws / min(taken, *(seconds_of(run, draws) for _ in range(2)))
 
 
@@ -153,11 +153,23 @@ def pymc():
 
 def threads():
     rows = []
-    for name, model, chains in (
-        ("one 2048×2048 torus", torus(2048), 1),
-        ("3-regular, 64 chains", regular(), 64),
-    ):
-        one, two = (our_rate(model, chains, 500, cores=cores, seconds=4) for cores in (1, 2))
+    for name, model, chains in (("one 2048×2048 torus", torus(2048), 1), ("3-regular, 64 chains", regular(), 64)):
+        updates = model.graph.n_nodes * chains
+        thin = 5 * 10**8 // updates
+
+        def rate(cores, model=model, chains=chains, thin=thin, updates=updates):
+            settings = {"chains": chains, "thin": thin, "cores": cores, "keep_states": False, "method": "gibbs"}
+            draws = 32 if chains == 1 else 4
+            return (
+                draws
+                * thin
+                * updates
+                / seconds_of(lambda n: pmi.simulate(model, n, tune=0, **settings, **QUIET), draws)
+            )
+
+        rate(2)
+        # Taken in turn, since a shared machine's speed drifts.
+        one, two = np.median([[rate(1), rate(2)] for _ in range(5)], axis=0)
         rows.append([name, f"{one / 1e6:,.0f}", f"{two / 1e6:,.0f} ({two / one:.2f}×)", "1.7×"])
     print_table(["Million updates a second", "One thread", "Two threads", "Target"], rows)
 

@@ -21,7 +21,7 @@ from .._samplers import Chains, Sampler
 # A round on an executor is longer, since its workers build their samplers afresh.
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.2, 5.0
 _FIRST_ROUND_WORK = 2**24
-_STATE_BYTES_A_ROUND = 2**24
+_STATE_BYTES_A_ROUND = 2**23
 _MAX_REMOTE_GROUPS = 256
 # Threads that each have this many sites lose little by sharing sweeps, and need one copy of the couplings.
 _SITES_A_TEAM_MEMBER = 2**18

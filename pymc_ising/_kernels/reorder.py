@@ -24,29 +24,23 @@ def own_nodes(layout: Layout, member: Member) -> tuple[int, int]:
 def to_layout(layout: Layout, spins: np.ndarray, x: np.ndarray, member: Member) -> None:
     first, last = own_nodes(layout, member)
     for start in range(first, last, STRETCH):
-        position = layout.position[start : start + STRETCH]
-        if layout.is_woven[start // STRETCH]:
+        if layout.is_woven[np.uint32(start // STRETCH)]:
             pairs = view(load(spins, start, STRETCH), np.uint16)
-            store(x, position[0], convert(pairs, np.int8))
-            store(x, position[1], convert(pairs >> 8, np.int8))
+            store(x, layout.position[np.uint32(start)], convert(pairs, np.int8))
+            store(x, layout.position[np.uint32(start + 1)], convert(pairs >> 8, np.int8))
         else:
-            own = spins[start : start + STRETCH]
-            for node in range(len(position)):
-                x[position[node]] = own[node]
+            for node in range(start, min(start + STRETCH, last)):
+                x[layout.position[np.uint32(node)]] = spins[np.uint32(node)]
 
 
 @part
 def from_layout(layout: Layout, x: np.ndarray, spins: np.ndarray, member: Member) -> None:
     first, last = own_nodes(layout, member)
     for start in range(first, last, STRETCH):
-        position = layout.position[start : start + STRETCH]
-        if layout.is_woven[start // STRETCH]:
-            even, odd = (
-                view(load(x, position[0], _HALF), np.uint8),
-                view(load(x, position[1], _HALF), np.uint8),
-            )
+        if layout.is_woven[np.uint32(start // STRETCH)]:
+            even = view(load(x, layout.position[np.uint32(start)], _HALF), np.uint8)
+            odd = view(load(x, layout.position[np.uint32(start + 1)], _HALF), np.uint8)
             store(spins, start, view(convert(even, np.uint16) | convert(odd, np.uint16) << 8, np.int8))
         else:
-            own = spins[start : start + STRETCH]
-            for node in range(len(position)):
-                own[node] = x[position[node]]
+            for node in range(start, min(start + STRETCH, last)):
+                spins[np.uint32(node)] = x[layout.position[np.uint32(node)]]

@@ -68,9 +68,7 @@ class PosteriorModeCheck:
         return "\n".join(lines)
 
 
-def find_mode(
-    model: pm.Model, weights: dict[str, np.ndarray], progressbar: bool
-) -> tuple[dict[str, np.ndarray], bool]:
+def find_mode(model: pm.Model, weights: dict[str, np.ndarray], progressbar: bool) -> tuple[dict[str, np.ndarray], bool]:
     """Damped Newton steps on each row's logits, from equal probabilities; and whether they converged.
 
     `weights` holds each row's number of observations. It sets the length of a step, but only the model's

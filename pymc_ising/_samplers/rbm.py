@@ -36,9 +36,7 @@ class RBMSampler(Sampler):
         self.target = target
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        run_rbm(
-            self._W, self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states)
-        )
+        run_rbm(self._W, self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states))
 
 
 class RecodedRBMSampler(Sampler):
