@@ -115,9 +115,10 @@ def tuned(n_rows):
     }
 
 
-def score_large(choose_options):
+def large():
+    """500 hidden units. The published figure for CD-25 is -86.34."""
     train, test = arrays("binarized_mnist.npz", "x_trn", "x_tst")
-    fit, seconds = timed(lambda: pmi.fit_younes(train, n_hidden=500, **choose_options(len(train)), **QUIET))
+    fit, seconds = timed(lambda: pmi.fit_younes(train, n_hidden=500, **tuned(len(train)), **QUIET))
     forward = pmi.log_partition(fit.model, data=train, steps=30_000, **QUIET)
     reverse = pmi.log_partition(fit.model, data=test, steps=30_000, method="reverse_ais", **QUIET)
     scores = [pmi.log_likelihood(fit.model, test, log_z=log_z) for log_z in (forward, reverse)]
@@ -125,16 +126,6 @@ def score_large(choose_options):
         ["Test log-likelihood, AIS", "Reverse AIS", "CPU minutes of training"],
         [[*(f"{score.mean():.2f} ± {score.stderr:.2f}" for score in scores), f"{seconds / 60:.1f}"]],
     )
-
-
-def large():
-    """500 hidden units. The published figure for CD-25 is -86.34."""
-    score_large(tuned)
-
-
-def untuned():
-    """The same with default settings."""
-    score_large(lambda n_rows: {})
 
 
 def moments(rows):
@@ -167,7 +158,7 @@ def tables():
         )
 
 
-PARTS = {part.__name__: part for part in (speed, memory, ais, tables, small, untuned, large)}
+PARTS = {part.__name__: part for part in (speed, memory, ais, tables, small, large)}
 
 
 def run(parts, description):

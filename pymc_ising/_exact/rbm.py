@@ -47,6 +47,7 @@ def check_rbm_size(n_visible: int, n_hidden: int) -> None:
         )
 
 
+@np.errstate(under="ignore")
 def rbm_log_z(
     W: np.ndarray, b_visible: np.ndarray, b_hidden: np.ndarray, encoding: str, advance: Advance = unwatched
 ) -> float:
