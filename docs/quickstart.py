@@ -95,7 +95,8 @@ def main():
         sys.exit(f"Cannot use {arguments.input}: {error}")
 
     idata = segment(grey, arguments.coupling, arguments.random_seed)
-    print(az.summary(idata, var_names=["mu", "sigma"]))
+    with pd.option_context("display.max_columns", None, "display.width", 120):
+        print(az.summary(idata, var_names=["mu", "sigma"]))
     print(pmi.diagnose(idata))
     draw(grey, idata, arguments.output)
     print(f"Saved {arguments.output}")
