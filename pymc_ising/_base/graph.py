@@ -121,6 +121,11 @@ class Graph(Frozen):
         ends = (self.edges.T.ravel(), self.edges[:, ::-1].T.ravel())
         return scipy.sparse.csr_array((np.tile(edge_values, 2), ends), shape=(self.n_nodes, self.n_nodes))
 
+    def _subgraph(self, is_kept: np.ndarray) -> tuple["Graph", np.ndarray]:
+        """The graph among the marked nodes, and the numbers here of its edges."""
+        kept = np.flatnonzero(is_kept[self.edges].all(axis=1))
+        return Graph._trusted((int(is_kept.sum()),), (np.cumsum(is_kept) - 1)[self.edges[kept]]), kept
+
     def _sum_at_nodes(self, edge_values: np.ndarray) -> np.ndarray:
         """For each node, the sum of the values on its edges."""
         first, second = (np.bincount(end, edge_values, self.n_nodes) for end in self.edges.T)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-_STEP_METHODS = ("gibbs", "cluster", "tempering", "site by site")
+from .._samplers import CHAIN_METHODS
+
+_STEP_METHODS = (*CHAIN_METHODS, "site by site")
 TOTALS = ("energy", "magnetization")
 
 

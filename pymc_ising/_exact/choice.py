@@ -27,10 +27,9 @@ class _Choice(NamedTuple):
     obstacle: str = ""
 
 
-def exact_seconds(graph: Graph, solves: float = 1) -> float:
-    """About how long `solves` exact gradients take, from counts alone. Infinite past the limits."""
-    seconds = graph._derived(_choose).seconds
-    return seconds if math.isinf(seconds) else seconds * solves
+def exact_seconds(graph: Graph) -> float:
+    """About how long an exact gradient takes, from counts alone. Infinite past the limits."""
+    return graph._derived(_choose).seconds
 
 
 def exact_solver(graph: Graph) -> Solver:

@@ -200,7 +200,7 @@ def _result(recipe: Recipe, sampler: Sampler, trace: Trace, attrs: dict[str, Any
     model, totals, states = recipe.model, trace.totals[:, : trace.n_draws], trace.states[:, : trace.n_draws]
     if model.encoding == "binary":
         np.maximum(states, 0, out=states)
-    last = from_spins(Chains.join(trace.groups).spins, model.encoding)
+    last = from_spins(np.concatenate([group.spins for group in trace.groups]), model.encoding)
     low, axes = LOW[model.encoding], ("chain", "draw")
     coords = {"chain": np.arange(len(totals)), "draw": np.arange(trace.n_draws)}
     posterior = _variables(model, states, axes) if states.size else {}

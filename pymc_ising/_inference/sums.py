@@ -134,7 +134,6 @@ def value_layout(model: Model) -> tuple[tuple[int, ...], tuple | None]:
 def _subgraph(graph: Graph, free: np.ndarray, last: dict) -> tuple[Graph, np.ndarray]:
     """The graph among the free nodes, and the edges kept. Rows in turn often share it, and its solver."""
     if (key := free.tobytes()) not in last:
-        kept = np.flatnonzero(free[graph.edges].all(axis=1))
         last.clear()
-        last[key] = Graph._trusted((int(free.sum()),), (np.cumsum(free) - 1)[graph.edges[kept]]), kept
+        last[key] = graph._subgraph(free)
     return last[key]

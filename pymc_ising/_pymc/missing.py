@@ -24,7 +24,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError
 from .._base.coding import from_spins
-from .._inference.rows import row_log_weights
+from .._inference.rows import log_total_of, row_log_weights
 from .._inference.sums import sums_of
 from .._symbolic.family import Family, RBMFamily, distinct_rows
 from .._symbolic.python_op import PythonOp
@@ -151,7 +151,7 @@ class ObservedLogLikelihood(PythonOp):
             return np.nan
         model = self.family.model(packed)
         [whole] = sums_of(model.to_ising() if isinstance(self.family, RBMFamily) and self.family.joint else model)
-        return row_log_weights(whole, rows, lambda part: part.log_total()) - self.family.log_z(packed)
+        return row_log_weights(whole, rows, log_total_of) - self.family.log_z(packed)
 
     def output_shapes(self, node: Apply, input_shapes: list) -> list:
         return [input_shapes[1][:-1]]

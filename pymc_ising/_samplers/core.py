@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,14 +27,6 @@ class Chains:
         if spins is None:
             spins = rng.integers(0, 2, (n_chains, n_sites), np.int8) * np.int8(2) - np.int8(1)
         return cls(np.array(np.broadcast_to(spins, (n_chains, n_sites)), np.int8, order="C"), streams)
-
-    @classmethod
-    def join(cls, parts: Sequence["Chains"]) -> "Chains":
-        return cls(
-            np.concatenate([part.spins for part in parts]),
-            np.concatenate([part.streams for part in parts]),
-            {name: np.concatenate([part.memory[name] for part in parts]) for name in parts[0].memory},
-        )
 
     def copy(self, rows: slice = slice(None)) -> "Chains":
         memory = {name: values[rows].copy() for name, values in self.memory.items()}

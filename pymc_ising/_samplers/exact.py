@@ -132,6 +132,5 @@ def _given(graph: Graph, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray) -
     if not clamp.any():
         return graph, J, fields
     free = clamp == 0
-    kept = free[graph.edges].all(axis=1)
-    edges = (np.cumsum(free) - 1)[graph.edges[kept]]
-    return Graph._trusted((int(free.sum()),), edges), J[kept], (fields + graph._matrix(J) @ clamp)[free]
+    subgraph, kept = graph._subgraph(free)
+    return subgraph, J[kept], (fields + graph._matrix(J) @ clamp)[free]

@@ -1,4 +1,4 @@
-"""Independent draws, for predictive sampling and exchange steps: exact where that is cheap, else one chain a draw."""
+"""Independent draws, for predictive sampling: exact where that is cheap, else one chain a draw."""
 
 import numpy as np
 
