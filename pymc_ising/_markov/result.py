@@ -50,19 +50,6 @@ class MarkovChainFit:
             check_tally("steps", steps, step_counts, order + 1, size, padded=False),
         )
 
-    def _plain_fields(self) -> dict[str, Any]:
-        """The whole state: ``MarkovChainFit(**fit._plain_fields())`` is the same fit."""
-        chain = self._chain
-        return {
-            "states": self._labels,
-            "order": chain.order,
-            "unvisited": chain.unvisited,
-            "openings": chain.openings.rows,
-            "opening_counts": chain.openings.counts,
-            "steps": chain.steps.rows,
-            "step_counts": chain.steps.counts,
-        }
-
     @property
     def order(self) -> int:
         """How many past states the next one depends on."""

@@ -15,13 +15,66 @@ from .._learn.state import State
 from .._samplers import Chains
 from .labels import read_labels, write_labels
 
+# Version 1 of the format. Each key of the file is on the left, and never changes; its attribute is on the right.
+_SETTINGS = {
+    "algorithm": "algorithm",
+    "epochs": "epochs",
+    "batch_size": "batch_size",
+    "chains": "chains",
+    "k": "k",
+    "method": "method",
+    "optimizer": "optimizer",
+    "learning_rate": "learning_rate",
+    "weight_decay": "weight_decay",
+    "biases": "biases",
+    "centred": "centred",
+    "average": "average",
+    "patience": "patience",
+    "label_weight": "label_weight",
+}
+_STATE = {
+    "values": "values",
+    "first": "first",
+    "second": "second",
+    "average": "average",
+    "drift": "drift",
+    "means": "means",
+    "chains": "chains",
+    "guesses": "guesses",
+    "rng": "rng",
+    "shuffle_key": "shuffle_key",
+    "data_shape": "data_shape",
+    "fingerprint": "fingerprint",
+    "columns": "columns",
+    "updates": "updates",
+    "first_score": "first_score",
+    "best": "best",
+    "best_epoch": "best_epoch",
+}
+# What tempering and cluster moves keep in the chains' memory.
+_MEMORY = {
+    "spins": "spins",
+    "ladder": "ladder",
+    "holder": "holder",
+    "journey": "journey",
+    "rejections": "rejections",
+    "sweeps": "sweeps",
+    "warm_up": "warm_up",
+    "cluster_size": "cluster_size",
+    "tuned_at": "tuned_at",
+}
+_MEMORY_KEYS = {name: key for key, name in _MEMORY.items()}
+
 
 def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
-    settings, state = fit.settings, dict(vars(fit._state))
+    settings = {key: getattr(fit._settings, attribute) for key, attribute in _SETTINGS.items()}
     if callable(settings["learning_rate"]):
         settings["learning_rate"] = None
-    history = pd.DataFrame(state.pop("records"))
-    state |= {"chains": vars(state["chains"]), "rng": state["rng"].bit_generator.state}
+    state = {key: getattr(fit._state, attribute) for key, attribute in _STATE.items()}
+    chains = state["chains"]
+    memory = {_MEMORY_KEYS[name]: array for name, array in chains.memory.items()}
+    state["chains"] = {"spins": chains.spins, "streams": chains.streams, "memory": memory}
+    state["rng"] = state["rng"].bit_generator.state
     state["columns"] = write_labels(state["columns"])
     if state["first_score"] is not None:
         state["first_score"] = np.array(state["first_score"])  # JSON has no infinity.
@@ -29,29 +82,31 @@ def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
         "stopped": fit.stopped,
         "problems": fit.problems,
         "settings": settings,
-        "history": {name: column.to_numpy() for name, column in history.items()},
+        "history": {name: column.to_numpy() for name, column in pd.DataFrame(fit._state.records).items()},
         "state": state,
     }
 
 
 def read_fit(model: Any, fields: dict[str, Any]) -> BoltzmannFit:
-    settings, given = Settings(**fields["settings"]), fields["state"]
+    settings = Settings(**{attribute: fields["settings"][key] for key, attribute in _SETTINGS.items()})
+    saved = fields["state"]
     rng = np.random.Generator(np.random.PCG64())
-    rng.bit_generator.state = given["rng"]
-    n_rows, n_columns = (check_count("data_shape", side) for side in given["data_shape"])
-    rebuilt = {
-        **{name: check_count(name, given[name], 0) for name in ("shuffle_key", "updates", "best_epoch")},
-        "chains": Chains(**given["chains"]),
+    rng.bit_generator.state = saved["rng"]
+    n_rows, n_columns = (check_count("data_shape", side) for side in saved["data_shape"])
+    memory = {_MEMORY[key]: array for key, array in saved["chains"]["memory"].items()}
+    saved = saved | {
+        **{key: check_count(key, saved[key], 0) for key in ("shuffle_key", "updates", "best_epoch")},
+        "chains": Chains(saved["chains"]["spins"], saved["chains"]["streams"], memory),
         "rng": rng,
-        "columns": read_labels(given["columns"]),
+        "columns": read_labels(saved["columns"]),
         "data_shape": (n_rows, n_columns),
-        "first_score": None if given["first_score"] is None else float(given["first_score"]),
-        "records": [
-            {name: value for name, value in record.items() if not math.isnan(value)}
-            for record in pd.DataFrame(fields["history"]).to_dict("records")
-        ],
+        "first_score": None if saved["first_score"] is None else float(saved["first_score"]),
     }
-    state = State(**given | rebuilt)
+    records = [
+        {name: value for name, value in record.items() if not math.isnan(value)}
+        for record in pd.DataFrame(fields["history"]).to_dict("records")
+    ]
+    state = State(records=records, **{attribute: saved[key] for key, attribute in _STATE.items()})
     _check_state(state, machine_for(model, n_columns, settings))
     stopped = check_choice("stopped", fields["stopped"], STOPS)
     return BoltzmannFit(model, settings, state, stopped, tuple(fields["problems"]))

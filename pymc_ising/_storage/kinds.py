@@ -43,7 +43,7 @@ def rebuild(fields: Fields) -> Any:
 
 
 def _write_graph(graph: Graph) -> Fields:
-    return {**_pick(vars(graph), "shape", "edges", "edge_direction"), "labels": write_labels(graph.labels)}
+    return {**_attributes(graph, "shape", "edges", "edge_direction"), "labels": write_labels(graph.labels)}
 
 
 def _read_graph(fields: Fields) -> Graph:
@@ -56,7 +56,7 @@ def _read_graph(fields: Fields) -> Graph:
 
 
 def _write_ising(model: IsingModel) -> Fields:
-    return {**_pick(vars(model), "J", "b", "encoding"), "graph": _write_graph(model.graph)}
+    return {**_attributes(model, "J", "b", "encoding"), "graph": _write_graph(model.graph)}
 
 
 def _read_ising(fields: Fields) -> IsingModel:
@@ -64,7 +64,7 @@ def _read_ising(fields: Fields) -> IsingModel:
 
 
 def _write_rbm(model: RBMModel | LabelledRBMModel) -> Fields:
-    return {**_pick(vars(model), *_RBM_FIELDS), "labels": write_labels(model.labels)}
+    return {**_attributes(model, *_RBM_FIELDS), "labels": write_labels(model.labels)}
 
 
 def _read_rbm(fields: Fields) -> RBMModel:
@@ -72,12 +72,7 @@ def _read_rbm(fields: Fields) -> RBMModel:
 
 
 def _write_labelled(model: LabelledRBMModel) -> Fields:
-    return {
-        **_write_rbm(model),
-        "U": model.U,
-        "b_class": model.b_class,
-        "classes": write_labels(model.classes),
-    }
+    return {**_write_rbm(model), **_attributes(model, "U", "b_class"), "classes": write_labels(model.classes)}
 
 
 def _read_labelled(fields: Fields) -> LabelledRBMModel:
@@ -86,13 +81,24 @@ def _read_labelled(fields: Fields) -> LabelledRBMModel:
 
 
 def _write_markov(fit: MarkovChainFit) -> Fields:
-    fields = fit._plain_fields()
-    return {**fields, "states": write_labels(fields["states"])}
+    return {
+        "states": write_labels(fit._labels),
+        **_attributes(fit, "order", "unvisited"),
+        "openings": fit._chain.openings.rows,
+        "opening_counts": fit._chain.openings.counts,
+        "steps": fit._chain.steps.rows,
+        "step_counts": fit._chain.steps.counts,
+    }
 
 
 def _read_markov(fields: Fields) -> MarkovChainFit:
     rest = _pick(fields, "order", "unvisited", "openings", "opening_counts", "steps", "step_counts")
     return MarkovChainFit(read_labels(fields["states"]) or (), **rest)
+
+
+def _attributes(obj: object, *names: str) -> Fields:
+    """Public attributes, whose names are as fixed as the format's."""
+    return {name: getattr(obj, name) for name in names}
 
 
 def _pick(fields: Fields, *names: str) -> Fields:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pymc_ising import fit_markov_chain
-from pymc_ising._markov import MarkovChainFit
+from pymc_ising._storage.kinds import describe, rebuild
 
 from ..datasets import data_file
 from .oracle import assert_same_fit, count_steps, ignore_warnings_of_the_data, probability
@@ -145,13 +145,13 @@ def test_bic_finds_a_second_order_chain():
     assert fit_markov_chain(sequence, order=4).compare_orders()["bic"].idxmin() == 2
 
 
-def test_a_fit_is_rebuilt_from_plain_fields():
+def test_a_fit_is_rebuilt_from_its_saved_fields():
     fit = fit_markov_chain([list("aabab"), ["b"]], order=2, unvisited="uniform")
-    for copy in MarkovChainFit(**fit._plain_fields()), pickle.loads(pickle.dumps(fit)):
+    for copy in rebuild(describe(fit)), pickle.loads(pickle.dumps(fit)):
         assert_same_fit(copy, fit)
         assert copy.unvisited == "uniform"
     with pytest.raises(ValueError, match="codes of the 1 states"):
-        MarkovChainFit(**fit._plain_fields() | {"states": ["a"]})
+        rebuild(describe(fit) | {"states": ["a"]})
 
 
 def test_a_fit_prints_as_tables():

@@ -1,5 +1,7 @@
 """Files written in format version 1 must load for ever. Never write the files in `version_1` again."""
 
+import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 import pymc_ising as pmi
 
+from .fits import RUNS, parameters, stopped_fit
 from .test_round_trip import assert_same_model
 
 FOLDER = Path(__file__).parent / "version_1"
@@ -42,3 +45,34 @@ def test_a_learners_fit_loads_and_resumes():
     assert fit.history.log_likelihood.iloc[-1] == pytest.approx(pmi.log_likelihood(fit.model, ROWS).mean())
     history = fit.resume(ROWS).history
     assert history.log_likelihood.iloc[49] > history.log_likelihood.iloc[2]
+
+
+@pytest.mark.filterwarnings("ignore:.*(converged|finite maximum)")
+@pytest.mark.parametrize("name", RUNS)
+def test_every_kind_of_fit_resumes_as_it_did_when_written(name):
+    expected = json.loads((FOLDER / "resumed.json").read_text())[name]
+    saved = pmi.load(FOLDER / f"fit_{name}.npz")
+    resumed = saved.resume(**RUNS[name][1])
+    assert resumed.history.epoch.tolist() == list(range(1, 9))
+    # Another processor's BLAS rounds float32 differently. The five epochs move the parameters far more than that.
+    np.testing.assert_allclose(parameters(resumed.model), expected, atol=1e-4)
+    assert np.abs(parameters(saved.model) - expected).max() > 1e-2
+
+
+def layout(path):
+    """Every key of the manifest, and the type and rank of every array."""
+
+    def keys(value):
+        return {key: keys(entry) for key, entry in value.items()} if isinstance(value, dict) else None
+
+    with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
+        types = {name: (arrays[name].dtype, arrays[name].ndim) for name in arrays if name != "manifest.json"}
+        return keys(json.loads(archive.read("manifest.json"))), types
+
+
+@pytest.mark.filterwarnings("ignore:.*(converged|finite maximum)")
+@pytest.mark.parametrize("name", [*MODELS, "graph", "markov_fit", *(f"fit_{name}" for name in RUNS)])
+def test_the_same_fields_are_written_today(name, tmp_path):
+    others = MODELS | {"graph": GRAPH, "markov_fit": pmi.fit_markov_chain(list(WALK))}
+    pmi.save(others[name] if name in others else stopped_fit(name.removeprefix("fit_")), tmp_path / "today.npz")
+    assert layout(tmp_path / "today.npz") == layout(FOLDER / f"{name}.npz")

@@ -1,0 +1,52 @@
+"""Calls that were right in version 0.1.0 stay right. Lines may be added to `released_signatures.txt`, never changed."""
+
+import inspect
+from functools import reduce
+from pathlib import Path
+from typing import get_type_hints
+
+import pytest
+
+import pymc_ising as pmi
+
+RELEASED = (Path(__file__).parent / "released_signatures.txt").read_text().splitlines()
+MADE_BY = {
+    "BoltzmannFit": pmi.fit_younes,
+    "MarkovChainFit": pmi.fit_markov_chain,
+    "Diagnosis": pmi.diagnose,
+    "LogPartition": pmi.log_partition,
+    "PosteriorModeCheck": pmi.check_posterior_mode,
+}
+
+
+def parameters(function):
+    return [(one.name, one.kind, one.default) for one in inspect.signature(function).parameters.values()]
+
+
+def serves(function, released):
+    """Whether the released parameters all remain, in their order and places, and any new one is optional."""
+    old, new = parameters(eval(f"lambda {released}: None")), parameters(function)
+    by_position = [one for one in old if one[1] < inspect.Parameter.VAR_POSITIONAL]
+    added = [one for one in new if one not in old]
+    return (
+        [one for one in new if one in old] == old
+        and new[: len(by_position)] == by_position
+        and all(default is not inspect.Parameter.empty or kind.name.startswith("VAR") for _, kind, default in added)
+    )
+
+
+@pytest.mark.parametrize("line", RELEASED, ids=lambda line: line.partition("(")[0])
+def test_released_signature(line):
+    path, is_called, released = line.removesuffix(")").partition("(")
+    first, *rest = path.split(".")
+    found = get_type_hints(MADE_BY[first])["return"] if first in MADE_BY else getattr(pmi, first)
+    if is_called:
+        assert serves(reduce(getattr, rest, found), released)
+    else:
+        assert hasattr(found, rest[0]) or rest[0] in found.__annotations__
+
+
+def test_only_additions_pass():
+    assert serves(lambda a, b=1, new=0, *, other=0, c=2: None, "a, b=1, *, c=2")
+    for changed in ("a, b=2, *, c=2", "a, *, b=1, c=2", "a, x=0, b=1, *, c=2", "a, b=1", "a, b=1, *, c=2, x"):
+        assert not serves(eval(f"lambda {changed}: None"), "a, b=1, *, c=2")
