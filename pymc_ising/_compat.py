@@ -8,14 +8,15 @@ import xarray as xr
 
 ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
 
+# The kind of object that `pymc.sample` returns.
+if ARVIZ_1:
+    from xarray import DataTree as InferenceData
+else:
+    from arviz import InferenceData  # type: ignore[no-redef]
 
-def inference_data(groups: dict[str, xr.Dataset]) -> Any:
-    """The kind of object that `pymc.sample` returns."""
-    if ARVIZ_1:
-        return xr.DataTree.from_dict(groups)
-    import arviz
 
-    return arviz.InferenceData(**groups)
+def inference_data(groups: dict[str, xr.Dataset]) -> InferenceData:
+    return InferenceData.from_dict(groups) if ARVIZ_1 else InferenceData(**groups)
 
 
 def result_group(result: Any, name: str) -> xr.Dataset | None:

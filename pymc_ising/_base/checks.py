@@ -33,6 +33,15 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
+def check_level(level: float) -> float:
+    """Return the probability of an interval as a float, if it is one."""
+    if not isinstance(level, numbers.Real):
+        raise TypeError(f"`level` must be a number such as 0.95, not {level!r}.")
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level}.")
+    return float(level)
+
+
 def as_generator(random_seed: RandomSeed) -> np.random.Generator:
     """The generator behind a `random_seed` argument; a generator is used as it is."""
     try:

@@ -2,16 +2,15 @@
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from .._base.checks import some_of
-from .._compat import result_group
+from .._compat import InferenceData, result_group
 from .field_checks import check_field
-from .fields import Field, find_fields, is_binary_array
+from .fields import FieldDraws, find_fields, is_binary_array
 from .parameter_checks import check_parameter
 from .report import Diagnosis, Findings
 from .run_checks import FEWEST_DRAWS, check_divergences, check_method, check_size
@@ -19,14 +18,14 @@ from .statistics import COLUMNS, Limits
 
 
 def diagnose(
-    idata: Any, *, var_names: str | Iterable[str] | None = None, max_rhat: float = 1.05, min_ess: float = 100
+    idata: InferenceData, *, var_names: str | Iterable[str] | None = None, max_rhat: float = 1.05, min_ess: float = 100
 ) -> Diagnosis:
     """Check whether draws can be trusted, in a way that makes sense for spins.
 
     A field is judged on its energy, its magnetization and its sites together, and any other variable element
     by element, with ArviZ's R-hat and ESS. A site that is certain or clamped is no problem; a chain in which
     no free site changes always is. A global sign flip is harmless only if the sampler recorded that the model
-    is symmetric.
+    is symmetric. R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
     Parameters
     ----------
@@ -62,7 +61,7 @@ def diagnose(
     for variable in others:
         if is_binary_array(variable):
             # Beside a recorded field, it is most likely a function of that field, and may well be constant.
-            field = Field(str(variable.name), "unknown", [variable])
+            field = FieldDraws(str(variable.name), "unknown", [variable])
             found.add(check_field(field, chains, judged, must_move=not fields))
         else:
             # A discrete value may be certain, but something in the chain has to move.
@@ -74,7 +73,7 @@ def diagnose(
     return Diagnosis(found.problems, found.notes, pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS))
 
 
-def _check_limit(name: str, value: Any, least: float) -> float:
+def _check_limit(name: str, value: float, least: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"`{name}` must be a number, not {value!r}.")
     if not float(value) >= least:
@@ -82,10 +81,10 @@ def _check_limit(name: str, value: Any, least: float) -> float:
     return float(value)
 
 
-def _read_posterior(idata: Any) -> xr.Dataset:
+def _read_posterior(idata: InferenceData) -> xr.Dataset:
     posterior = result_group(idata, "posterior")
     if posterior is None:
-        if isinstance(idata, xr.DataTree) or type(idata).__name__ == "InferenceData":
+        if isinstance(idata, xr.DataTree | InferenceData):
             raise ValueError("`idata` has no `posterior` group. Pass the whole result of `sample` or `simulate`.")
         raise TypeError(
             f"`idata` must be the whole result of `pm.sample`, `sample` or `simulate`, not a {type(idata).__name__}."
@@ -100,7 +99,7 @@ def _read_posterior(idata: Any) -> xr.Dataset:
 
 def _choose(
     posterior: xr.Dataset, stats: xr.Dataset, var_names: str | Iterable[str] | None
-) -> tuple[list[Field], list[xr.DataArray]]:
+) -> tuple[list[FieldDraws], list[xr.DataArray]]:
     """The recorded fields that were asked for, and the other variables."""
     variables = {
         str(name): variable.transpose("chain", "draw", ...)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from . import cures
-from .fields import Field
+from . import advice
+from .fields import FieldDraws
 from .report import Findings, chains_named
-from .sites import Sites, count_sites
+from .sites import SiteRates, count_sites
 from .statistics import Limits, summarise, without_rounding_errors
 
 _WORST_SITES = 5
@@ -16,7 +16,7 @@ _MODE_GAP = 0.75
 _SLOW_SITE_ESS = 50
 
 
-def check_field(field: Field, chains: list, limits: Limits | None, must_move: bool = True) -> Findings:
+def check_field(field: FieldDraws, chains: list, limits: Limits | None, must_move: bool = True) -> Findings:
     """`limits` is None where mixing is not judged: the run is too short, or its draws are independent."""
     sites = count_sites(field.parts) if field.parts else None
     found = Findings(tables=[_totals_table(field, sites)])
@@ -34,11 +34,11 @@ def check_field(field: Field, chains: list, limits: Limits | None, must_move: bo
     elif field.symmetric and _keeps_one_sign(field, sites):
         mixing.notes.append(_flip_note(field))
     found.add(mixing)
-    found.add(_check_reach(field, sites, chains))
+    found.add(_check_exploration(field, sites, chains))
     return found
 
 
-def _totals_table(field: Field, sites: Sites | None) -> pd.DataFrame:
+def _totals_table(field: FieldDraws, sites: SiteRates | None) -> pd.DataFrame:
     totals = field.totals
     if not totals and sites is not None:
         totals = {f"{field.name}_high_share": sites.high_share}
@@ -46,7 +46,7 @@ def _totals_table(field: Field, sites: Sites | None) -> pd.DataFrame:
     return summarise(without_rounding_errors(draws), list(totals))
 
 
-def _frozen_chains(field: Field, sites: Sites | None) -> list[int]:
+def _frozen_chains(field: FieldDraws, sites: SiteRates | None) -> list[int]:
     if sites is not None:
         moved, n_draws = sites.changed().any(axis=1), sites.flipped.shape[1]
     elif field.flip_rate is not None:
@@ -59,7 +59,7 @@ def _frozen_chains(field: Field, sites: Sites | None) -> list[int]:
     return np.flatnonzero(~moved).tolist() if n_draws > 1 else []
 
 
-def _frozen_message(field: Field, chains: list) -> str:
+def _frozen_message(field: FieldDraws, chains: list) -> str:
     if field.n_free == 0:
         return "Every site is clamped, so nothing was sampled. Put NaN in `clamp` where a site is free."
     what = f"No free site of {field.name} ever changes in {chains_named(chains)}"
@@ -68,11 +68,11 @@ def _frozen_message(field: Field, chains: list) -> str:
             f"{what}. The draws are exact, so one state holds nearly all the probability, and they show "
             "nothing of the others. Raise `draws`, or use `pmi.marginals` for the exact probabilities."
         )
-    return f"{what}: a frozen chain cannot show whether its state is certain or it is stuck. {cures.for_stuck(field)}"
+    return f"{what}: a frozen chain cannot show whether its state is certain or it is stuck. {advice.for_stuck(field)}"
 
 
 def _check_mixing(
-    field: Field, sites: Sites | None, totals: pd.DataFrame, limits: Limits, prefix: str = ""
+    field: FieldDraws, sites: SiteRates | None, totals: pd.DataFrame, limits: Limits, prefix: str = ""
 ) -> Findings:
     found = Findings()
     symptoms = [breach] if (breach := limits.breach(totals)) else []
@@ -82,7 +82,7 @@ def _check_mixing(
             also = f" {breach}." if breach else ""
             found.problems.append(
                 f"The {'chains' if len(sites.rates) > 1 else 'two halves'} of {field.name} are in "
-                f"different modes: {split}.{also} {cures.for_stuck(field)}"
+                f"different modes: {split}.{also} {advice.for_stuck(field)}"
             )
             return found
         if (ess := sites.pooled_ess()) < limits.min_ess:
@@ -91,12 +91,12 @@ def _check_mixing(
             found.notes += _slow_sites(field, found.tables[0])
     if symptoms:
         found.problems.append(
-            f"The draws of {field.name} have not mixed: {'; '.join(symptoms)}. {cures.for_slow(field)}"
+            f"The draws of {field.name} have not mixed: {'; '.join(symptoms)}. {advice.for_slow(field)}"
         )
     return found
 
 
-def _different_modes(sites: Sites) -> str:
+def _different_modes(sites: SiteRates) -> str:
     rates = sites.chain_rates()
     gaps = np.ptp(rates, axis=0)
     if gaps.max() <= _MODE_GAP:
@@ -109,7 +109,7 @@ def _different_modes(sites: Sites) -> str:
     )
 
 
-def _slow_sites(field: Field, worst: pd.DataFrame) -> list[str]:
+def _slow_sites(field: FieldDraws, worst: pd.DataFrame) -> list[str]:
     slow = worst["ess_bulk"][worst["ess_bulk"] < _SLOW_SITE_ESS]
     if slow.empty:
         return []
@@ -120,7 +120,7 @@ def _slow_sites(field: Field, worst: pd.DataFrame) -> list[str]:
 
 
 def _allow_for_a_flip(
-    field: Field, sites: Sites | None, totals: pd.DataFrame, limits: Limits, raw: Findings
+    field: FieldDraws, sites: SiteRates | None, totals: pd.DataFrame, limits: Limits, raw: Findings
 ) -> Findings:
     """Judge again, on what a global flip leaves unchanged. That verdict counts only for a symmetric model."""
     magnetization = _centred_magnetization(field, sites)
@@ -138,13 +138,13 @@ def _allow_for_a_flip(
     if not folded.problems and sites is not None and _different_modes(sites):
         raw.problems[0] = (
             f"The chains of {field.name} are in different modes that are mirror images. The sampler did not "
-            f"record the model as symmetric, so their weights may differ. {cures.for_stuck(field)} If the "
+            f"record the model as symmetric, so their weights may differ. {advice.for_stuck(field)} If the "
             "flip only swaps the labels of two classes, order the classes' parameters."
         )
     return raw
 
 
-def _flip_note(field: Field) -> str:
+def _flip_note(field: FieldDraws) -> str:
     return (
         f"Chains of {field.name} seldom or never cross to their mirror image. The model is symmetric under "
         "a global sign flip, so that is harmless to the energy and the correlations. But each site's true "
@@ -152,7 +152,7 @@ def _flip_note(field: Field) -> str:
     )
 
 
-def _centred_magnetization(field: Field, sites: Sites | None) -> np.ndarray | None:
+def _centred_magnetization(field: FieldDraws, sites: SiteRates | None) -> np.ndarray | None:
     """The magnetization in spin coding, whatever the field's own."""
     names = [name for name in field.totals if name.endswith("magnetization")]
     if field.totals and not names:
@@ -165,14 +165,14 @@ def _centred_magnetization(field: Field, sites: Sites | None) -> np.ndarray | No
     return values if field.encoding == "spin" or values.min() < 0 else 2 * values - 1
 
 
-def _keeps_one_sign(field: Field, sites: Sites | None) -> bool:
+def _keeps_one_sign(field: FieldDraws, sites: SiteRates | None) -> bool:
     if sites is not None:
         return bool(np.abs(sites.chain_rates() - 0.5).mean(axis=1).max() > 0.15)
     magnetization = _centred_magnetization(field, sites)
     return magnetization is not None and bool(np.abs(magnetization.mean(axis=1)).max() > 0.3)
 
 
-def _check_reach(field: Field, sites: Sites | None, chains: list) -> Findings:
+def _check_exploration(field: FieldDraws, sites: SiteRates | None, chains: list) -> Findings:
     """Signs that the run may have missed a mode, though what it visited agrees."""
     found = Findings()
     if field.method == "tempering" and field.round_trips is not None:

@@ -12,8 +12,8 @@ TOTALS = ("energy", "magnetization")
 
 
 @dataclass(frozen=True)
-class Field:
-    """Sites that one sampler moves together."""
+class FieldDraws:
+    """SiteRates that one sampler moves together."""
 
     name: str
     # "simulate", "step" for one of this package's PyMC steps, or "unknown" for any other binary array.
@@ -40,7 +40,7 @@ class Field:
         return names | {str(part.name) for part in self.parts}
 
 
-def find_fields(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> list[Field]:
+def find_fields(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> list[FieldDraws]:
     """The fields that this package's samplers recorded."""
     if "ising_free_sites" in attrs:
         return [_simulated(variables, attrs, stats)]
@@ -64,9 +64,9 @@ def is_binary_array(variable: xr.DataArray) -> bool:
     return True
 
 
-def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> Field:
+def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Dataset) -> FieldDraws:
     parts = [variables[name] for name in ("x", "v", "h") if name in variables]
-    return Field(
+    return FieldDraws(
         " and ".join(str(part.name) for part in parts) or "the field",
         "simulate",
         parts,
@@ -80,10 +80,10 @@ def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Datase
     )
 
 
-def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -> Field:
+def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -> FieldDraws:
     totals = {f"{name}_{total}": _statistic(stats, f"{name}_{total}") for total in TOTALS}
     symmetric, method = _statistic(stats, f"{name}_symmetric"), _statistic(stats, f"{name}_method")
-    return Field(
+    return FieldDraws(
         name,
         "step",
         [variables[name]] if name in variables else [],

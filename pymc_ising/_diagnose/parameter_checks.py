@@ -1,16 +1,13 @@
 """The checks of variables that are not spin fields."""
 
-from itertools import pairwise
-
 import numpy as np
 import xarray as xr
 
 from .report import Findings, chains_named
-from .statistics import Limits, element_name, pieces_of, summarise, without_rounding_errors
+from .statistics import CELLS_AT_ONCE, Limits, batch_bounds, chunks_of, element_name, summarise, without_rounding_errors
 
 # ArviZ takes some milliseconds an element, so a larger variable is screened first.
 _MOST_ELEMENTS, _SCREENED_ELEMENTS = 400, 40
-_CELLS_AT_ONCE = 2**21
 
 
 def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None, must_move: bool) -> Findings:
@@ -47,19 +44,16 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
 
 
 def _least_mixed(values: np.ndarray) -> np.ndarray:
-    """The elements with the largest share of their variance between pieces of chains, in order."""
-    cuts = pieces_of(*values.shape[:2])
+    """The elements with the largest share of their variance between batches of chains, in order."""
+    bounds = batch_bounds(*values.shape[:2])
     origin = values[0, 0].astype(float).ravel()
-    step = max(1, _CELLS_AT_ONCE // origin.size)
-    sums, squares = np.zeros((2, len(values), len(cuts) - 1, origin.size))
+    sums, squares = np.zeros((2, len(values), len(bounds) - 1, origin.size))
     with np.errstate(invalid="ignore", over="ignore"):
-        for chain, draws in enumerate(values):
-            for piece, (start, stop) in enumerate(pairwise(cuts)):
-                for first in range(start, stop, step):
-                    block = draws[first : min(first + step, stop)].reshape(-1, origin.size) - origin
-                    sums[chain, piece] += block.sum(axis=0)
-                    squares[chain, piece] += np.einsum("ij,ij->j", block, block)
-        lengths = np.diff(cuts)[:, None]
+        for chain, batch, draws in chunks_of(len(values), bounds, max(1, CELLS_AT_ONCE // origin.size)):
+            block = values[chain, draws].reshape(-1, origin.size) - origin
+            sums[chain, batch] += block.sum(axis=0)
+            squares[chain, batch] += np.einsum("ij,ij->j", block, block)
+        lengths = np.diff(bounds)[:, None]
         means = (sums / lengths).reshape(-1, origin.size)
         total = (squares / lengths).mean(axis=(0, 1)) - means.mean(axis=0) ** 2
         share = np.divide(means.var(axis=0), total, out=np.zeros_like(total), where=total > 0)

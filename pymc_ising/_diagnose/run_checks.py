@@ -49,7 +49,6 @@ def check_method(attrs: dict) -> Findings:
     elif attrs.get("ising_approximate"):
         found.notes.append(
             f"The {method} step is approximate here, and R-hat and ESS cannot see its bias. To gauge that, "
-            "run again "
-            f'with more sweeps in `{method}=`, or with method="exact" if the model is small.'
+            f'run again with more sweeps in `{method}=`, or with method="exact" if the model is small.'
         )
     return found

@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .statistics import element_name, pieces_of, summarise
+from .statistics import CELLS_AT_ONCE, batch_bounds, chunks_of, element_name, summarise
 
-_CELLS_AT_ONCE = 2**21
 # Sums over this many draws fit in a byte, which NumPy adds fastest.
 _ROWS_IN_A_BYTE = 255
 
 
 @dataclass(frozen=True)
-class Sites:
-    """How often each site was high in each piece of each chain."""
+class SiteRates:
+    """How often each site was high in each batch of each chain."""
 
     parts: Sequence[xr.DataArray]
-    # (chain, piece, site)
+    # (chain, batch, site)
     rates: np.ndarray
     # (chain, draw): the share of sites that are high, and whether the draw was flipped before it was counted.
     high_share: np.ndarray
@@ -40,9 +38,9 @@ class Sites:
         return (self.rates.reshape(2, -1, self.n_sites) if lone else self.rates).mean(axis=1)
 
     def squared_errors(self) -> np.ndarray:
-        """The Monte Carlo variance of each site's rate, from how much the pieces differ."""
-        pieces = self.rates.reshape(-1, self.n_sites)
-        return pieces.var(axis=0) / max(1, len(pieces) - 1)
+        """The Monte Carlo variance of each site's rate, by batch means."""
+        batches = self.rates.reshape(-1, self.n_sites)
+        return batches.var(axis=0) / max(1, len(batches) - 1)
 
     def pooled_ess(self) -> float:
         """The effective size of all the sites together. Certain sites add nothing to it, for or against."""
@@ -69,28 +67,24 @@ class Sites:
         return (first, site) if site < size else (self.parts[1], site - size)
 
 
-def count_sites(parts: Sequence[xr.DataArray], align: bool = False) -> Sites:
+def count_sites(parts: Sequence[xr.DataArray], align: bool = False) -> SiteRates:
     """Count high values. With `align`, a draw is first flipped if that brings it nearer to one reference."""
     arrays = [part.values for part in parts]
     n_chains, n_draws = arrays[0].shape[:2]
     reference = _highs(arrays, 0, slice(-1, None))[0]
-    cuts = pieces_of(n_chains, n_draws)
-    rates = np.zeros((n_chains, len(cuts) - 1, len(reference)), np.float32)
+    bounds = batch_bounds(n_chains, n_draws)
+    rates = np.zeros((n_chains, len(bounds) - 1, len(reference)), np.float32)
     high_share, flipped = np.empty((n_chains, n_draws)), np.zeros((n_chains, n_draws), bool)
-    step = int(np.clip(_CELLS_AT_ONCE // len(reference), 1, _ROWS_IN_A_BYTE))
-    for chain in range(n_chains):
-        for piece, (start, stop) in enumerate(pairwise(cuts)):
-            counts = np.zeros(len(reference), np.int64)
-            for first in range(start, stop, step):
-                rows = slice(first, min(first + step, stop))
-                highs = _highs(arrays, chain, rows)
-                high_share[chain, rows] = _row_counts(highs) / len(reference)
-                if align:
-                    flipped[chain, rows] = _faces_away(highs, reference)
-                    highs ^= flipped[chain, rows, None]
-                counts += highs.view(np.uint8).sum(axis=0, dtype=np.uint8)
-            rates[chain, piece] = counts / (stop - start)
-    return Sites(parts, rates, high_share, flipped)
+    step = int(np.clip(CELLS_AT_ONCE // len(reference), 1, _ROWS_IN_A_BYTE))
+    for chain, batch, draws in chunks_of(n_chains, bounds, step):
+        highs = _highs(arrays, chain, draws)
+        high_share[chain, draws] = _row_counts(highs) / len(reference)
+        if align:
+            flipped[chain, draws] = _faces_away(highs, reference)
+            highs ^= flipped[chain, draws, None]
+        rates[chain, batch] += highs.view(np.uint8).sum(axis=0, dtype=np.uint8)
+    rates /= np.diff(bounds)[:, None]
+    return SiteRates(parts, rates, high_share, flipped)
 
 
 def _highs(arrays: Sequence[np.ndarray], chain: int, rows: slice) -> np.ndarray:

@@ -1,8 +1,9 @@
 """ArviZ's statistics as one table, and the limits that it is judged by."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from .._compat import arviz_statistics
 from .report import listed
 
 COLUMNS = ["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
+CELLS_AT_ONCE = 2**21
 # ArviZ needs four draws of a chain, and a lone chain is cut in two.
 _FEWEST_DRAWS = 8
 _SIGNIFICANT_DIGITS = 10
@@ -89,7 +91,14 @@ def element_name(variable: xr.DataArray, flat_index: int) -> str:
     return f"{variable.name}[{', '.join(map(str, labels))}]"
 
 
-def pieces_of(n_chains: int, n_draws: int) -> np.ndarray:
-    """Where to cut each chain so that there are at least eight pieces in all, and two of every chain."""
+def batch_bounds(n_chains: int, n_draws: int) -> np.ndarray:
+    """Where to cut each chain so that there are at least eight batches in all, and two of every chain."""
     count = min(n_draws, max(2, 2 * -(-4 // n_chains)))
     return np.linspace(0, n_draws, count + 1).astype(int)
+
+
+def chunks_of(n_chains: int, bounds: np.ndarray, size: int) -> Iterator[tuple[int, int, slice]]:
+    """The chain, the batch and up to `size` of its draws, for a pass that copies little at a time."""
+    for chain, (batch, (start, stop)) in product(range(n_chains), enumerate(pairwise(bounds))):
+        for first in range(start, stop, size):
+            yield chain, batch, slice(first, min(first + size, stop))

@@ -1,6 +1,6 @@
 """Gibbs sweeps by colour, 32 sites of one chain at a time: any lattice or sparse graph, any parameters."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .reference import copy_spins, draw_site, n_rounds, row, sweep_key
 from .reorder import from_layout, own_nodes, to_layout
 from .sigmoid import WIDTH, draw_quickly, safe_margin
 from .simd import (
+    Vector,
     convert,
     gather,
     lane_numbers,
@@ -24,16 +25,16 @@ from .simd import (
     total,
     view,
 )
-from .team import Member, meet, share
+from .team import Member, barrier, share
 
 
-class Weights(NamedTuple):
+class BlockWeights(NamedTuple):
     terms: np.ndarray  # 2 × beta × J in each slot, float32
     margin: np.ndarray  # of each block
     once: np.ndarray  # J in the slot of each edge's later end, float64; the first colour's slots are left out
 
 
-class Workspace(NamedTuple):
+class BlockWorkspace(NamedTuple):
     """One chain in the layout's order. `partial` holds the totals of fixed pieces, whatever the team's size."""
 
     x: np.ndarray
@@ -43,7 +44,7 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weights) -> None:
+def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: BlockWeights) -> None:
     left_out = len(weights.terms) - len(weights.once)
     for node in range(len(layout.position)):
         size = 0.0
@@ -62,10 +63,10 @@ def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weig
 def run_blocks(
     graph: Adjacency,
     layout: Layout,
-    weights: Weights,
+    weights: BlockWeights,
     target: Target,
     run: Run,
-    work: Workspace,
+    work: BlockWorkspace,
     member: Member,
 ) -> None:
     first_node, last_node = own_nodes(layout, member)
@@ -74,7 +75,7 @@ def run_blocks(
         to_layout(layout, spins, work.x, member)
         if chain < max(len(target.fields), len(target.clamp)):
             _fill_biases(layout, target, work, chain, first_node, last_node)
-        meet(member)
+        barrier(member)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
@@ -82,7 +83,7 @@ def run_blocks(
                     first, last = layout.colour_start[colour], layout.colour_start[colour + 1]
                     first, last = share(first, last, member.rank, member.size)
                     _draw_blocks(graph, layout, weights, target, work, chain, key, first, last)
-                    meet(member)
+                    barrier(member)
             if run.states.shape[1] or draw == n_rounds(run) - 1:
                 from_layout(layout, work.x, spins, member)
             if run.states.shape[1]:
@@ -90,11 +91,11 @@ def run_blocks(
             if run.totals.shape[1]:
                 _measure(layout, weights, work, member)
                 gather_totals(work.partial, run, chain, draw, member)
-        meet(member)
+        barrier(member)
 
 
 @part
-def _fill_biases(layout: Layout, target: Target, work: Workspace, chain: int, first: int, last: int) -> None:
+def _fill_biases(layout: Layout, target: Target, work: BlockWorkspace, chain: int, first: int, last: int) -> None:
     position = layout.position[first:last]
     fields, clamp = row(target.fields, chain)[first:last], row(target.clamp, chain)[first:last]
     for node in range(len(position)):
@@ -106,11 +107,11 @@ def _fill_biases(layout: Layout, target: Target, work: Workspace, chain: int, fi
 def _draw_blocks(
     graph: Adjacency,
     layout: Layout,
-    weights: Weights,
+    weights: BlockWeights,
     target: Target,
-    work: Workspace,
+    work: BlockWorkspace,
     chain: int,
-    key: Any,
+    key: np.uint64,
     first: int,
     last: int,
 ) -> None:
@@ -126,7 +127,7 @@ def _draw_blocks(
 
 
 @inlined
-def _log_odds(layout: Layout, weights: Weights, work: Workspace, block: int) -> Any:
+def _log_odds(layout: Layout, weights: BlockWeights, work: BlockWorkspace, block: int) -> Vector:
     log_odds = load(work.bias, block * WIDTH, WIDTH)
     for term in range(layout.term_start[block], layout.term_start[block + 1]):
         neighbours = convert(_neighbours(layout, work.x, term), np.float32)
@@ -135,7 +136,7 @@ def _log_odds(layout: Layout, weights: Weights, work: Workspace, block: int) -> 
 
 
 @inlined
-def _neighbours(layout: Layout, x: np.ndarray, term: int) -> Any:
+def _neighbours(layout: Layout, x: np.ndarray, term: int) -> Vector:
     if layout.gathered:
         return gather(x, layout.source, term * WIDTH, WIDTH)
     return load(x, layout.source[term], WIDTH)
@@ -143,7 +144,7 @@ def _neighbours(layout: Layout, x: np.ndarray, term: int) -> Any:
 
 @inlined
 def _settle(
-    graph: Adjacency, layout: Layout, target: Target, x: np.ndarray, chain: int, key: Any, position: int
+    graph: Adjacency, layout: Layout, target: Target, x: np.ndarray, chain: int, key: np.uint64, position: int
 ) -> None:
     node = layout.node[position]
     if node >= 0:
@@ -154,7 +155,7 @@ def _settle(
 
 
 @part
-def _measure(layout: Layout, weights: Weights, work: Workspace, member: Member) -> None:
+def _measure(layout: Layout, weights: BlockWeights, work: BlockWorkspace, member: Member) -> None:
     pieces, left_out = len(work.partial), len(weights.terms) - len(weights.once)
     for piece in range(member.rank, pieces, member.size):
         first, last = share(1, layout.colour_start[-1], piece, pieces)
@@ -175,7 +176,7 @@ def _measure(layout: Layout, weights: Weights, work: Workspace, member: Member) 
 
 @part
 def gather_totals(partial: np.ndarray, run: Run, chain: int, draw: int, member: Member) -> None:
-    meet(member)
+    barrier(member)
     if member.rank == 0:
         for column in range(2):
             run.totals[chain, draw, column] = 0.0

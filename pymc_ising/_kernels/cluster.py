@@ -1,7 +1,9 @@
-"""Swendsen-Wang moves. A satisfied edge is a bond unless its random word is below exp(-2|βJ|) × 2**64."""
+"""Cluster moves of Swendsen and Wang (1987), "Nonuniversal critical dynamics in Monte Carlo simulations".
+
+A satisfied edge is a bond unless its random word is below exp(-2|βJ|) × 2**64.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +20,8 @@ def fill_thresholds(target: Target, thresholds: np.ndarray) -> None:
         if edge and abs(target.J[edge]) == abs(target.J[edge - 1]):
             thresholds[edge] = thresholds[edge - 1]
         else:
-            chance = math.exp(-2.0 * abs(target.beta * target.J[edge]))
-            thresholds[edge] = ALL_BITS if chance == 1.0 else np.uint64(chance * 2.0**64)
+            probability = math.exp(-2.0 * abs(target.beta * target.J[edge]))
+            thresholds[edge] = ALL_BITS if probability == 1.0 else np.uint64(probability * 2.0**64)
 
 
 @allocating_kernel
@@ -27,27 +29,27 @@ def swendsen_wang(graph: Adjacency, thresholds: np.ndarray, target: Target, run:
     """One move of each chain: every cluster flips or stays as the fields on it say. A clamp holds its cluster."""
     n_nodes = run.spins.shape[1]
     bonds, root = np.empty(len(thresholds) + 1, np.uint32), np.empty(n_nodes, np.uint32)
-    pull, factor = np.empty(n_nodes), np.empty(n_nodes, np.int8)
+    cluster_field, factor = np.empty(n_nodes), np.empty(n_nodes, np.int8)
     for chain in range(len(run.spins)):
         x, fields, clamp = run.spins[chain], row(target.fields, chain), row(target.clamp, chain)
         key = sweep_key(run, chain, 0, 0)
         _join(graph.ends, bonds[: _draw_bonds(graph.ends, thresholds, target, x, word(key, 0), bonds)], root)
         coins = word(key, 1)
         for node in range(n_nodes):
-            pull[node] = 0.0
+            cluster_field[node] = 0.0
             root[node] = root[root[node]]
-            pull[root[node]] += np.inf if clamp[node] else target.beta * fields[node] * x[node]
+            cluster_field[root[node]] += np.inf if clamp[node] else target.beta * fields[node] * x[node]
         for node in range(n_nodes):
-            # Any site can toss a coin cheaply, which spares a branch on chance. Only a root's is used.
+            # Any site can toss a coin cheaply, which spares a branch on probability. Only a root's is used.
             factor[node] = 1 - 2 * np.int64(word(coins, node) >> np.uint64(63))
-            if pull[node] != 0.0:
-                factor[node] = draw_exactly(2.0 * pull[node], word(key, 2), node)
+            if cluster_field[node] != 0.0:
+                factor[node] = draw_exactly(2.0 * cluster_field[node], word(key, 2), node)
             x[node] *= factor[root[node]]
 
 
 @part
 def _draw_bonds(
-    ends: np.ndarray, thresholds: np.ndarray, target: Target, x: np.ndarray, key: Any, bonds: np.ndarray
+    ends: np.ndarray, thresholds: np.ndarray, target: Target, x: np.ndarray, key: np.uint64, bonds: np.ndarray
 ) -> int:
     count = np.uint64(0)
     for edge in range(len(thresholds)):
@@ -68,7 +70,7 @@ def _join(ends: np.ndarray, bonds: np.ndarray, parent: np.ndarray) -> None:
 
 
 @inlined
-def _find(parent: np.ndarray, node: Any) -> Any:
+def _find(parent: np.ndarray, node: int) -> int:
     # Most paths are this short, and the two steps cost less than a mispredicted branch.
     above = parent[parent[node]]
     while parent[above] != above:

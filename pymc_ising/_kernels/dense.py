@@ -4,7 +4,7 @@ The cache holds sums of couplings rounded to 16-bit integers, so it never drifts
 A draw that the bound leaves open is made again in float64.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -22,7 +22,7 @@ _TABLE_BITS = 11
 _LOGITS = logit(np.arange(2**_TABLE_BITS + 1) / 2**_TABLE_BITS)
 
 
-class Weights(NamedTuple):
+class DenseWeights(NamedTuple):
     """Rows are padded to whole vectors."""
 
     matrix: np.ndarray
@@ -34,7 +34,7 @@ class Weights(NamedTuple):
 
 
 @kernel
-def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
+def fill_weights(graph: Adjacency, target: Target, weights: DenseWeights) -> None:
     largest = 1e-300
     for coupling in target.J:
         largest = max(largest, abs(coupling))
@@ -53,7 +53,7 @@ def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
 
 
 @kernel
-def run_dense(weights: Weights, target: Target, run: Run, cache: np.ndarray, levels: np.ndarray) -> None:
+def run_dense(weights: DenseWeights, target: Target, run: Run, cache: np.ndarray, levels: np.ndarray) -> None:
     """Twice a node's sum over neighbours is ``unit × (2 × cache - its row's sum)``; the cache sums the high ones."""
     high, row_sums = cache[0], cache[1]
     for node in range(len(weights.error)):
@@ -73,7 +73,7 @@ def run_dense(weights: Weights, target: Target, run: Run, cache: np.ndarray, lev
 
 
 @part
-def _pair_sum(weights: Weights, x: np.ndarray, cache: np.ndarray, levels: np.ndarray) -> float:
+def _pair_sum(weights: DenseWeights, x: np.ndarray, cache: np.ndarray, levels: np.ndarray) -> float:
     """Σ J x x: the cache's part, and the residuals' with x = 2 × level - 1, so that only high sites' rows are read."""
     pairs, both_high = 0.0, splat(np.float32(0), WIDTH)
     for node in range(len(x)):
@@ -91,13 +91,13 @@ def _pair_sum(weights: Weights, x: np.ndarray, cache: np.ndarray, levels: np.nda
 
 @part
 def _sweep(
-    weights: Weights,
+    weights: DenseWeights,
     target: Target,
     chain: int,
     x: np.ndarray,
     high: np.ndarray,
     row_sums: np.ndarray,
-    key: Any,
+    key: np.uint64,
 ) -> None:
     fields, clamp = row(target.fields, chain), row(target.clamp, chain)
     scale = target.beta * weights.unit[0]

@@ -1,6 +1,6 @@
 """Gibbs sweeps of 32 chains at once, one chain a vector lane: any graph, any parameters."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from .compile import inlined, kernel, part
 from .random import ONE, STEP, mix
 from .reference import copy_spins, draw_site, n_rounds, record_with_pairs, row, sweep_key
 from .sigmoid import WIDTH, draw_quickly, safe_margin
-from .simd import convert, load, lowest_bit, multiply_add, select, splat, store
+from .simd import Vector, convert, load, lowest_bit, multiply_add, select, splat, store
 
 _NODES_IN_CACHE = 256
 
 
-class Weights(NamedTuple):
+class LaneWeights(NamedTuple):
     """A lane at inverse temperature β feels the field ``anchor + β × (local field - anchor)``."""
 
     order: np.ndarray
@@ -23,7 +23,7 @@ class Weights(NamedTuple):
     anchor: np.ndarray
 
 
-class Lanes(NamedTuple):
+class LaneWorkspace(NamedTuple):
     """`fixed` and `tempered` are the two parts of each node's bias: one column, or one a lane."""
 
     chain: np.ndarray  # whose fields and clamps each lane uses
@@ -35,7 +35,7 @@ class Lanes(NamedTuple):
 
 
 @kernel
-def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
+def fill_weights(graph: Adjacency, target: Target, weights: LaneWeights) -> None:
     for node in range(len(weights.margin)):
         size = abs(weights.anchor[node])
         for entry in range(graph.start[node], graph.start[node + 1]):
@@ -46,8 +46,10 @@ def fill_weights(graph: Adjacency, target: Target, weights: Weights) -> None:
 
 
 @kernel
-def run_lanes(graph: Adjacency, weights: Weights, target: Target, run: Run, x: np.ndarray, lanes: Lanes) -> None:
-    """`x` is room for the spins, (nodes, 32). Spare lanes repeat the last chain."""
+def run_lanes(
+    graph: Adjacency, weights: LaneWeights, target: Target, run: Run, x: np.ndarray, lanes: LaneWorkspace
+) -> None:
+    """`x` is scratch space for the spins, (nodes, 32). Spare lanes repeat the last chain."""
     for first in range(0, len(run.spins), WIDTH):
         used = min(WIDTH, len(run.spins) - first)
         for lane in range(WIDTH):
@@ -68,7 +70,7 @@ def run_lanes(graph: Adjacency, weights: Weights, target: Target, run: Run, x: n
 
 @part
 def _record(
-    graph: Adjacency, target: Target, run: Run, x: np.ndarray, lanes: Lanes, first: int, used: int, draw: int
+    graph: Adjacency, target: Target, run: Run, x: np.ndarray, lanes: LaneWorkspace, first: int, used: int, draw: int
 ) -> None:
     sums = pair_sums(graph, target, x)
     if len(target.fields) > 1:
@@ -108,7 +110,7 @@ def read_lane(x: np.ndarray, lane: int, spins: np.ndarray) -> None:
 
 
 @part
-def fill_biases(weights: Weights, target: Target, lanes: Lanes) -> None:
+def fill_biases(weights: LaneWeights, target: Target, lanes: LaneWorkspace) -> None:
     for lane in range(lanes.fixed.shape[1]):
         fields, clamp = row(target.fields, lanes.chain[lane]), row(target.clamp, lanes.chain[lane])
         for node in range(len(fields)):
@@ -117,7 +119,7 @@ def fill_biases(weights: Weights, target: Target, lanes: Lanes) -> None:
 
 
 @part
-def sweep_lanes(graph: Adjacency, weights: Weights, target: Target, x: np.ndarray, lanes: Lanes) -> None:
+def sweep_lanes(graph: Adjacency, weights: LaneWeights, target: Target, x: np.ndarray, lanes: LaneWorkspace) -> None:
     scale = convert(load(lanes.beta, 0, WIDTH) * 2.0, np.float32)
     words = counters = load(lanes.key, 0, WIDTH)
     for position in range(len(weights.order)):
@@ -138,7 +140,7 @@ def sweep_lanes(graph: Adjacency, weights: Weights, target: Target, x: np.ndarra
 
 
 @inlined
-def pair_sums(graph: Adjacency, target: Target, x: np.ndarray) -> Any:
+def pair_sums(graph: Adjacency, target: Target, x: np.ndarray) -> Vector:
     """Σ J x x of each lane, in float64."""
     sums = splat(0.0, WIDTH)
     for edge in range(len(target.J)):
@@ -148,23 +150,29 @@ def pair_sums(graph: Adjacency, target: Target, x: np.ndarray) -> Any:
 
 
 @inlined
-def add_signed(sums: Any, is_positive: Any, size: float) -> Any:
+def add_signed(sums: Vector, is_positive: Vector, size: float) -> Vector:
     return sums + select(is_positive, size, -size)
 
 
 @inlined
-def _spins(x: np.ndarray, node: Any, dtype: Any) -> Any:
+def _spins(x: np.ndarray, node: int, dtype: type) -> Vector:
     return convert(load(x, node * WIDTH, WIDTH), dtype)
 
 
 @inlined
-def _by_lane(values: np.ndarray, node: Any) -> Any:
+def _by_lane(values: np.ndarray, node: int) -> Vector:
     return splat(values[node, 0], WIDTH) if values.shape[1] == 1 else load(values, node * WIDTH, WIDTH)
 
 
 @inlined
 def _settle(
-    graph: Adjacency, weights: Weights, target: Target, x: np.ndarray, lanes: Lanes, lane: int, position: int
+    graph: Adjacency,
+    weights: LaneWeights,
+    target: Target,
+    x: np.ndarray,
+    lanes: LaneWorkspace,
+    lane: int,
+    position: int,
 ) -> None:
     node, chain = weights.order[position], lanes.chain[lane]
     field = row(target.fields, chain)[node] - weights.anchor[node]

@@ -5,13 +5,17 @@ sum of *terms*, each a vector of neighbours times a vector of couplings that is 
 On lattices and other banded graphs a term is one load from a shifted position. Elsewhere it is gathered.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._base.graph import Graph
 from .arrays import Adjacency
 from .compile import allocating_kernel
+
+if TYPE_CHECKING:  # A real import would recompile every kernel whenever `Graph` changes.
+    from .._base.graph import Graph
 
 # A gathered term costs about as much as this many shifted ones.
 _GATHER_COST = 8

@@ -1,13 +1,13 @@
-"""Gibbs sweeps with one bit a spin, 512 sites at a time: banded graphs whose couplings have one size.
+"""Multi-spin coded Gibbs sweeps, one bit a spin and 512 sites at a time: banded graphs whose couplings have one size.
 
-Sites come in a few *kinds*, by degree, field and clamp. A site's chance of being high then depends only on its kind
-and on how many neighbours pull it up, and is a 64-bit threshold in a table. All sites compare their random numbers
+Sites come in a few *kinds*, by degree, field and clamp. A site's probability of being high then depends only on its
+kind and on how many neighbours favour high, and is a 64-bit threshold in a table. All sites compare their random bits
 with their thresholds together, a bit at a time from the top. Twelve bits settle all but one site in 4,096, and that
 site takes 52 more, so probabilities are resolved to 2**-64.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .random import ALL_BITS, ONE, STEP, mix, tie_word
 from .reference import copy_spins, n_rounds, sweep_key
 from .reorder import from_layout, own_nodes, to_layout
 from .simd import (
+    Vector,
     any_set,
     bits_mask,
     count_ones,
@@ -32,7 +33,7 @@ from .simd import (
     tile,
     total,
 )
-from .team import Member, meet, share
+from .team import Member, barrier, share
 
 WIDTH = 512
 WORDS = WIDTH // 64
@@ -45,7 +46,7 @@ _TERMS_COMPARED = 48
 _ZERO = np.uint64(0)
 
 
-class Weights(NamedTuple):
+class PackedWeights(NamedTuple):
     kind: np.ndarray  # of each node
     example: np.ndarray  # a node of each kind
     kind_masks: np.ndarray  # (blocks, kinds, words)
@@ -55,7 +56,7 @@ class Weights(NamedTuple):
     threshold_bits: np.ndarray  # (kinds, counts, rounds × words): each leading bit, spread over a vector
 
 
-class Workspace(NamedTuple):
+class PackedWorkspace(NamedTuple):
     bits: np.ndarray
     bytes: np.ndarray  # the same spins as int8, on their way in and out
     partial: np.ndarray
@@ -85,7 +86,7 @@ def find_kinds(graph: Adjacency, target: Target, kind: np.ndarray, example: np.n
 
 
 @kernel
-def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weights) -> None:
+def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: PackedWeights) -> None:
     for node in range(len(layout.position)):
         position = layout.position[node]
         at, bit = position % WIDTH // 64, ONE << np.uint64(position % 64)
@@ -116,10 +117,10 @@ def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Weig
 def run_packed(
     graph: Adjacency,
     layout: Layout,
-    weights: Weights,
+    weights: PackedWeights,
     target: Target,
     run: Run,
-    work: Workspace,
+    work: PackedWorkspace,
     member: Member,
 ) -> None:
     first_node, last_node = own_nodes(layout, member)
@@ -133,7 +134,7 @@ def run_packed(
                     first, last = layout.colour_start[colour], layout.colour_start[colour + 1]
                     first, last = share(first, last, member.rank, member.size)
                     _draw_blocks(graph, layout, weights, work.bits, work.scratch[member.rank], key, first, last)
-                    meet(member)
+                    barrier(member)
             if run.totals.shape[1]:
                 _measure(graph, layout, weights, target, work, member)
                 gather_totals(work.partial, run, chain, draw, member)
@@ -141,25 +142,25 @@ def run_packed(
                 _unpack(layout, work, spins, member)
             if run.states.shape[1]:
                 copy_spins(spins[first_node:last_node], run.states[chain, draw, first_node:last_node])
-        meet(member)
+        barrier(member)
 
 
 @part
 def _draw_blocks(
     graph: Adjacency,
     layout: Layout,
-    weights: Weights,
+    weights: PackedWeights,
     bits: np.ndarray,
     scratch: np.ndarray,
-    key: Any,
+    key: np.uint64,
     first: int,
     last: int,
 ) -> None:
     for block in range(first, last):
-        # Four bit planes count the neighbours that pull each site up.
+        # Four bit planes count the neighbours that favour high at each site.
         ones = twos = fours = eights = splat(_ZERO, WORDS)
         for term in range(layout.term_start[block], layout.term_start[block + 1]):
-            carry = _pulls(layout, weights, bits, term) & _mask(weights, term, 0)
+            carry = _favours_high(layout, weights, bits, term) & _mask(weights, term, 0)
             ones, carry = ones ^ carry, ones & carry
             twos, carry = twos ^ carry, twos & carry
             fours, eights = fours ^ carry, eights | (fours & carry)
@@ -198,7 +199,9 @@ def _draw_blocks(
 
 
 @inlined
-def _settle(layout: Layout, weights: Weights, bits: np.ndarray, planes: np.ndarray, key: Any, block: int) -> None:
+def _settle(
+    layout: Layout, weights: PackedWeights, bits: np.ndarray, planes: np.ndarray, key: np.uint64, block: int
+) -> None:
     for at in range(WORDS):
         unsure = planes[4 * WORDS + at]
         while unsure:
@@ -214,12 +217,12 @@ def _settle(layout: Layout, weights: Weights, bits: np.ndarray, planes: np.ndarr
 
 
 @inlined
-def _mask(weights: Weights, term: int, which: int) -> Any:
+def _mask(weights: PackedWeights, term: int, which: int) -> Vector:
     return load(weights.term_masks, (2 * weights.mask_of[term] + which) * WORDS, WORDS)
 
 
 @inlined
-def _pulls(layout: Layout, weights: Weights, bits: np.ndarray, term: int) -> Any:
+def _favours_high(layout: Layout, weights: PackedWeights, bits: np.ndarray, term: int) -> Vector:
     """A bit for each lane whose neighbour in this term favours high."""
     at, shift = layout.source[term] // 64, layout.source[term] % 64
     neighbours = (load(bits, at, WORDS) >> shift) | (load(bits, at + 1, WORDS) << 1 << (63 - shift))
@@ -228,7 +231,7 @@ def _pulls(layout: Layout, weights: Weights, bits: np.ndarray, term: int) -> Any
 
 @part
 def _measure(
-    graph: Adjacency, layout: Layout, weights: Weights, target: Target, work: Workspace, member: Member
+    graph: Adjacency, layout: Layout, weights: PackedWeights, target: Target, work: PackedWorkspace, member: Member
 ) -> None:
     pieces, n_kinds = len(work.partial), len(weights.example)
     for piece in range(member.rank, pieces, member.size):
@@ -238,7 +241,7 @@ def _measure(
             own = load(work.bits, block * WORDS, WORDS)
             for term in range(layout.term_start[block], layout.term_start[block + 1]):
                 used = _mask(weights, term, 0)
-                broken += count_ones((_pulls(layout, weights, work.bits, term) ^ own) & used)
+                broken += count_ones((_favours_high(layout, weights, work.bits, term) ^ own) & used)
         # Each broken edge is met from both its ends, and costs twice its coupling.
         exponent = abs(target.J[0]) * ((len(target.J) if piece == 0 else 0) - np.int64(total(broken)))
         spin_sum = 0
@@ -253,37 +256,37 @@ def _measure(
 
 
 @part
-def _pack(layout: Layout, spins: np.ndarray, work: Workspace, member: Member) -> None:
+def _pack(layout: Layout, spins: np.ndarray, work: PackedWorkspace, member: Member) -> None:
     to_layout(layout, spins, work.bytes, member)
-    meet(member)
+    barrier(member)
     first, last = share(0, len(work.bytes) // 64, member.rank, member.size)
     for at in range(first, last):
         work.bits[at] = mask_bits(load(work.bytes, at * 64, 64) > 0)
-    meet(member)
+    barrier(member)
 
 
 @part
-def _unpack(layout: Layout, work: Workspace, spins: np.ndarray, member: Member) -> None:
+def _unpack(layout: Layout, work: PackedWorkspace, spins: np.ndarray, member: Member) -> None:
     first, last = share(0, len(work.bytes) // 64, member.rank, member.size)
     for at in range(first, last):
         store(work.bytes, at * 64, select(bits_mask(work.bits[at]), np.int8(1), -1))
-    meet(member)
+    barrier(member)
     from_layout(layout, work.bytes, spins, member)
 
 
 @inlined
-def _degree(graph: Adjacency, node: Any) -> int:
+def _degree(graph: Adjacency, node: int) -> int:
     return np.int64(graph.start[node + 1]) - np.int64(graph.start[node])
 
 
 @inlined
-def _spread(value: Any, bit: int) -> Any:
+def _spread(value: int, bit: int) -> np.uint64:
     """A word of ones if `value` has this bit, else of zeros."""
     return _ZERO - (np.uint64(value) >> np.uint64(bit) & ONE)
 
 
 @inlined
-def _threshold(log_odds: float) -> Any:
+def _threshold(log_odds: float) -> np.uint64:
     """σ(log_odds) × 2**64, from the rarer side."""
     rarer = np.uint64(2.0**64 / (1.0 + math.exp(abs(log_odds))))
     return ALL_BITS - rarer if log_odds > 0 else rarer

@@ -2,11 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 
-from .compile import allocating_kernel
-from .selection import LEAST_ROWS, mask_columns, mask_rows, n_blocks, sum_selected, work_size
+from .compile import allocating_kernel, fastmath_kernel
+from .four_russians import LEAST_ROWS, mask_columns, mask_rows, n_blocks, sum_selected, work_size
 
 # BLAS is as quick for narrower matrices.
 _LEAST_WIDTH = 32
@@ -49,7 +48,7 @@ def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray
     return ratios
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@fastmath_kernel
 def _log_products(
     low: np.ndarray, high: np.ndarray, factors: np.ndarray, rises: np.ndarray, ratios: np.ndarray
 ) -> None:

@@ -2,15 +2,18 @@
 
 A chain's stream is a SplitMix64 counter. Each sweep takes one word of it as a key, and word `k` of the sweep
 is SplitMix64's output `k` steps on from that key. So a site's random number does not depend on which thread,
-vector lane or machine asks for it, and any past sweep can be replayed.
+vector lane or machine asks for it, and any past sweep can be replayed. SplitMix64 is from Steele, Lea and Flood
+(2014), "Fast splittable pseudorandom number generators".
 """
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from .compile import inlined
+from .simd import Vector
 
+_Words = TypeVar("_Words", np.uint64, Vector)
 STEP = np.uint64(0x9E3779B97F4A7C15)
 ONE = np.uint64(1)
 ALL_BITS = np.uint64(2**64 - 1)
@@ -20,7 +23,7 @@ _TIE_WORDS = 2**40
 
 
 @inlined
-def mix(counter: Any) -> Any:
+def mix(counter: _Words) -> _Words:
     """SplitMix64's output function, of a uint64 or a vector of them."""
     counter = (counter ^ (counter >> np.uint64(30))) * _FIRST
     counter = (counter ^ (counter >> np.uint64(27))) * _SECOND
@@ -28,22 +31,22 @@ def mix(counter: Any) -> Any:
 
 
 @inlined
-def word(key: Any, index: Any) -> Any:
+def word(key: np.uint64, index: int) -> np.uint64:
     return mix(key + np.uint64(index) * STEP)
 
 
 @inlined
-def tie_word(key: Any, position: Any) -> Any:
+def tie_word(key: np.uint64, position: int) -> np.uint64:
     return word(key, _TIE_WORDS + position)
 
 
 @inlined
-def uniform(key: Any, index: Any) -> float:
+def uniform(key: np.uint64, index: int) -> float:
     return np.int64(word(key, index) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
-def first_bits(key: Any, position: Any) -> Any:
+def first_bits(key: np.uint64, position: int) -> int:
     """The leading 16 bits of a site's uniform number; four sites share a word."""
     return np.int64(word(key, position >> 2) >> np.uint64(16 * (position & 3))) & 0xFFFF
 

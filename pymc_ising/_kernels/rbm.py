@@ -5,15 +5,15 @@ weights. Inputs are float32, and a draw too close to call is made again in float
 are summed, which depends on the number of chains, changes no draw.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Run, Target
 from .compile import allocating_kernel, kernel, part, summing
+from .four_russians import LEAST_ROWS, longest_sum, mask_rows, n_blocks, sum_selected, work_size
 from .random import ALL_BITS, ONE, STEP, mix
 from .reference import copy_spins, n_rounds, row, sweep_key
-from .selection import LEAST_ROWS, longest_sum, mask_rows, n_blocks, sum_selected, work_size
 from .sigmoid import WIDTH, draw_exactly, draw_quickly, safe_margin
 from .simd import bits_mask, convert, lane_numbers, load, lowest_bit, mask_bits, select, splat, store, view
 
@@ -142,7 +142,7 @@ def _draw_layer(
     margin: np.ndarray,
     drawn: np.ndarray,
     x: np.ndarray,
-    key: Any,
+    key: np.uint64,
 ) -> None:
     n_units = len(layer.sizes)
     # The visible layer's random numbers start at position 0, and the hidden layer's on a later whole vector.

@@ -1,9 +1,8 @@
 """The plain Gibbs sweep, one site at a time, and the pieces of it that every kernel shares.
 
 The vector kernels are tested to give exactly these draws. It also serves graphs too small or too uneven for them.
+See Geman and Geman (1984), "Stochastic relaxation, Gibbs distributions, and the Bayesian restoration of images".
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def run_reference(graph: Adjacency, order: np.ndarray, target: Target, run: Run)
 
 
 @inlined
-def draw_site(field: float, clamp: int, key: Any, position: int) -> int:
+def draw_site(field: float, clamp: int, key: np.uint64, position: int) -> int:
     """p(high | the rest) = σ(2 × local field)."""
     return clamp if clamp else draw_exactly(2.0 * field, key, position)
 
@@ -48,7 +47,7 @@ def n_rounds(run: Run) -> int:
 
 
 @inlined
-def sweep_key(run: Run, chain: int, draw: int, sweep: int) -> Any:
+def sweep_key(run: Run, chain: int, draw: int, sweep: int) -> np.uint64:
     return word(run.streams[chain], draw * run.sweeps + sweep)
 
 

@@ -6,13 +6,12 @@ shortcut therefore changes no draw.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .compile import inlined, part
 from .random import first_bits, tie_word
-from .simd import absolute, convert, mask_bits, multiply_add, select, view
+from .simd import Vector, absolute, convert, mask_bits, multiply_add, select, view
 
 WIDTH = 32
 _ALL_LANES = np.uint64(2**WIDTH - 1)
@@ -26,7 +25,7 @@ _ROUNDER = 1.5 * 2**23
 
 
 @part
-def draw_exactly(log_odds: float, key: Any, position: int) -> int:
+def draw_exactly(log_odds: float, key: np.uint64, position: int) -> int:
     """+1 with probability σ(log_odds), else -1."""
     first = first_bits(key, position)
     rest = (np.int64(tie_word(key, position) >> np.uint64(12)) + 0.5) * 2.0**-52
@@ -38,7 +37,7 @@ def draw_exactly(log_odds: float, key: Any, position: int) -> int:
 
 
 @inlined
-def draw_quickly(log_odds: Any, bits: Any, margin: Any) -> tuple[Any, Any]:
+def draw_quickly(log_odds: Vector, bits: Vector, margin: Vector | float) -> tuple[Vector, np.uint64]:
     """The int8 spins for float32 log-odds and uint16 random bits, and a bit for each lane left unsure."""
     bounded = select(log_odds < _CUT_OFF, log_odds, _CUT_OFF)
     bounded = select(bounded > -_CUT_OFF, bounded, -_CUT_OFF)
@@ -55,7 +54,7 @@ def draw_quickly(log_odds: Any, bits: Any, margin: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def safe_margin(n_terms: Any, size_of_terms: Any) -> Any:
+def safe_margin(n_terms: int, size_of_terms: float) -> float:
     """How close u may be to σ before the quick draw could be wrong.
 
     The log-odds are a float32 sum of a bias and `n_terms` terms whose sizes add up to `size_of_terms`. A bias

@@ -7,34 +7,40 @@ scalar operand takes the vector's type. Indices are flat, and nothing checks the
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INT = ir.IntType
+# A signature and the function that emits its code, or None for arguments of other types.
+Intrinsic = tuple[Signature, Callable[..., ir.Value]] | None
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
+    def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(name=f"pymc_ising.Vector({dtype}, {count})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: DataModelManager, vector: Vector) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
 
 
-def _pick(builder: Any, value: Any, lanes: list[int]) -> Any:
+def _pick(builder: ir.IRBuilder, value: ir.Value, lanes: list[int]) -> ir.Value:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT(32), len(lanes)), lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+def _as_vector(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, vector: Vector
+) -> ir.Value:
     if isinstance(kind, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -42,21 +48,23 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return _pick(builder, first, [0] * vector.count)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address(
+    context: BaseContext, builder: ir.IRBuilder, kind: types.Type, array: ir.Value, index: ir.Value
+) -> ir.Value:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
-def _call(builder: Any, name: str, vector: Vector, result: Any, arguments: list[Any]) -> Any:
+def _call(builder: ir.IRBuilder, name: str, vector: Vector, result: ir.Type, arguments: list) -> ir.Value:
     lane = f"{'f' if isinstance(vector.dtype, types.Float) else 'i'}{vector.dtype.bitwidth}"
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{vector.count}{lane}")
     return builder.call(function, arguments)
 
 
-def _define_operator(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+def _define_operator(function: Callable, emit: Callable[..., ir.Value], compares: bool = False) -> None:
     @type_callable(function)
-    def _typing(context: Any) -> Any:
-        def result(left: Any, right: Any) -> Vector | None:
+    def _typing(context: Context) -> Callable:
+        def result(left: types.Type, right: types.Type) -> Vector | None:
             if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)):
                 return Vector(types.boolean, left.count) if compares else left
             return None
@@ -65,17 +73,17 @@ def _define_operator(function: Any, emit: Callable[..., Any], compares: bool = F
 
     @lower_builtin(function, Vector, Vector)
     @lower_builtin(function, Vector, types.Number)
-    def _lowering(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def _lowering(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: tuple) -> ir.Value:
         vector, other = signature.args
         right = _as_vector(context, builder, arguments[1], other, vector)
         return emit(builder, isinstance(vector.dtype, types.Float), arguments[0], right)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
+def _arithmetic(name: str) -> Callable[..., ir.Value]:
     return lambda builder, real, left, right: getattr(builder, "f" * real + name)(left, right)
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
+def _comparison(symbol: str) -> Callable[..., ir.Value]:
     return lambda builder, real, left, right: (builder.fcmp_ordered if real else builder.icmp_signed)(
         symbol, left, right
     )
@@ -89,12 +97,12 @@ _define_operator(operator.lt, _comparison("<"), compares=True)
 _define_operator(operator.gt, _comparison(">"), compares=True)
 
 
-def _is_flat(array: Any) -> bool:
+def _is_flat(array: types.Type) -> bool:
     return isinstance(array, types.Array) and array.layout == "C"
 
 
 @intrinsic(prefer_literal=True)
-def splat(_: Any, value: Any, count: Any) -> Any:
+def splat(_: Context, value: types.Type, count: types.IntegerLiteral) -> Intrinsic:
     """`count` copies of a scalar."""
     vector = Vector(types.unliteral(value), count.literal_value)
     return vector(value, count), lambda context, builder, _, given: _as_vector(
@@ -103,17 +111,17 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def lane_numbers(_: Any, count: Any) -> Any:
+def lane_numbers(_: Context, count: types.IntegerLiteral) -> Intrinsic:
     """0, 1, 2, ... as uint64."""
     vector = Vector(types.uint64, count.literal_value)
     return vector(count), lambda context, *_: ir.Constant(context.get_value_type(vector), list(range(vector.count)))
 
 
 @intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+def load(_: Context, array: types.Array, index: types.Type, count: types.IntegerLiteral) -> Intrinsic:
     vector = Vector(array.dtype, count.literal_value)
 
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> ir.Value:
         address = _address(context, builder, array, given[0], given[1])
         return builder.load(builder.bitcast(address, context.get_value_type(vector).as_pointer()), align=1)
 
@@ -121,11 +129,13 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def gather(_: Any, array: Any, indices: Any, start: Any, count: Any) -> Any:
+def gather(
+    _: Context, array: types.Array, indices: types.Array, start: types.Type, count: types.IntegerLiteral
+) -> Intrinsic:
     """``array[indices[start : start + count]]``, for unsigned indices."""
     vector = Vector(array.dtype, count.literal_value)
 
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> ir.Value:
         result = ir.Constant(context.get_value_type(vector), ir.Undefined)
         first = _address(context, builder, indices, given[1], given[2])
         for lane in map(_INT(32), range(vector.count)):
@@ -138,8 +148,8 @@ def gather(_: Any, array: Any, indices: Any, start: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
+def store(_: Context, array: types.Array, index: types.Type, vector: Vector) -> Intrinsic:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> None:
         address = _address(context, builder, array, given[0], given[1])
         builder.store(given[2], builder.bitcast(address, given[2].type.as_pointer()), align=1)
 
@@ -148,7 +158,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def convert(_: Any, vector: Any, dtype: Any) -> Any:
+def convert(_: Context, vector: Vector, dtype: types.NumberClass) -> Intrinsic:
     """The same numbers as another type. A narrower integer keeps the low bits."""
     source, result = vector.dtype, Vector(dtype.instance_type, vector.count)
     if isinstance(source, types.Float):
@@ -163,7 +173,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def view(_: Any, vector: Any, dtype: Any) -> Any:
+def view(_: Context, vector: Vector, dtype: types.NumberClass) -> Intrinsic:
     """The same bits as another type."""
     result = Vector(dtype.instance_type, vector.count * vector.dtype.bitwidth // dtype.instance_type.bitwidth)
     return result(vector, dtype), lambda context, builder, _, given: builder.bitcast(
@@ -172,7 +182,7 @@ def view(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def tile(_: Any, vector: Any, times: Any) -> Any:
+def tile(_: Context, vector: Vector, times: types.IntegerLiteral) -> Intrinsic:
     """As ``np.tile``."""
     lanes = list(range(vector.count)) * times.literal_value
     return Vector(vector.dtype, len(lanes))(vector, times), lambda _, builder, __, given: _pick(
@@ -181,11 +191,11 @@ def tile(_: Any, vector: Any, times: Any) -> Any:
 
 
 @intrinsic
-def select(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
+def select(_: Context, mask: Vector, if_true: types.Type, if_false: types.Type) -> Intrinsic:
     """As ``np.where``; the second argument sets the type."""
     vector = if_true if isinstance(if_true, Vector) else Vector(if_true, mask.count)
 
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, given: tuple) -> ir.Value:
         choices = (_as_vector(context, builder, given[i], signature.args[i], vector) for i in (1, 2))
         return builder.select(given[0], *choices)
 
@@ -193,10 +203,10 @@ def select(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
+def multiply_add(_: Context, vector: Vector, factor: types.Type, term: types.Type) -> Intrinsic:
     """``vector * factor + term``, in one instruction where there is one."""
 
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, given: tuple) -> ir.Value:
         vectors = [_as_vector(context, builder, *pair, vector) for pair in zip(given, signature.args, strict=True)]
         return _call(builder, "fmuladd", vector, given[0].type, vectors)
 
@@ -204,20 +214,20 @@ def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
 
 
 @intrinsic
-def absolute(_: Any, vector: Any) -> Any:
+def absolute(_: Context, vector: Vector) -> Intrinsic:
     return vector(vector), lambda _, builder, __, given: _call(builder, "fabs", vector, given[0].type, given)
 
 
 @intrinsic
-def count_ones(_: Any, vector: Any) -> Any:
+def count_ones(_: Context, vector: Vector) -> Intrinsic:
     return vector(vector), lambda _, builder, __, given: _call(builder, "ctpop", vector, given[0].type, given)
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
+def total(_: Context, vector: Vector) -> Intrinsic:
     """The sum of the lanes. Floats are added in a fixed order, halves first."""
 
-    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+    def emit(_: object, builder: ir.IRBuilder, __: object, given: tuple) -> ir.Value:
         if not isinstance(vector.dtype, types.Float):
             return _call(builder, "vector.reduce.add", vector, given[0].type.element, given)
         sums = given[0]
@@ -229,10 +239,10 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def any_set(_: Any, vector: Any) -> Any:
+def any_set(_: Context, vector: Vector) -> Intrinsic:
     """Whether any bit of an integer vector is set."""
 
-    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+    def emit(_: object, builder: ir.IRBuilder, __: object, given: tuple) -> ir.Value:
         merged = _call(builder, "vector.reduce.or", vector, given[0].type.element, given)
         return builder.icmp_unsigned("!=", merged, merged.type(0))
 
@@ -240,7 +250,7 @@ def any_set(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def mask_bits(_: Any, mask: Any) -> Any:
+def mask_bits(_: Context, mask: Vector) -> Intrinsic:
     """A comparison's lanes as the bits of a uint64, lane 0 lowest."""
     return types.uint64(mask), lambda _, builder, __, given: builder.zext(
         builder.bitcast(given[0], _INT(mask.count)), _INT(64)
@@ -248,7 +258,7 @@ def mask_bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def bits_mask(_: Any, word: Any) -> Any:
+def bits_mask(_: Context, word: types.Type) -> Intrinsic:
     """The 64 bits of a word as lanes for `select`."""
     return Vector(types.boolean, 64)(types.uint64), lambda _, builder, __, given: builder.bitcast(
         given[0], ir.VectorType(_INT(1), 64)
@@ -256,6 +266,6 @@ def bits_mask(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
+def lowest_bit(_: Context, word: types.Type) -> Intrinsic:
     """The position of the lowest set bit of a non-zero word."""
     return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], _INT(1)(1))

@@ -1,15 +1,18 @@
 """Threads that share the sweeps of one large model, meeting at a barrier after each colour."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context
 from numba.extending import intrinsic
 
 from .compile import inlined, part
+from .simd import Intrinsic
 
 _SPINS_BEFORE_YIELD = 2000
 
@@ -23,8 +26,8 @@ class Member(NamedTuple):
 
 
 @intrinsic
-def _arrive(_: Any, counter: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+def _arrive(_: Context, counter: types.Array) -> Intrinsic:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> ir.Value:
         address = context.make_array(counter)(context, builder, given[0]).data
         return builder.atomic_rmw("add", address, ir.IntType(64)(1), "seq_cst")
 
@@ -32,16 +35,16 @@ def _arrive(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def _arrived(_: Any, counter: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+def _arrived(_: Context, counter: types.Array) -> Intrinsic:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> ir.Value:
         return builder.load_atomic(context.make_array(counter)(context, builder, given[0]).data, "acquire", 8)
 
     return types.int64(counter), emit
 
 
 @intrinsic
-def _yield_core(_: Any) -> Any:
-    def emit(context: Any, builder: Any, *_: Any) -> None:
+def _yield_core(_: Context) -> Intrinsic:
+    def emit(context: BaseContext, builder: ir.IRBuilder, *_: object) -> None:
         name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
         builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), [])
 
@@ -49,7 +52,7 @@ def _yield_core(_: Any) -> Any:
 
 
 @part
-def meet(member: Member) -> None:
+def barrier(member: Member) -> None:
     """Wait for the whole team. Half a sweep is too short for a lock that sleeps."""
     if member.size > 1:
         everyone = (_arrive(member.arrivals) // member.size + 1) * member.size
@@ -61,7 +64,7 @@ def meet(member: Member) -> None:
 
 
 @inlined
-def share(start: Any, stop: Any, rank: int, size: int) -> tuple[int, int]:
+def share(start: int, stop: int, rank: int, size: int) -> tuple[int, int]:
     """Piece number `rank` of a range cut into `size` pieces."""
     start, stop = np.int64(start), np.int64(stop)
     if size == 1:

@@ -2,16 +2,17 @@
 
 Replicas trade temperatures, not spins. Even and odd pairs of rungs are offered in turn, which carries a replica
 along the ladder in about as many sweeps as there are rungs, where random pairs would take the square of that.
+See Syed, Bouchard-Côté, Deligiannidis and Doucet (2022), "Non-reversible parallel tempering".
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Adjacency, Run, Target
 from .compile import kernel, part
-from .lanes import Lanes, Weights, add_signed, fill_biases, pair_sums, read_lane, sweep_lanes, write_lane
+from .lanes import LaneWeights, LaneWorkspace, add_signed, fill_biases, pair_sums, read_lane, sweep_lanes, write_lane
 from .random import uniform, word
 from .reference import n_rounds, record, row, sweep_key
 from .sigmoid import WIDTH
@@ -27,21 +28,21 @@ class Replicas(NamedTuple):
     ladder: np.ndarray  # each rung's share of beta, rising from 0 to 1
     holder: np.ndarray  # the replica on each rung
     journey: np.ndarray  # for each replica, the end of the ladder that it last set out from
-    rejections: np.ndarray  # summed chances, for each pair of neighbouring rungs
+    rejections: np.ndarray  # summed rejection probabilities, for each pair of neighbouring rungs
     sweeps: np.ndarray  # so far
 
 
 @kernel
 def run_tempering(
     graph: Adjacency,
-    weights: Weights,
+    weights: LaneWeights,
     target: Target,
     run: Run,
     replicas: Replicas,
-    lanes: Lanes,
+    lanes: LaneWorkspace,
     scratch: np.ndarray,
 ) -> None:
-    """Columns 2 and 3 of the totals get the mean chance of a swap, and the round trips finished."""
+    """Columns 2 and 3 of the totals get the mean acceptance probability of a swap, and the round trips finished."""
     betas, exponents = scratch[0], scratch[1]
     for chain in range(len(run.spins)):
         spins, holder = replicas.spins[chain], replicas.holder[chain]
@@ -71,7 +72,7 @@ def run_tempering(
 
 @part
 def _tempered_exponents(
-    graph: Adjacency, weights: Weights, target: Target, chain: int, x: np.ndarray, exponents: np.ndarray
+    graph: Adjacency, weights: LaneWeights, target: Target, chain: int, x: np.ndarray, exponents: np.ndarray
 ) -> None:
     sums, fields = pair_sums(graph, target, x), row(target.fields, chain)
     for node in range(len(fields)):
@@ -80,16 +81,18 @@ def _tempered_exponents(
 
 
 @part
-def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: Any) -> float:
+def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
     holder, ladder = replicas.holder[chain], replicas.ladder[chain]
     n_pairs, accepted = len(holder) - 1, 0.0
     upper = holder[0]
     for pair in range(n_pairs):
         lower, upper = upper, holder[pair + 1]
-        chance = math.exp(min(0.0, beta * (ladder[pair + 1] - ladder[pair]) * (exponents[lower] - exponents[upper])))
-        replicas.rejections[chain, pair] += 1.0 - chance
-        accepted += chance
-        if (pair + replicas.sweeps[chain]) % 2 == 0 and uniform(key, len(holder) + pair) < chance:
+        probability = math.exp(
+            min(0.0, beta * (ladder[pair + 1] - ladder[pair]) * (exponents[lower] - exponents[upper]))
+        )
+        replicas.rejections[chain, pair] += 1.0 - probability
+        accepted += probability
+        if (pair + replicas.sweeps[chain]) % 2 == 0 and uniform(key, len(holder) + pair) < probability:
             holder[pair], holder[pair + 1] = upper, lower
     replicas.sweeps[chain] += 1
     return accepted / n_pairs

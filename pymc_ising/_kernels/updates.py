@@ -2,22 +2,20 @@
 
 Steps are taken in centred coordinates, where the exponent is Σ w (x − m)(x′ − m′) + Σ b (x − m) for offsets m. The
 stored parameters are the plain ones, so a step in a weight also moves the biases at its two ends.
+See Montavon and Müller (2012), "Deep Boltzmann machines and the centering trick".
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from .compile import inlined, kernel
+from .compile import fastmath_kernel, inlined, kernel
 from .random import STEP, mix
 
 MOMENTUM, SQUARE_MEMORY = 0.9, 0.999
 # Keeps the running means of a gradient that is exactly zero out of the slow subnormal range.
 _NUDGE = np.float32(1e-15)
 _FIRST_SHARE, _SECOND_SHARE = np.float32(1 - MOMENTUM), np.float32(1 - SQUARE_MEMORY)
-
-_vectorised = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
 class Moving(NamedTuple):
@@ -29,11 +27,11 @@ class Moving(NamedTuple):
 
 
 # A rule is four float32 numbers, and a step is (rule[0] × first + rule[1] × gradient) / (rule[2] × √second + rule[3]).
-# Adam, momentum and plain ascent are all of this form.
+# Adam (Kingma and Ba, 2015), RMSProp, momentum and plain ascent are all of this form.
 
 
 @inlined
-def _step(gradient: Any, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> Any:
+def _step(gradient: np.float32, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> np.float32:
     gradient += _NUDGE
     mean = first[index] + _FIRST_SHARE * (gradient - first[index])
     square = second[index] + _SECOND_SHARE * (gradient * gradient - second[index])
@@ -41,14 +39,9 @@ def _step(gradient: Any, first: np.ndarray, second: np.ndarray, index: int, rule
     return (rule[0] * mean + rule[1] * gradient) / (rule[2] * np.sqrt(square) + rule[3])
 
 
-@_vectorised
+@fastmath_kernel
 def step_matrix(
-    moving: Moving,
-    by_weight: np.ndarray,
-    by_bias: np.ndarray,
-    offsets: np.ndarray,
-    decay: np.ndarray,
-    rule: tuple,
+    moving: Moving, by_weight: np.ndarray, by_bias: np.ndarray, offsets: np.ndarray, decay: np.ndarray, rule: tuple
 ) -> None:
     """Step the weights of an RBM. `decay` has a value for each visible unit."""
     n_visible, n_hidden = by_weight.shape
@@ -58,12 +51,7 @@ def step_matrix(
     hidden_shift = np.zeros(n_hidden, np.float32)
     for i in range(n_visible):
         row = slice(i * n_hidden, (i + 1) * n_hidden)
-        weights, first, second, plain = (
-            moving.values[row],
-            moving.first[row],
-            moving.second[row],
-            by_weight[i],
-        )
+        weights, first, second, plain = (moving.values[row], moving.first[row], moving.second[row], by_weight[i])
         offset, by_own, own_decay, shift = offsets[i], by_bias[i], decay[i], np.float32(0)
         for j in range(n_hidden):
             centred = plain[j] - offset * by_hidden[j] - by_own * hidden_offsets[j]
@@ -126,10 +114,7 @@ def shuffled_rows(key: int, n_rows: int, position: int, rows: np.ndarray) -> Non
         while True:
             left, right = number >> half, number & mask
             for stage in range(8):
-                left, right = (
-                    right,
-                    left ^ (mix(turn_key + (right * np.uint64(8) + np.uint64(stage)) * STEP) & mask),
-                )
+                left, right = (right, left ^ (mix(turn_key + (right * np.uint64(8) + np.uint64(stage)) * STEP) & mask))
             number = left << half | right
             if number < np.uint64(n_rows):
                 break

@@ -1,6 +1,7 @@
-"""Wolff's single-cluster moves, for one coupling and no field, with bit-packed Gibbs sweeps between them."""
+"""Wolff's single-cluster moves, for one coupling and no field, with bit-packed Gibbs sweeps between them.
 
-from typing import Any
+See Wolff (1989), "Collective Monte Carlo updating for spin systems".
+"""
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _LOW_BITS, _SIXTEEN = np.uint64(0xFFFF), np.uint64(16)
 
 @allocating_kernel
 def run_wolff(
-    graph: Adjacency, threshold: Any, target: Target, run: Run, per_sweep: np.ndarray, packed: tuple | None
+    graph: Adjacency, threshold: np.uint64, target: Target, run: Run, per_sweep: np.ndarray, packed: tuple | None
 ) -> None:
     """`packed` is the layout, weights and workspace of the packed kernel, if it serves the model.
 
@@ -27,11 +28,7 @@ def run_wolff(
     """
     n_nodes, sign = run.spins.shape[1], 1 if target.beta * target.J[0] > 0 else -1
     queue, stream = np.empty(n_nodes + 1, np.uint32), np.empty(1, np.uint64)
-    totals, no_states, alone = (
-        np.empty((1, 1, 2)),
-        np.empty((0, 0, 0), np.int8),
-        Member(0, 1, np.zeros(1, np.int64)),
-    )
+    totals, no_states, alone = (np.empty((1, 1, 2)), np.empty((0, 0, 0), np.int8), Member(0, 1, np.zeros(1, np.int64)))
     for chain in range(len(run.spins)):
         x = run.spins[chain]
         for draw in range(n_rounds(run)):
@@ -54,7 +51,7 @@ def run_wolff(
 
 @part
 def _flip_cluster(
-    graph: Adjacency, threshold: Any, sign: int, x: np.ndarray, seed: int, queue: np.ndarray, counter: Any
+    graph: Adjacency, threshold: np.uint64, sign: int, x: np.ndarray, seed: int, queue: np.ndarray, counter: np.uint64
 ) -> None:
     """A site flips as it joins, which also marks it as met. A bond takes 16 random bits, and more on a tie."""
     joins_if, leading = x[seed], threshold >> np.uint64(48)

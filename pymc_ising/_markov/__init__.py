@@ -1,6 +1,6 @@
 """Layer 1: Markov chains fitted by counting."""
 
-from .estimate import fit_markov_chain
+from .fit import fit_markov_chain
 from .result import MarkovChainFit
 
 __all__ = ["MarkovChainFit", "fit_markov_chain"]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,13 +15,13 @@ MAX_ORDER = 100
 MAX_DENSE_CELLS = 4_000_000
 
 
-def check_order(order: Any) -> int:
+def check_order(order: int) -> int:
     if check_count("order", order) > MAX_ORDER:
         raise TooLargeError(f"`order` is {order}, and the limit is {MAX_ORDER}.")
     return int(order)
 
 
-def check_tally(name: str, rows: Any, counts: Any, width: int, n_states: int, padded: bool) -> Tally:
+def check_tally(name: str, rows: np.ndarray, counts: np.ndarray, width: int, n_states: int, padded: bool) -> Tally:
     """Rows of codes and their counts as a tally, if they could have come from data."""
     rows, counts = np.asarray(rows), np.asarray(counts)
     if rows.dtype.kind not in "iu" or counts.dtype.kind not in "iu":
@@ -52,7 +51,7 @@ def _frequencies(seen: Tally, steps: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class ChainCounts:
     """An opening is a sequence's first `order` codes; a step is a history of `order` codes and the next."""
 
     n_states: int

@@ -4,20 +4,21 @@ import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from .._base.checks import some_of
+from .._kernels.compile import allocating_kernel
 
 MISSING = -1
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     return value is None or value is np.ma.masked or (pd.api.types.is_scalar(value) and bool(pd.isna(value)))
 
 
-def _as_python(label: Any) -> Any:
+def _as_python(label: Hashable) -> Hashable:
     if isinstance(label, np.datetime64):
         return pd.Timestamp(label)
     if isinstance(label, np.timedelta64):
@@ -25,7 +26,7 @@ def _as_python(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _look_up(values: np.ndarray, lowest: int, table: np.ndarray, codes: np.ndarray) -> bool:
     """Fill `codes` from a table that begins at the integer `lowest`; False if a value is not in it."""
     for i in range(values.size):
@@ -57,7 +58,7 @@ class Codebook(dict):
             )
         return self.setdefault(label, len(self))
 
-    def encode(self, values: Any) -> np.ndarray:
+    def encode(self, values: Sequence[Hashable] | np.ndarray | ExtensionArray) -> np.ndarray:
         """The int32 codes of a list, a string or a 1-D array."""
         if isinstance(values, list | tuple):
             return self._encode_objects(values)
@@ -74,7 +75,7 @@ class Codebook(dict):
                 return self._encode_integers(np.ascontiguousarray(values, np.int64))
         return self._encode_by_hashing(values)
 
-    def _encode_objects(self, values: Sequence[Any]) -> np.ndarray:
+    def _encode_objects(self, values: Sequence[Hashable]) -> np.ndarray:
         try:
             return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
         except TypeError as error:
@@ -83,7 +84,7 @@ class Codebook(dict):
                 "sequence of states, or a list of such sequences, and do not mix the two."
             ) from error
 
-    def _encode_by_hashing(self, values: Any) -> np.ndarray:
+    def _encode_by_hashing(self, values: Sequence[Hashable] | np.ndarray | ExtensionArray) -> np.ndarray:
         places, distinct = pd.factorize(values)
         return np.append(self._encode_objects(list(distinct)), np.int32(MISSING))[places]
 
@@ -103,7 +104,7 @@ class Codebook(dict):
         return self._integer_codes[places]
 
 
-def check_states(states: Any) -> tuple[Hashable, ...]:
+def check_states(states: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """The declared states as a tuple, if they are distinct and none is missing."""
     if isinstance(states, set | frozenset):
         return sort_labels(list(check_states(list(states))))[0]
@@ -130,7 +131,7 @@ def sort_labels(labels: list[Any]) -> tuple[tuple[Hashable, ...], np.ndarray]:
         # pandas turns whole numbers into floats when it meets a NaN.
         labels = [int(label) if isinstance(label, float) else label for label in labels]
 
-    def kind(label: Any) -> str:
+    def kind(label: Hashable) -> str:
         return "" if isinstance(label, numbers.Real) else type(label).__name__
 
     order = list(range(len(labels)))

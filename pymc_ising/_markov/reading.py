@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -14,6 +14,9 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from .labels import MISSING, Codebook
 from .misreads import check_wide_frame
+
+# One sequence of states, or several.
+Sequences = Iterable[Hashable] | Iterable[Iterable[Hashable]] | pd.DataFrame | SeriesGroupBy
 
 BLOCK_SIZE = 1 << 17
 _SLICEABLE = (list, tuple, str, np.ndarray, ExtensionArray)
@@ -27,7 +30,7 @@ _REFUSED = (
 )
 
 
-class Block(NamedTuple):
+class CodeBlock(NamedTuple):
     """Sequence `i` is `codes[bounds[i]:bounds[i + 1]]`.
 
     A block that is `continued` holds more of the last sequence, and opens with the `order` codes before it.
@@ -38,7 +41,7 @@ class Block(NamedTuple):
     continued: bool = False
 
 
-def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[Block]:
+def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """The blocks of `data`, in order, each of bounded size."""
     _refuse_wrong_type(data)
     if isinstance(data, SeriesGroupBy):
@@ -64,7 +67,7 @@ def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[Block]:
     return _many(data, book, order)
 
 
-def _refuse_wrong_type(data: Any) -> None:
+def _refuse_wrong_type(data: object) -> None:
     for kind, advice in _REFUSED:
         if isinstance(data, kind):
             raise TypeError(f"A sequence cannot be {advice}.")
@@ -90,7 +93,7 @@ def _unwrap(data: Any) -> Any:
     return data
 
 
-def _is_label(item: Any) -> bool:
+def _is_label(item: object) -> bool:
     return isinstance(item, str | bytes | frozenset) or not isinstance(item, Iterable)
 
 
@@ -101,11 +104,11 @@ def _is_known(item: tuple, book: Codebook) -> bool:
         return False
 
 
-def _is_gap(item: Any) -> bool:
+def _is_gap(item: object) -> bool:
     return _is_label(item) and pd.isna(item) is True
 
 
-def _first_present(data: Iterable[Any]) -> tuple[Any, Iterable[Any]]:
+def _first_present(data: Iterable) -> tuple[Any, Iterable]:
     """The first item that is not missing, and the data with nothing used up."""
     if isinstance(data, _SLICEABLE):
         return next((item for item in data if not _is_gap(item)), None), data
@@ -118,23 +121,23 @@ def _first_present(data: Iterable[Any]) -> tuple[Any, Iterable[Any]]:
     return None, (None for _ in range(n_gaps))
 
 
-def _one(sequence: Any, book: Codebook, order: int) -> Iterator[Block]:
+def _one(sequence: Iterable, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """One sequence of any length."""
     size = max(BLOCK_SIZE, order)
-    pieces: Iterator[Any]
+    pieces: Iterator
     if isinstance(sequence, _SLICEABLE):
         pieces = (sequence[start : start + size] for start in range(0, len(sequence), size))
     else:
         items = iter(sequence)
         pieces = iter(lambda: list(islice(items, size)), [])
     codes = book.encode(next(pieces, []))
-    yield Block(codes, np.array([0, len(codes)]))
+    yield CodeBlock(codes, np.array([0, len(codes)]))
     for piece in pieces:
         codes = np.concatenate([codes[-order:], book.encode(piece)])
-        yield Block(codes, np.array([0, len(codes)]), continued=True)
+        yield CodeBlock(codes, np.array([0, len(codes)]), continued=True)
 
 
-def _table(table: Any, book: Codebook, order: int) -> Iterator[Block]:
+def _table(table: np.ndarray | pd.DataFrame, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """One sequence a row."""
     n_rows, width = table.shape
     if isinstance(table, pd.DataFrame):
@@ -147,7 +150,7 @@ def _table(table: Any, book: Codebook, order: int) -> Iterator[Block]:
     step = BLOCK_SIZE // max(width, 1)
     for start in range(0, n_rows, step):
         rows = table[start : start + step]
-        yield Block(book.encode(rows.ravel()), np.arange(len(rows) + 1) * width)
+        yield CodeBlock(book.encode(rows.ravel()), np.arange(len(rows) + 1) * width)
 
 
 def _as_sequence(item: Any) -> Any:
@@ -173,15 +176,15 @@ def _as_sequence(item: Any) -> Any:
     return head if len(head) <= BLOCK_SIZE else chain(head, items)
 
 
-def _many(sequences: Iterable[Any], book: Codebook, order: int) -> Iterator[Block]:
+def _many(sequences: Iterable, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """Short sequences are gathered into blocks, so that each costs no more than a copy."""
-    gathered: list[Any] = []  # Labels while `dtype` is None, else arrays of that type.
+    gathered: list = []  # Labels while `dtype` is None, else arrays of that type.
     dtype = None
     bounds = [0]
 
-    def flush() -> Iterator[Block]:
+    def flush() -> Iterator[CodeBlock]:
         if len(bounds) > 1:
-            yield Block(book.encode(gathered if dtype is None else np.concatenate(gathered)), np.array(bounds))
+            yield CodeBlock(book.encode(gathered if dtype is None else np.concatenate(gathered)), np.array(bounds))
         gathered.clear()
         del bounds[1:]
 
@@ -208,7 +211,7 @@ def _many(sequences: Iterable[Any], book: Codebook, order: int) -> Iterator[Bloc
     yield from flush()
 
 
-def block_openings(block: Block, order: int) -> tuple[np.ndarray, np.ndarray]:
+def block_openings(block: CodeBlock, order: int) -> tuple[np.ndarray, np.ndarray]:
     """The first `order` codes of each sequence, padded from its end or first gap; and whose they are."""
     if block.continued or block.codes.size == 0:
         return np.empty((0, order), np.int32), np.empty(0, np.intp)
@@ -219,7 +222,7 @@ def block_openings(block: Block, order: int) -> tuple[np.ndarray, np.ndarray]:
     return np.where(known, codes, np.int32(MISSING))[owners], owners
 
 
-def block_steps(block: Block, order: int) -> tuple[np.ndarray, np.ndarray]:
+def block_steps(block: CodeBlock, order: int) -> tuple[np.ndarray, np.ndarray]:
     """Each run of `order` + 1 codes that crosses no gap and no boundary; and whose it is."""
     if block.codes.size <= order:
         return np.empty((0, order + 1), np.int32), np.empty(0, np.intp)

@@ -1,22 +1,29 @@
 """The result of `fit_markov_chain`."""
 
-import numbers
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, check_count, some_of, warn
-from .chain import MAX_DENSE_CELLS, UNVISITED_RULES, Chain, check_order, check_tally
-from .inference import clopper_pearson, order_table, peak_log_likelihood, score_blocks
+from .._base.checks import (
+    RandomSeed,
+    TooLargeError,
+    as_generator,
+    check_choice,
+    check_count,
+    check_level,
+    some_of,
+    warn,
+)
+from .chain import MAX_DENSE_CELLS, UNVISITED_RULES, ChainCounts, check_order, check_tally
+from .frames import as_frame, transition_frame
 from .labels import MISSING, Codebook, check_states, history_index, label_index
-from .reading import read_blocks
+from .likelihood import clopper_pearson, max_log_likelihood, order_table, score_blocks
+from .reading import Sequences, read_blocks
+from .simulate import simulate_paths
 from .structure import Structure, find_structure, stationary_law
-from .tables import as_frame, transition_frame
 from .tally import find_rows, sum_by
-from .walk import walk
 
 MAX_SIMULATED = 100_000_000
 _MAX_PRINTED_CELLS = 10_000
@@ -42,7 +49,7 @@ class MarkovChainFit:
     ) -> None:
         self._labels = check_states(states)
         size, order = len(self._labels), check_order(order)
-        self._chain = Chain(
+        self._chain = ChainCounts(
             size,
             order,
             check_choice("unvisited", unvisited, UNVISITED_RULES),
@@ -96,7 +103,7 @@ class MarkovChainFit:
         """The probability of a step from each row to each column. Sparse past 4 million cells."""
         return transition_frame(self._chain, self._index(self._chain.histories), self.states.rename("to"))
 
-    def next_probabilities(self, history: Any) -> pd.Series:
+    def next_probabilities(self, history: Hashable | Sequence[Hashable]) -> pd.Series:
         """One row of ``transition``, without building the table.
 
         Parameters
@@ -109,7 +116,7 @@ class MarkovChainFit:
         return pd.Series(self._chain.step_probabilities(steps), self.states.rename("to"), name="probability")
 
     def log_likelihood(
-        self, sequences: Any = None, *, initial: bool = True, per_sequence: bool = False
+        self, sequences: Sequences | None = None, *, initial: bool = True, per_sequence: bool = False
     ) -> float | np.ndarray:
         r"""The natural log of the probability of sequences.
 
@@ -132,7 +139,7 @@ class MarkovChainFit:
             if per_sequence:
                 raise ValueError("A fit keeps only counts. Pass the sequences to get a value for each.")
             opening = chain.openings.counts @ np.log(chain.opening_probabilities(chain.openings.rows))
-            return peak_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
+            return max_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
         values = score_blocks(chain, read_blocks(sequences, self._codebook, self.order), initial, per_sequence)
         if np.isnan(values).any():
             warn(f"The log-likelihood is NaN where a start or a step has no estimate. {_FILL_ADVICE}")
@@ -143,7 +150,7 @@ class MarkovChainFit:
         length: int,
         n_sequences: int | None = None,
         *,
-        start: Any = None,
+        start: Hashable | Sequence[Hashable] = None,
         progressbar: bool = True,
         random_seed: RandomSeed = None,
     ) -> np.ndarray:
@@ -171,13 +178,13 @@ class MarkovChainFit:
             openings = self._draw_openings(n_paths, length, rng)
         else:
             openings = np.broadcast_to(self._encode_history(start), (n_paths, self.order))
-        paths, stuck = walk(self._chain, openings, length, rng, progressbar)
+        paths, stuck = simulate_paths(self._chain, openings, length, rng, progressbar)
         if stuck is not None:
             history = some_of(self._index(stuck[None]))
             raise ValueError(f"The chain reached {history}, which the data never leave. {_FILL_ADVICE}")
         return self.states.to_numpy()[paths[0] if n_sequences is None else paths]
 
-    def confidence_intervals(self, level: float = 0.95, *, rows: Iterable[Any] | None = None) -> pd.DataFrame:
+    def confidence_intervals(self, level: float = 0.95, *, rows: Iterable[Hashable] | None = None) -> pd.DataFrame:
         """Clopper–Pearson intervals for the transition probabilities, one cell at a time.
 
         Each count is taken as binomial given its row's total, which for a chain is a large-sample
@@ -195,10 +202,7 @@ class MarkovChainFit:
         DataFrame
             ``count``, ``estimate``, ``lower`` and ``upper``, indexed by origin and destination.
         """
-        if not isinstance(level, numbers.Real):
-            raise TypeError(f"`level` must be a number such as 0.95, not {level!r}.")
-        if not 0 < level < 1:
-            raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level}.")
+        level = check_level(level)
         chain, size = self._chain, len(self._labels)
         histories = chain.histories if rows is None else self._encode_histories(rows)
         if len(histories) * size > MAX_DENSE_CELLS:
@@ -314,14 +318,13 @@ class MarkovChainFit:
     def _index(self, codes: np.ndarray, name: str = "from") -> pd.Index:
         return history_index(self.states, codes, name)
 
-    def _encode_history(self, history: Any) -> np.ndarray:
-        several = self.order > 1 and isinstance(history, Iterable)
-        codes = self._codebook.encode(list(history) if several else [history])
+    def _encode_history(self, history: Hashable | Sequence[Hashable]) -> np.ndarray:
+        codes = self._codebook.encode(list(history) if self.order > 1 and isinstance(history, Iterable) else [history])
         if len(codes) != self.order or (codes == MISSING).any():
             raise ValueError(f"At order {self.order}, a history is that many states, not {history!r}.")
         return codes
 
-    def _encode_histories(self, rows: Iterable[Any]) -> np.ndarray:
+    def _encode_histories(self, rows: Iterable[Hashable]) -> np.ndarray:
         if isinstance(rows, str) or not isinstance(rows, Iterable):
             raise TypeError(f"`rows` must be a list, such as [{rows!r}].")
         return np.array([self._encode_history(row) for row in rows], np.int32).reshape(-1, self.order)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.sparse import csgraph, linalg
 
 from .._base.checks import TooLargeError
-from .chain import MAX_DENSE_CELLS, Chain
+from .chain import MAX_DENSE_CELLS, ChainCounts
 from .tally import find_rows, group_rows
 
 _MAX_DENSE_SOLVE = 1500
@@ -31,7 +31,7 @@ def _moves(histories: np.ndarray, rows: sp.csr_array) -> tuple[np.ndarray, np.nd
     return np.column_stack([histories[cells.row], cells.col]).astype(np.int32), cells.data
 
 
-def _square_matrix(chain: Chain) -> tuple[np.ndarray, sp.csr_array]:
+def _square_matrix(chain: ChainCounts) -> tuple[np.ndarray, sp.csr_array]:
     histories = chain.histories
     moves = [_moves(histories, chain.transition(fill=False))]
     # At higher orders a filled row leads to histories never seen, which are filled in their turn.
@@ -53,7 +53,7 @@ def _square_matrix(chain: Chain) -> tuple[np.ndarray, sp.csr_array]:
     return histories, sp.csr_array((values, tuple(cells)), shape=(len(histories),) * 2)
 
 
-def find_structure(chain: Chain) -> Structure:
+def find_structure(chain: ChainCounts) -> Structure:
     histories, matrix = _square_matrix(chain)
     if len(histories) == 0:
         raise ValueError(f"No sequence has {chain.order} states in a row. Fit a lower `order`.")

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from .reading import BLOCK_SIZE, Block, block_openings, block_steps
+from .._kernels.compile import allocating_kernel
+from .reading import BLOCK_SIZE, CodeBlock, block_openings, block_steps
 
 _MAX_DENSE_BITS = 20
 
@@ -84,7 +84,7 @@ def find_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.where(known[places] == wanted, places, -1)
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _count_densely(codes: np.ndarray, bounds: np.ndarray, order: int, bits: int, counts: np.ndarray) -> None:
     """Add each run of `order` + 1 codes to `counts`, at the index that packs its codes `bits` apiece."""
     mask = counts.size - 1
@@ -130,7 +130,7 @@ class BlockCounter:
         self._bits = 0
         self._dense = np.zeros(0, np.int64)
 
-    def add(self, block: Block, n_states: int) -> None:
+    def add(self, block: CodeBlock, n_states: int) -> None:
         order = self._order
         self._openings.add(block_openings(block, order)[0])
         bits = max(n_states - 1, 1).bit_length()

@@ -1,7 +1,7 @@
 """A Markov chain as a PyMC model, and the check of its mode against the counts."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from .._markov.tally import find_rows, group_rows, sum_by
 from .markov_mode import PosteriorModeCheck, find_mode
 
 
-class _EarlySteps(NamedTuple):
+class _OpeningSteps(NamedTuple):
     """The steps inside openings, which have less than a full history. Empty at order 1."""
 
     pasts: np.ndarray
@@ -104,11 +104,11 @@ def _largest_difference(found: np.ndarray, claimed: np.ndarray) -> float:
     return float(np.max(differences, where=~(np.isnan(found) & np.isnan(claimed)), initial=0.0))
 
 
-def _early_steps(openings: np.ndarray) -> _EarlySteps:
+def _early_steps(openings: np.ndarray) -> _OpeningSteps:
     opening, place = np.nonzero(openings[:, 1:] != MISSING)
     before = np.where(np.arange(openings.shape[1]) <= place[:, None], openings[opening], MISSING)
     pasts, row = group_rows(before)
-    return _EarlySteps(pasts, opening, row, openings[opening, place + 1])
+    return _OpeningSteps(pasts, opening, row, openings[opening, place + 1])
 
 
 def _opening_mode(fit: MarkovChainFit, mode: dict[str, np.ndarray]) -> np.ndarray:
@@ -175,13 +175,13 @@ def _build_model(fit: MarkovChainFit, tables: dict[str, np.ndarray]) -> pm.Model
     return model
 
 
-def _distinct_texts(items: Iterable[tuple[Any, ...]]) -> list[str]:
+def _distinct_texts(items: Iterable[tuple]) -> list[str]:
     items = list(items)
     texts = [", ".join(map(str, item)) for item in items]
     return texts if len(set(texts)) == len(texts) else [", ".join(map(repr, item)) for item in items]
 
 
-def _state_names(states: pd.Index) -> list[Any]:
+def _state_names(states: pd.Index) -> list:
     """Coordinates that xarray can index and save: the labels if they are of one simple type, else text."""
     labels = states.tolist()
     if set(map(type, labels)) in ({str}, {int}, {float}, {bool}):

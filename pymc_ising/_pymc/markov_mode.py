@@ -78,24 +78,24 @@ def find_mode(model: pm.Model, weights: dict[str, np.ndarray], progressbar: bool
     names = list(weights)
     values = [model.rvs_to_values[model[name]] for name in names]
     # Without the Jacobian, the mode is that of the probabilities and not of their logits.
-    slopes = pytensor.grad(model.logp(jacobian=False), values)
+    gradients = pytensor.grad(model.logp(jacobian=False), values)
     # A few dozen calls on whole arrays would not repay compiling.
-    gradient = pytensor.function(values, slopes, mode=Mode(linker="py", optimizer="fast_compile"))
+    gradients_at = pytensor.function(values, gradients, mode=Mode(linker="py", optimizer="fast_compile"))
     logits = [np.zeros(model[name].type.shape) for name in names]
-    steepest = np.inf
+    largest = np.inf
     with ProgressBar("Finding the mode", None, progressbar) as bar:
         for _ in range(_MAX_STEPS):
             free = [_to_free(rows).astype(value.dtype) for rows, value in zip(logits, values, strict=True)]
-            steepest = 0.0
-            for name, rows, slope in zip(names, logits, gradient(*free), strict=True):
-                slope = _slope_in_logits(slope) / np.maximum(weights[name], 1)
-                steepest = float(np.maximum(steepest, np.abs(slope).max()))
-                rows += np.clip(slope / (softmax(rows, axis=-1) + _LEAST_CURVATURE), -1, 1)
-            bar.advance(note=f"gradient {steepest:.0e}")
-            if not steepest >= _FLAT_GRADIENT:
+            largest = 0.0
+            for name, rows, gradient in zip(names, logits, gradients_at(*free), strict=True):
+                gradient = _gradient_in_logits(gradient) / np.maximum(weights[name], 1)
+                largest = float(np.maximum(largest, np.abs(gradient).max()))
+                rows += np.clip(gradient / (softmax(rows, axis=-1) + _LEAST_CURVATURE), -1, 1)
+            bar.advance(note=f"gradient {largest:.0e}")
+            if not largest >= _FLAT_GRADIENT:
                 break
     mode = {name: softmax(rows, axis=-1) for name, rows in zip(names, logits, strict=True)}
-    return mode, steepest < _FLAT_GRADIENT
+    return mode, largest < _FLAT_GRADIENT
 
 
 def _to_free(logits: np.ndarray) -> np.ndarray:
@@ -103,7 +103,7 @@ def _to_free(logits: np.ndarray) -> np.ndarray:
     return (logits - logits.mean(axis=-1, keepdims=True))[..., :-1]
 
 
-def _slope_in_logits(slope: np.ndarray) -> np.ndarray:
+def _gradient_in_logits(gradient: np.ndarray) -> np.ndarray:
     """The chain rule through `_to_free`."""
-    padded = np.concatenate([slope, np.zeros_like(slope[..., :1])], axis=-1)
+    padded = np.concatenate([gradient, np.zeros_like(gradient[..., :1])], axis=-1)
     return padded - padded.mean(axis=-1, keepdims=True)

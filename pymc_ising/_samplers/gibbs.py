@@ -89,9 +89,9 @@ class Blocks:
         self._graph, self._layout = graph._derived(adjacency), layout
         terms = aligned_zeros(layout.term_start[-1] * WIDTH, np.float32)
         once = aligned_zeros(len(terms) - layout.term_start[layout.colour_start[1]] * WIDTH, np.float64)
-        self._weights = blocks.Weights(terms, np.zeros(len(layout.node) // WIDTH, np.float32), once)
+        self._weights = blocks.BlockWeights(terms, np.zeros(len(layout.node) // WIDTH, np.float32), once)
         x, bias, fields = (aligned_zeros(len(layout.node), kind) for kind in (np.int8, np.float32, np.float64))
-        self._work = blocks.Workspace(x, bias, fields, _partial_totals(graph))
+        self._work = blocks.BlockWorkspace(x, bias, fields, _partial_totals(graph))
 
     def aim(self, target: Target) -> None:
         self._weights.margin[:] = 0
@@ -106,9 +106,9 @@ class Lanes:
     def __init__(self, graph: Graph) -> None:
         self.graph, n_nodes = graph._derived(adjacency), graph.n_nodes
         entries, margin = np.zeros(2 * graph.n_edges, np.float32), np.zeros(n_nodes, np.float32)
-        self.weights = lanes.Weights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
+        self.weights = lanes.LaneWeights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
         self._x = aligned_zeros((n_nodes, WIDTH), np.int8)
-        self._scratch: dict[int, lanes.Lanes] = {}
+        self._scratch: dict[int, lanes.LaneWorkspace] = {}
 
     def aim(self, target: Target) -> None:
         lanes.fill_weights(self.graph, target, self.weights)
@@ -117,11 +117,11 @@ class Lanes:
         by_chain = max(len(target.fields), len(target.clamp)) > 1
         lanes.run_lanes(self.graph, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1))
 
-    def scratch(self, columns: int) -> lanes.Lanes:
+    def scratch(self, columns: int) -> lanes.LaneWorkspace:
         if columns not in self._scratch:
             fixed, tempered = np.zeros((2, len(self._x), columns), np.float32)
             chain, key = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
-            self._scratch[columns] = lanes.Lanes(chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH))
+            self._scratch[columns] = lanes.LaneWorkspace(chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH))
         return self._scratch[columns]
 
 
@@ -130,7 +130,7 @@ class Dense:
         self._graph, n_nodes = graph._derived(adjacency), graph.n_nodes
         padded = -(-n_nodes // WIDTH) * WIDTH
         matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
-        self._weights = dense.Weights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
+        self._weights = dense.DenseWeights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
         self._levels, self._cache = aligned_zeros(padded, np.float32), aligned_zeros((2, padded), np.int32)
 
     def aim(self, target: Target) -> None:
@@ -145,7 +145,7 @@ class Packed:
     def __init__(self, graph: Graph) -> None:
         self._source, self._graph = graph, graph._derived(adjacency)
         self._kind, self._example = np.zeros(graph.n_nodes, np.uint8), np.zeros(packed.MAX_KINDS, np.uint32)
-        self._work: packed.Workspace | None = None
+        self._work: packed.PackedWorkspace | None = None
 
     def serves(self, target: Target) -> bool:
         if len(target.fields) > 1 or len(target.clamp) > 1:
@@ -163,7 +163,7 @@ class Packed:
         def words(*shape: int) -> np.ndarray:
             return aligned_zeros(shape, np.uint64)
 
-        self._weights = packed.Weights(
+        self._weights = packed.PackedWeights(
             self._kind,
             self._example[:n_kinds],
             words(n_blocks, n_kinds, packed.WORDS),
@@ -177,7 +177,7 @@ class Packed:
             partial = _partial_totals(self._source)
             # A shifted load reads one word past its vector.
             bits, spins = words(n_blocks * packed.WORDS + 1), aligned_zeros(len(self._layout.node), np.int8)
-            self._work = packed.Workspace(bits, spins, partial, words(len(partial), packed.ROUND_WORDS))
+            self._work = packed.PackedWorkspace(bits, spins, partial, words(len(partial), packed.ROUND_WORDS))
 
     @property
     def arrays(self) -> tuple:

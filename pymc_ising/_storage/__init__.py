@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from .archive import damaged, read_archive, write_archive
-from .kinds import describe, rebuild
+from .kinds import Saved, describe, rebuild
 
 __all__ = ["load", "save"]
 
 
-def save(obj: Any, path: str | os.PathLike) -> None:
+def save(obj: Saved, path: str | os.PathLike) -> None:
     """Write a model or a fit to a file, replacing any that is there.
 
     The file is a ZIP archive of JSON and NumPy arrays, and holds no code. It is written under another name and
@@ -45,7 +45,7 @@ def load(path: str | os.PathLike) -> Any:
         raise damaged(file, error) from error
 
 
-def _as_path(path: Any) -> Path:
+def _as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`path` must be a file's name, not a {type(path).__name__}.")
     return Path(path).expanduser()

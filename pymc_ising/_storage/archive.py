@@ -20,16 +20,7 @@ FORMAT, VERSION = "pymc-ising", 1
 MANIFEST = "manifest.json"
 _ARRAY = "$array"
 # Besides its own errors, zipfile raises all of these on damaged bytes.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError)
 
 
 def write_archive(content: dict[str, Any], path: Path) -> None:
@@ -74,7 +65,7 @@ def read_archive(path: Path) -> dict[str, Any]:
             raise damaged(path, error) from error
 
 
-def damaged(path: Path, cause: Any) -> ValueError:
+def damaged(path: Path, cause: Exception | str) -> ValueError:
     detail = f"{cause} is absent" if isinstance(cause, KeyError) else str(cause).rstrip(".")
     return ValueError(f"{str(path)!r} is cut off or damaged ({detail}). Copy it or save it again.")
 
@@ -83,7 +74,7 @@ def _foreign(path: Path) -> ValueError:
     return ValueError(f"{str(path)!r} is not a pymc-ising file: `load` reads only what `save` wrote.")
 
 
-def _check_format(manifest: Any, path: Path) -> None:
+def _check_format(manifest: object, path: Path) -> None:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _foreign(path)
     version = manifest.get("version")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,15 @@ from . import fits
 from .labels import read_labels, write_labels
 
 Fields = dict[str, Any]
+Saved = Graph | IsingModel | RBMModel | LabelledRBMModel | MarkovChainFit | fits.BoltzmannFit
 
 _RBM_FIELDS = ("W", "b_visible", "b_hidden", "encoding")
 
 
-def describe(obj: Any) -> Fields:
-    for name, kind in _KINDS.items():
-        if isinstance(obj, kind.cls):
-            return {"kind": name, **kind.write(obj)}
-    if isinstance(obj, fits.BoltzmannFit):
-        return {"kind": "BoltzmannFit", "model": describe(obj.model), **fits.write_fit(obj)}
+def describe(obj: object) -> Fields:
+    for name, (cls, write, _) in _KINDS.items():
+        if isinstance(obj, cls):
+            return {"kind": name, **write(obj)}
     if hasattr(obj, "posterior"):
         cure = "Write draws with their own `to_netcdf`."
     elif hasattr(obj, "model_"):
@@ -34,12 +33,11 @@ def describe(obj: Any) -> Fields:
     raise TypeError(f"`save` cannot store a {type(obj).__name__}. {cure}")
 
 
-def rebuild(fields: Fields) -> Any:
-    if fields["kind"] == "BoltzmannFit":
-        return fits.read_fit(rebuild(fields["model"]), fields)
+def rebuild(fields: Fields) -> Saved:
     if fields["kind"] not in _KINDS:
         raise ValueError(f"it holds the unknown kind {fields['kind']!r}")
-    return _KINDS[fields["kind"]].read(fields)
+    *_, read = _KINDS[fields["kind"]]
+    return read(fields)
 
 
 def _write_graph(graph: Graph) -> Fields:
@@ -105,16 +103,16 @@ def _pick(fields: Fields, *names: str) -> Fields:
     return {name: fields[name] for name in names}
 
 
-class _Kind(NamedTuple):
-    cls: type
-    write: Callable[[Any], Fields]
-    read: Callable[[Fields], Any]
-
-
-_KINDS = {
-    "Graph": _Kind(Graph, _write_graph, _read_graph),
-    "IsingModel": _Kind(IsingModel, _write_ising, _read_ising),
-    "RBMModel": _Kind(RBMModel, _write_rbm, _read_rbm),
-    "LabelledRBMModel": _Kind(LabelledRBMModel, _write_labelled, _read_labelled),
-    "MarkovChainFit": _Kind(MarkovChainFit, _write_markov, _read_markov),
+# The class, the writer and the reader of each kind.
+_KINDS: dict[str, tuple[type, Callable[[Any], Fields], Callable[[Fields], Saved]]] = {
+    "Graph": (Graph, _write_graph, _read_graph),
+    "IsingModel": (IsingModel, _write_ising, _read_ising),
+    "RBMModel": (RBMModel, _write_rbm, _read_rbm),
+    "LabelledRBMModel": (LabelledRBMModel, _write_labelled, _read_labelled),
+    "MarkovChainFit": (MarkovChainFit, _write_markov, _read_markov),
+    "BoltzmannFit": (
+        fits.BoltzmannFit,
+        lambda fit: {"model": describe(fit.model), **fits.write_fit(fit)},
+        lambda fields: fits.read_fit(rebuild(fields["model"]), fields),
+    ),
 }

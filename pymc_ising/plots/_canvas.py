@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
 # Blue and vermilion stay apart under the common kinds of colour blindness.
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#8c8c8c"
@@ -25,7 +26,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 4.2)) -> Axes:
     return ax
 
 
-def text_of(label: Any) -> str:
+def text_of(label: object) -> str:
     """A label on one line, with blanks and control characters made visible."""
     text = str(label)
     if not text.strip() or not text.isprintable():
@@ -33,13 +34,10 @@ def text_of(label: Any) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 12]}…{text[-11:]}"
 
 
-def label_ticks(ax: Axes, which: str, labels: Iterable[Any]) -> None:
+def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
     """One tick a label along "x" or "y", at 0, 1, 2 and so on."""
     texts = [text_of(label) for label in labels]
-    style = {
-        **PLAIN,
-        "fontsize": "medium" if len(texts) <= 15 else "small",
-    }
+    style = {**PLAIN, "fontsize": "medium" if len(texts) <= 15 else "small"}
     if which == "x" and sum(map(len, texts)) > max(35, 2 * len(texts)):
         style |= {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
     (ax.xaxis if which == "x" else ax.yaxis).set_ticks(range(len(texts)), texts, **style)
@@ -52,7 +50,7 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options
         text.set(text=label, **PLAIN)
 
 
-def colour_bar(ax: Axes, image: Any, label: str) -> None:
+def colour_bar(ax: Axes, image: AxesImage, label: str) -> None:
     """A bar that is as tall as the picture, whatever its aspect."""
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     bar.set_label(label, **PLAIN)

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from .._base.checks import check_count
+from .._learn import BoltzmannFit
 from .._models import RBMModel
 from .._models.labelled import LabelledRBMModel
 from ._canvas import BLUE, MOST_TICKS, PLAIN, axes, colour_bar, label_ticks
-from ._reading import check_binary, draws_of, evenly, labels_of, model_of, shades_of
+from ._reading import Draws, check_binary, draws_of, evenly, labels_of, largest, model_of, pick_draws, shades_of
 
 # Each map has a colour for gaps that none of its values could be taken for.
 _STATES = colormaps["Greys"].with_extremes(bad="#9db8cc")
@@ -21,7 +24,11 @@ _WEIGHTS = colormaps["RdBu"].with_extremes(bad="#808080")
 
 
 def plot_field(
-    source: Any, var_name: str | None = None, *, shape: Sequence[int] | None = None, ax: Axes | None = None
+    source: Draws | ArrayLike,
+    var_name: str | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Map the probability that each site of a field is high: an image in two dimensions, and bars in one.
 
@@ -55,7 +62,7 @@ def plot_field(
     if rates.ndim == 2:
         aspect = "equal" if max(rates.shape) <= 20 * min(rates.shape) else "auto"
         colour_bar(ax, ax.imshow(rates, cmap="cividis", vmin=0, vmax=1, aspect=aspect), title)  # type: ignore[arg-type]
-        _whole_ticks(ax.xaxis, ax.yaxis)
+        _whole_ticks(ax)
         return ax
     if len(rates) <= MOST_TICKS:
         ax.bar(np.arange(len(rates)), rates, color=BLUE)
@@ -68,7 +75,13 @@ def plot_field(
     return ax
 
 
-def plot_filters(model: Any, shape: Sequence[int] | None = None, *, limit: int = 100, ax: Axes | None = None) -> Axes:
+def plot_filters(
+    model: RBMModel | LabelledRBMModel | BoltzmannFit,
+    shape: Sequence[int] | None = None,
+    *,
+    limit: int = 100,
+    ax: Axes | None = None,
+) -> Axes:
     """Show the weights of an RBM's hidden units: blue if positive and red if negative, on one scale.
 
     Parameters
@@ -83,11 +96,10 @@ def plot_filters(model: Any, shape: Sequence[int] | None = None, *, limit: int =
     ax
         The axes to draw on. By default, new ones.
     """
-    model = model_of(model)
+    model = model_of(model)  # type: ignore[assignment]
     if not isinstance(model, RBMModel | LabelledRBMModel):
         raise TypeError(f"`model` must be an RBM or a fit of one, not a {type(model).__name__}.")
-    strongest = np.argsort(-np.linalg.norm(model.W, axis=0), kind="stable")[: check_count("limit", limit)]
-    units = np.sort(strongest)
+    units = largest(np.linalg.norm(model.W, axis=0), check_count("limit", limit))
     weights = model.W.T[units]
     folded = _image_shape(shape, model.n_visible, model.labels)
     reach = float(np.abs(weights).max()) or 1.0
@@ -104,7 +116,7 @@ def plot_filters(model: Any, shape: Sequence[int] | None = None, *, limit: int =
 
 
 def plot_samples(
-    source: Any,
+    source: Draws | ArrayLike,
     shape: Sequence[int] | None = None,
     *,
     var_name: str | None = None,
@@ -131,10 +143,9 @@ def plot_samples(
     limit, draws = check_count("limit", limit), draws_of(source, var_name, ("posterior", "prior"))
     if draws is None:
         labels = labels_of(source)
-        states = shades_of(source[:limit] if np.ndim(source) > 1 else source, "source")
+        states = shades_of(source[:limit] if np.ndim(source) > 1 else source, "source")  # type: ignore[index]
     else:
-        chains, steps = np.divmod(evenly(draws.shape[0] * draws.shape[1], limit), draws.shape[1])
-        labels, states = labels_of(draws), shades_of(draws.values[chains, steps], "source")
+        labels, states = labels_of(draws), shades_of(pick_draws(draws, limit), "source")
     states = np.atleast_2d(states)
     if states.ndim > 3:
         raise ValueError(f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice.")
@@ -147,7 +158,7 @@ def plot_samples(
     return ax
 
 
-def _check_shape(shape: Any, size: int) -> tuple[int, int]:
+def _check_shape(shape: Sequence[int], size: int) -> tuple[int, int]:
     if np.shape(shape) != (2,):
         raise ValueError(f"`shape` must be two numbers, the rows and columns of one image, not {shape!r}.")
     height, width = (check_count("shape", side) for side in shape)
@@ -156,7 +167,7 @@ def _check_shape(shape: Any, size: int) -> tuple[int, int]:
     return height, width
 
 
-def _image_shape(shape: Any, size: int, labels: Sequence | None) -> tuple[int, int] | None:
+def _image_shape(shape: Sequence[int] | None, size: int, labels: Sequence | None) -> tuple[int, int] | None:
     if shape is not None:
         return _check_shape(shape, size)
     side = math.isqrt(size)
@@ -164,16 +175,12 @@ def _image_shape(shape: Any, size: int, labels: Sequence | None) -> tuple[int, i
 
 
 def _show_rows(
-    ax: Axes,
-    rows: np.ndarray,
-    shape: tuple[int, int] | None,
-    labels: Sequence | None,
-    **style: Any,
-) -> Any:
+    ax: Axes, rows: np.ndarray, shape: tuple[int, int] | None, labels: Sequence | None, **style: Any
+) -> AxesImage:
     """Draw each row as a tile of the given shape, or with no shape as a row of a table."""
     if shape is None:
         image = ax.imshow(rows, aspect="auto", interpolation="nearest", **style)
-        _whole_ticks(ax.xaxis, ax.yaxis)
+        _whole_ticks(ax)
         if labels and len(labels) <= MOST_TICKS:
             label_ticks(ax, "x", labels)
         return image
@@ -199,6 +206,6 @@ def _mosaic(tiles: np.ndarray, aspect: float) -> np.ndarray:
     return mosaic
 
 
-def _whole_ticks(*axis_list: Any) -> None:
-    for axis in axis_list:
+def _whole_ticks(ax: Axes) -> None:
+    for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))

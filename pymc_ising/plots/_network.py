@@ -10,18 +10,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from .._base.checks import TooLargeError
+from .._base.checks import TooLargeError, check_level
 from .._base.graph import Graph, check_graph
+from .._learn import BoltzmannFit
 from .._models import IsingModel
 from ._canvas import BLUE, GREY, PLAIN, RED, axes, legend, text_of
-from ._reading import check_level, draws_of, labels_of, model_of
+from ._reading import Draws, draws_of, labels_of, model_of
 
 _MOST_EDGES, _MOST_LABELS, _MOST_LEVEL_LABELS = 50_000, 100, 12
 _WIDEST = 5.0
 
 
 def plot_network(
-    source: Any,
+    source: Draws | IsingModel | BoltzmannFit,
     graph: Graph | None = None,
     *,
     var_name: str = "J",
@@ -80,7 +81,9 @@ def plot_network(
     return ax
 
 
-def _read_couplings(source: Any, graph: Any, var_name: str, level: float) -> tuple[Graph, np.ndarray, np.ndarray]:
+def _read_couplings(
+    source: object, graph: Graph | None, var_name: str, level: float
+) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph, the mean of each coupling, and whether its interval holds zero."""
     model = model_of(source)
     if isinstance(model, IsingModel):

@@ -3,26 +3,26 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 from scipy.stats import binom, norm
 
-from .._base.checks import TooLargeError
+from .._base.checks import TooLargeError, check_level
 from .._base.intake import read_binary
 from .._base.memory import check_memory
 from .._compat import result_group
 from ._canvas import BLUE, GREY, MOST_TICKS, PLAIN, RED, axes, label_ticks, text_of
-from ._reading import check_level, draws_of, evenly, labels_of
+from ._reading import Draws, draws_of, labels_of, pick_draws
 
 _MOST_REPLICATES, _MOST_SITES, _MOST_INTERVALS = 1000, 1000, 2000
 
 
 def plot_means(
-    predicted: Any,
-    data: Any = None,
+    predicted: Draws | ArrayLike,
+    data: ArrayLike | None = None,
     *,
     var_name: str | None = None,
     level: float = 0.95,
@@ -52,8 +52,8 @@ def plot_means(
 
 
 def plot_correlations(
-    predicted: Any,
-    data: Any = None,
+    predicted: Draws | ArrayLike,
+    data: ArrayLike | None = None,
     *,
     var_name: str | None = None,
     level: float = 0.95,
@@ -78,11 +78,7 @@ def plot_correlations(
     if tables.replicated:
         band = _band_of_replicates(tables, _correlations, level)
     else:
-        known, rates, centre = (
-            np.abs(tables.data).astype(float),
-            _means(tables.drawn),
-            _correlations(tables.drawn),
-        )
+        known, rates, centre = (np.abs(tables.data).astype(float), _means(tables.drawn), _correlations(tables.drawn))
         counts = (known.T @ known)[first, second]
         # Both the data's r and the draws' r have a sampling error.
         size = counts * len(tables.drawn) / (counts + len(tables.drawn))
@@ -96,7 +92,7 @@ def plot_correlations(
 
 
 @dataclass(frozen=True)
-class _Tables:
+class _Comparison:
     """Spins, with 0 for a missing cell. `drawn` is (rows, sites), or (replicates, rows, sites)."""
 
     data: np.ndarray
@@ -108,7 +104,7 @@ class _Tables:
         return self.drawn.ndim == 3
 
 
-def _read_tables(predicted: Any, data: Any, var_name: str | None) -> _Tables:
+def _read_tables(predicted: Draws | ArrayLike, data: ArrayLike | None, var_name: str | None) -> _Comparison:
     draws = draws_of(predicted, var_name, ("posterior_predictive", "prior_predictive", "posterior"))
     if data is None:
         observed = result_group(predicted, "observed_data")
@@ -124,12 +120,11 @@ def _read_tables(predicted: Any, data: Any, var_name: str | None) -> _Tables:
         raise ValueError(f"The data need at least two rows, one a case, but have shape {table.shape}.")
     spins = table.spins().reshape(table.shape[0], -1)
     if draws is not None and draws.shape[2:] == table.shape:
-        chosen = np.divmod(evenly(draws.shape[0] * draws.shape[1], _MOST_REPLICATES), draws.shape[1])
-        predicted = draws.values[chosen]
+        predicted = pick_draws(draws, _MOST_REPLICATES)
     elif draws is not None:
         predicted = draws.values.reshape(-1, *draws.shape[2:])
     drawn = _fit_to_data(read_binary(predicted, name="`predicted`").spins(), table.shape)
-    return _Tables(spins, drawn, labels if labels and len(table.shape) == 2 else list(range(spins.shape[1])))
+    return _Comparison(spins, drawn, labels if labels and len(table.shape) == 2 else list(range(spins.shape[1])))
 
 
 def _fit_to_data(drawn: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -168,7 +163,7 @@ def _correlation_error(r: np.ndarray, first: np.ndarray, second: np.ndarray, cou
         return np.sqrt(np.maximum(variance, 0) / counts)
 
 
-def _band_of_rates(tables: _Tables, level: float) -> np.ndarray:
+def _band_of_rates(tables: _Comparison, level: float) -> np.ndarray:
     """The drawn rate and the interval's ends, as three rows."""
     counts, rates = np.maximum(np.count_nonzero(tables.data, axis=0), 1), _means(tables.drawn)
     # Fewer trials give the spread that the sampling errors of the data and of the draws have together.
@@ -178,7 +173,7 @@ def _band_of_rates(tables: _Tables, level: float) -> np.ndarray:
     return np.array([rates, *(np.array(ends) / trials)])
 
 
-def _band_of_replicates(tables: _Tables, statistic: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
+def _band_of_replicates(tables: _Comparison, statistic: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
     """The median and the interval's ends, as three rows."""
     known = np.abs(tables.data)
     check_memory(24 * len(tables.drawn) * len(statistic(known)), "The replicates' statistics", "Pass fewer draws.")
@@ -190,12 +185,7 @@ def _band_of_replicates(tables: _Tables, statistic: Callable[[np.ndarray], np.nd
 
 
 def _draw(
-    ax: Axes | None,
-    observed: np.ndarray,
-    band: np.ndarray,
-    name: Callable[[int], Any],
-    what: str,
-    level: float,
+    ax: Axes | None, observed: np.ndarray, band: np.ndarray, name: Callable[[int], object], what: str, level: float
 ) -> Axes:
     shown = np.flatnonzero(np.isfinite(observed) & np.isfinite(band).all(axis=0))
     if not len(shown):
@@ -224,7 +214,6 @@ def _draw(
             style = {"textcoords": "offset points", "fontsize": "small", "color": RED, "ha": side, **PLAIN}
             ax.annotate(text_of(name(shown[worst])), (centre[worst], observed[worst]), (0, 4), **style)
     ax.set_title(
-        f"{missed.sum():,} of {len(shown):,} outside the {100 * level:g}% predictive interval",
-        fontsize="medium",
+        f"{missed.sum():,} of {len(shown):,} outside the {100 * level:g}% predictive interval", fontsize="medium"
     )
     return ax

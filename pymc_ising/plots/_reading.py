@@ -1,26 +1,28 @@
 """Finding what to draw in results, fits and arrays."""
 
-import numbers
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from .._base.checks import some_of
 from .._base.intake import read_binary
-from .._compat import result_group
+from .._compat import InferenceData, result_group
 from .._diagnose.fields import is_binary_array
 from .._learn import BoltzmannFit
 
+# A result of sampling, or a group or a variable of one.
+Draws = InferenceData | xr.Dataset | xr.DataArray
 
-def model_of(source: Any) -> Any:
+
+def model_of(source: object) -> object:
     return source.model if isinstance(source, BoltzmannFit) else source
 
 
-def draws_of(source: Any, var_name: str | None, groups: Sequence[str] = ("posterior",)) -> xr.DataArray | None:
+def draws_of(source: object, var_name: str | None, groups: Sequence[str] = ("posterior",)) -> xr.DataArray | None:
     """A variable's draws as (chain, draw, ...), from the first of `groups` that a result has.
 
     Without a name, that is its one binary array. None if `source` is no result, and no part of one.
@@ -32,7 +34,7 @@ def draws_of(source: Any, var_name: str | None, groups: Sequence[str] = ("poster
     if group is None and isinstance(source, xr.DataTree) and source.data_vars:
         group = source.to_dataset()
     if group is None:
-        if isinstance(source, xr.DataTree) or type(source).__name__ == "InferenceData":
+        if isinstance(source, xr.DataTree | InferenceData):
             raise ValueError(f"The result has no group {' or '.join(map(repr, groups))}.")
         return None
     if not (group.sizes.get("chain") and group.sizes.get("draw")):
@@ -69,7 +71,7 @@ def check_binary(draws: xr.DataArray) -> xr.DataArray:
     return draws
 
 
-def labels_of(values: Any) -> list | None:
+def labels_of(values: object) -> list | None:
     """The names along the last axis, unless they only count."""
     if isinstance(values, xr.DataArray):
         index = values.indexes.get(values.dims[-1]) if values.ndim else None
@@ -78,7 +80,7 @@ def labels_of(values: Any) -> list | None:
     return None if index is None or index.equals(pd.RangeIndex(len(index))) else list(index)
 
 
-def shades_of(values: Any, name: str) -> np.ndarray:
+def shades_of(values: ArrayLike, name: str) -> np.ndarray:
     """States of either coding, or probabilities, as numbers from 0 to 1. Missing cells are NaN."""
     if isinstance(values, pd.DataFrame) and not all(dtype.kind == "f" for dtype in values.dtypes):
         values = np.ma.masked_equal(read_binary(values, name=f"`{name}`").spins(), 0)
@@ -101,12 +103,14 @@ def shades_of(values: Any, name: str) -> np.ndarray:
     return shades
 
 
-def check_level(level: Any) -> float:
-    if not isinstance(level, numbers.Real):
-        raise TypeError(f"`level` must be a number such as 0.95, not {level!r}.")
-    if not 0 < float(level) < 1:
-        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level}.")
-    return float(level)
+def pick_draws(draws: xr.DataArray, count: int) -> np.ndarray:
+    """At most `count` draws, evenly spaced over all the chains."""
+    return draws.values[np.divmod(evenly(draws.shape[0] * draws.shape[1], count), draws.shape[1])]
+
+
+def largest(sizes: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` largest, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
 def evenly(total: int, count: int) -> np.ndarray:

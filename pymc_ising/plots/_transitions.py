@@ -1,7 +1,5 @@
 """A Markov chain's transition matrix."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -10,6 +8,7 @@ from matplotlib.colors import PowerNorm
 from .._base.checks import check_count
 from .._markov import MarkovChainFit
 from ._canvas import MOST_TICKS, PLAIN, axes, colour_bar, label_ticks, text_of
+from ._reading import largest
 
 _MOST_NUMBERS = 10
 
@@ -31,8 +30,8 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
     limit, chain = check_count("limit", limit), fit._chain
     if not len(chain.histories):
         raise ValueError(f"No sequence is as long as the order, {fit.order}, so the matrix has no row.")
-    rows = _largest(chain.totals, limit)
-    columns = rows if fit.order == 1 else _largest(np.asarray(chain.counts.sum(axis=0)), limit)
+    rows = largest(chain.totals, limit)
+    columns = rows if fit.order == 1 else largest(np.asarray(chain.counts.sum(axis=0)), limit)
     origins = fit._index(chain.histories[rows])
     matrix = np.array([fit.next_probabilities(origin).to_numpy()[columns] for origin in origins])
 
@@ -44,7 +43,7 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
     image = ax.imshow(matrix, cmap=colours, norm=PowerNorm(0.5, 0, top), aspect="auto", interpolation="nearest")
     colour_bar(ax, image, "probability")
     label_ticks(ax, "x", fit.states[columns])
-    label_ticks(ax, "y", origins if fit.order == 1 else map(_history_text, origins))
+    label_ticks(ax, "y", origins if fit.order == 1 else (", ".join(map(text_of, history)) for history in origins))
     ax.set(xlabel="to", ylabel="from")
     if max(matrix.shape) <= _MOST_NUMBERS:
         for (row, column), value in np.ndenumerate(matrix):
@@ -54,14 +53,6 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
         whole = f"{len(chain.histories):,}×{chain.n_states:,}"
         ax.set_title(f"The most visited {len(rows)}×{len(columns)} of {whole}", fontsize="medium")
     return ax
-
-
-def _largest(counts: np.ndarray, limit: int) -> np.ndarray:
-    return np.sort(np.argsort(-counts, kind="stable")[:limit])
-
-
-def _history_text(history: Any) -> str:
-    return ", ".join(map(text_of, history))
 
 
 def _cell_text(value: float) -> str:

@@ -10,15 +10,7 @@ from pymc_ising._pymc.posterior.auxiliary import Auxiliary
 from pymc_ising._pymc.posterior.langevin import _Run as LangevinRun
 from tests import oracle
 from tests.pymc import calibration
-from tests.pymc.posteriors import (
-    LIMIT,
-    QUIET,
-    assert_posterior,
-    draw_rows,
-    errors,
-    quadrature,
-    row_log_likelihoods,
-)
+from tests.pymc.posteriors import LIMIT, QUIET, assert_posterior, draw_rows, errors, quadrature, row_log_likelihoods
 
 pytestmark = pytest.mark.filterwarnings("error::pymc_ising._pymc.posterior.report.MixingWarning")
 GRAPH = pmi.Graph(4, [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)])

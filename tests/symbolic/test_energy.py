@@ -6,13 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 import pymc_ising as pmi
-from pymc_ising._symbolic import (
-    ising_energy,
-    ising_local_fields,
-    ising_statistics,
-    rbm_energy,
-    rbm_free_energy,
-)
+from pymc_ising._symbolic import ising_energy, ising_local_fields, ising_statistics, rbm_energy, rbm_free_energy
 from tests import oracle
 from tests.symbolic.backends import function
 

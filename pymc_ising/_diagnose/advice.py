@@ -1,6 +1,6 @@
 """What to do about chains that do not mix, by the sampler that made them."""
 
-from .fields import Field
+from .fields import FieldDraws
 
 _LONGER = {
     "simulate": "Raise `thin` or `draws`",
@@ -9,14 +9,15 @@ _LONGER = {
 }
 
 
-def for_slow(field: Field) -> str:
+def for_slow(field: FieldDraws) -> str:
     """The cure for chains that move, but too slowly for the length of the run."""
     longer = _LONGER[field.source]
-    other = _other_method(field)
-    return f"{longer}. Or {other}." if other else f"{longer}.{_ladder_note(field)}"
+    if field.method == "tempering":
+        return f"{longer}. A longer `tune` also places the tempering ladder better."
+    return f"{longer}. Or {other}." if (other := _other_method(field)) else f"{longer}."
 
 
-def for_stuck(field: Field) -> str:
+def for_stuck(field: FieldDraws) -> str:
     """The cure for chains that a somewhat longer run would not free."""
     if other := _other_method(field):
         return f"A longer run seldom helps: {other}."
@@ -25,15 +26,9 @@ def for_stuck(field: Field) -> str:
     return for_slow(field)
 
 
-def _other_method(field: Field) -> str:
+def _other_method(field: FieldDraws) -> str:
     if field.method not in ("gibbs", "cluster"):
         return ""
     cluster = 'method="cluster" if the couplings are not frustrated, else ' * (field.method == "gibbs")
     where = "`simulate`" if field.source == "simulate" else "its step, `IsingGibbs` or `RBMGibbs`,"
     return f'pass {where} {cluster}method="tempering"'
-
-
-def _ladder_note(field: Field) -> str:
-    if field.method != "tempering":
-        return ""
-    return " A longer `tune` also places the tempering ladder better."

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .chain import Chain
-from .reading import Block, block_openings, block_steps
+from .chain import ChainCounts
+from .reading import CodeBlock, block_openings, block_steps
 from .tally import Tally, find_rows, tally
 
 _ADEQUATE_COUNT = 5
@@ -22,7 +22,7 @@ def _sum_logs(values: np.ndarray, owners: np.ndarray, size: int) -> np.ndarray:
     return np.column_stack([np.bincount(owners, part, size) for part in (logs, unknown)]).astype(float)
 
 
-def score_blocks(chain: Chain, blocks: Iterable[Block], initial: bool, per_sequence: bool) -> np.ndarray:
+def score_blocks(chain: ChainCounts, blocks: Iterable[CodeBlock], initial: bool, per_sequence: bool) -> np.ndarray:
     """The log-likelihood of each sequence, or of all as one; NaN where it hangs on a missing estimate."""
     parts = [np.zeros((0 if per_sequence else 1, 2))]
     for block in blocks:
@@ -41,13 +41,14 @@ def score_blocks(chain: Chain, blocks: Iterable[Block], initial: bool, per_seque
     return np.where((n_unknown > 0) & (logs > -np.inf), np.nan, logs)
 
 
-def peak_log_likelihood(steps: Tally) -> float:
+def max_log_likelihood(steps: Tally) -> float:
     """Σ N log(N / row total): the log-likelihood of steps under their own frequencies."""
     pasts = tally(steps.rows[:, :-1], steps.counts)
     return float(steps.counts @ np.log(steps.counts / pasts.counts[find_rows(pasts.rows, steps.rows[:, :-1])]))
 
 
 def clopper_pearson(counts: np.ndarray, totals: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Exact binomial intervals (Clopper and Pearson, 1934)."""
     tail = (1 - level) / 2
     others = totals - counts
     lower, upper = np.zeros(counts.shape), np.ones(counts.shape)
@@ -79,8 +80,11 @@ def _test_design(steps: Tally) -> tuple[int, bool]:
     return int(table_df.sum()), bool(adequate and tested.any())
 
 
-def order_table(chain: Chain) -> pd.DataFrame:
-    """Every order up to the chain's, scored on the steps that the highest can score."""
+def order_table(chain: ChainCounts) -> pd.DataFrame:
+    """Every order up to the chain's, scored on the steps that the highest can score.
+
+    The tests are from Anderson and Goodman (1957), "Statistical inference about Markov chains".
+    """
     n_steps = int(chain.steps.counts.sum())
     if n_steps == 0:
         raise ValueError(f"No sequence has {chain.order + 1} states in a row, so no step can be scored.")
@@ -88,17 +92,17 @@ def order_table(chain: Chain) -> pd.DataFrame:
     records: list[dict] = []
     for order in range(chain.order + 1):
         steps = tally(chain.steps.rows[:, chain.order - order :], chain.steps.counts)
-        peak = peak_log_likelihood(steps)
+        maximum = max_log_likelihood(steps)
         n_parameters = len(tally(steps.rows[:, :-1], steps.counts).rows) * (n_outcomes - 1)
         record = {
             "n_steps": n_steps,
             "n_parameters": n_parameters,
-            "log_likelihood": peak,
-            "aic": 2 * n_parameters - 2 * peak,
-            "bic": np.log(n_steps) * n_parameters - 2 * peak,
+            "log_likelihood": maximum,
+            "aic": 2 * n_parameters - 2 * maximum,
+            "bic": np.log(n_steps) * n_parameters - 2 * maximum,
         }
         if order > 0:
-            statistic = max(2 * (peak - records[-1]["log_likelihood"]), 0.0)
+            statistic = max(2 * (maximum - records[-1]["log_likelihood"]), 0.0)
             df, reliable = _test_design(steps)
             p_value = special.chdtrc(df, statistic) if df else 1.0
             record |= {"statistic": statistic, "df": df, "p_value": p_value, "reliable": reliable}

@@ -1,7 +1,6 @@
 """From sequences to a fit."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,13 @@ from .._base.progress import ProgressBar
 from .chain import UNVISITED_RULES, check_order
 from .labels import MISSING, Codebook, check_states, sort_labels
 from .misreads import warn_of_odd_labels
-from .reading import BLOCK_SIZE, read_blocks
+from .reading import BLOCK_SIZE, Sequences, read_blocks
 from .result import MarkovChainFit
 from .tally import BlockCounter
 
 
 def fit_markov_chain(
-    sequences: Any,
+    sequences: Sequences,
     *,
     states: Iterable[Hashable] | None = None,
     order: int = 1,

@@ -2,19 +2,19 @@
 
 Each row of the result is the sum of the matrix rows that its bits select. All 16 sums of four matrix rows are made
 once, so a row of bits then takes one addition where BLAS takes four, whatever the share of ones, and no branch.
-Bits come as `masks`: entry (block, row) holds 32 of that row's bits.
+See Arlazarov, Dinic, Kronrod and Faradzev (1970). Bits come as `masks`: entry (block, row) holds 32 of that row's bits.
 """
-
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context
 from numba.extending import intrinsic
 
 from .compile import inlined, part
-from .simd import load, mask_bits, splat, store
+from .simd import Intrinsic, load, mask_bits, splat, store
 
 # Columns at a time. One block's eight tables must stay in the first-level cache.
 STRIP = 64
@@ -110,10 +110,10 @@ def _fill_table(matrix: np.ndarray, first_row: int, column: int, table: np.ndarr
 
 
 @intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+def _prefetch(_: Context, array: types.Array, index: types.Type) -> Intrinsic:
     """Ask for a flat index to be brought into the second-level cache. One past the end does no harm."""
 
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> None:
         address = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
         word = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])

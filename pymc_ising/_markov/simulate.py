@@ -1,16 +1,16 @@
 """Simulating a fitted chain."""
 
-import numba
 import numpy as np
 
 from .._base.progress import ProgressBar
-from .chain import Chain
+from .._kernels.compile import allocating_kernel
+from .chain import ChainCounts
 
 _CHUNK = 1 << 20
 _STOP, _UNIFORM, _STAY = range(3)
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _find_history(histories: np.ndarray, codes: np.ndarray, start: int) -> int:
     """Binary search for the history that begins at `codes[start]`; -1 if it is absent."""
     low, high = 0, histories.shape[0]
@@ -30,8 +30,8 @@ def _find_history(histories: np.ndarray, codes: np.ndarray, start: int) -> int:
     return -1
 
 
-@numba.njit(cache=True, nogil=True)
-def _walk(
+@allocating_kernel
+def _fill_paths(
     codes: np.ndarray,
     length: int,
     first: int,
@@ -64,8 +64,8 @@ def _walk(
     return -1
 
 
-def walk(
-    chain: Chain, openings: np.ndarray, length: int, rng: np.random.Generator, progressbar: bool
+def simulate_paths(
+    chain: ChainCounts, openings: np.ndarray, length: int, rng: np.random.Generator, progressbar: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """One path from each opening; and the history without an estimate that stopped them, if any."""
     paths = np.empty((len(openings), length), np.int32)
@@ -77,7 +77,7 @@ def walk(
     with ProgressBar("Simulating", codes.size, progressbar and codes.size > _CHUNK) as bar:
         for first in range(0, codes.size, _CHUNK):
             uniforms = rng.random(min(_CHUNK, codes.size - first))
-            stuck = _walk(codes, length, first, uniforms, *table, chain.n_states, rule)
+            stuck = _fill_paths(codes, length, first, uniforms, *table, chain.n_states, rule)
             if stuck >= 0:
                 return paths, codes[stuck - chain.order : stuck]
             bar.advance(len(uniforms))

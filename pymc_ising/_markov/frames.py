@@ -5,7 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from .._base.checks import warn
-from .chain import MAX_DENSE_CELLS, Chain
+from .chain import MAX_DENSE_CELLS, ChainCounts
 
 
 def as_frame(matrix: sp.csr_array, index: pd.Index, columns: pd.Index, sparse: bool) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def as_frame(matrix: sp.csr_array, index: pd.Index, columns: pd.Index, sparse: b
     return frame
 
 
-def transition_frame(chain: Chain, index: pd.Index, columns: pd.Index) -> pd.DataFrame:
+def transition_frame(chain: ChainCounts, index: pd.Index, columns: pd.Index) -> pd.DataFrame:
     left = chain.totals > 0
     n_empty = int(np.sum(~left))
     if chain.n_filled_cells(n_empty) <= MAX_DENSE_CELLS:
