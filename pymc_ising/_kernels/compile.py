@@ -52,10 +52,11 @@ allocating_kernel = _cached()
 # Its arithmetic may be reordered and fused, so that the compiler can vectorise it.
 fastmath_kernel = _cached(fastmath={"contract", "reassoc", "nsz"})
 # Parts are called from kernels only, so they need no Python wrapper and no cache entry of their own.
-_PART = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_SHARED}
+# Unless told, a part takes `fastmath` from its first caller, and results would depend on the order of compiling.
+_PART = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_SHARED}
 part: _Decorator = numba.njit(**_PART)
 inlined: _Decorator = numba.njit(forceinline=True, **_PART)
 # Only a function that is pasted in before typing may return a view of an array.
 pasted: _Decorator = numba.njit(inline="always", **_PART)
 # Sums that may be reordered, so that the compiler can vectorise them.
-summing: _Decorator = numba.njit(fastmath={"reassoc"}, **_PART)
+summing: _Decorator = numba.njit(**_PART | {"fastmath": {"reassoc"}})
