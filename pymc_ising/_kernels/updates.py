@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import fastmath_kernel, inlined, kernel
+from .compile import fastmath_kernel, kernel, pasted
 from .random import STEP, mix
 
 MOMENTUM, SQUARE_MEMORY = 0.9, 0.999
@@ -30,7 +30,7 @@ class Moving(NamedTuple):
 # Adam (Kingma and Ba, 2015), RMSProp, momentum and plain ascent are all of this form.
 
 
-@inlined
+@pasted  # So that it takes the fastmath flags of each caller.
 def _step(gradient: np.float32, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> np.float32:
     gradient += _NUDGE
     mean = first[index] + _FIRST_SHARE * (gradient - first[index])
