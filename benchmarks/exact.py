@@ -4,6 +4,7 @@ python benchmarks/exact.py
 """
 
 import time
+from functools import partial
 
 from common import best_seconds, print_table
 
@@ -11,7 +12,8 @@ from common import best_seconds, print_table
 import numpy as np
 
 import pymc_ising as pmi
-from pymc_ising._exact import exact_seconds, exact_solver, rbm_exact_seconds, rbm_moments
+from pymc_ising._exact import exact_seconds, exact_solver
+from pymc_ising._exact.rbm import RBMSolver, rbm_exact_seconds
 
 GRAPHS = {
     **{f"complete, {n} nodes": lambda n=n: pmi.complete(n) for n in (12, 18, 21, 24, 27)},
@@ -35,9 +37,9 @@ def rows():
         solver, J, b = exact_solver(graph), rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes)
         yield row(name, solver.method, lambda s=solver, J=J, b=b: s.moments(J, b), exact_seconds(graph))
     for shape in ((20, 10), (784, 16)):
-        blocks = (rng.normal(0, 0.1, shape), np.zeros(shape[0]), np.zeros(shape[1]), "binary")
+        blocks = (rng.normal(0, 0.1, shape), np.zeros(sum(shape)))
         name = f"{shape[0]} × {shape[1]} RBM"
-        yield row(name, "smaller layer", lambda blocks=blocks: rbm_moments(*blocks), rbm_exact_seconds(*shape))
+        yield row(name, "smaller layer", partial(RBMSolver(*shape).moments, *blocks), rbm_exact_seconds(*shape))
 
 
 if __name__ == "__main__":

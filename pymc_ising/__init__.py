@@ -4,31 +4,41 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from ._base.builders import complete, lattice
+from ._base.checks import TooLargeError
 from ._base.graph import Graph
-from ._diagnose import diagnose
-from ._inference.partition import log_likelihood, log_partition, marginals
-from ._inference.simulate import simulate
-from ._learn import fit_cd, fit_younes
-from ._markov import fit_markov_chain
-from ._models import IsingModel, RBMModel
-from ._models.labelled import LabelledRBMModel
+from ._diagnose import Diagnosis, diagnose
+from ._learn import BoltzmannFit, fit_cd, fit_younes
+from ._likelihood.partition import LogLikelihoods, LogPartition, log_likelihood, log_partition, marginals
+from ._markov import MarkovChainFit, fit_markov_chain
+from ._models import IsingModel, LabelledRBMModel, RBMModel
 from ._pymc.distributions import RBM, Ising
 from ._pymc.markov import check_posterior_mode, markov_chain_model
+from ._pymc.markov_mode import PosteriorModeCheck
+from ._pymc.posterior.report import MixingWarning
 from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
+from ._simulation.simulate import simulate
 from ._storage import load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
     "RBM",
+    "BoltzmannFit",
+    "Diagnosis",
     "Graph",
     "Ising",
     "IsingGibbs",
     "IsingModel",
     "LabelledRBMModel",
+    "LogLikelihoods",
+    "LogPartition",
+    "MarkovChainFit",
+    "MixingWarning",
+    "PosteriorModeCheck",
     "RBMGibbs",
     "RBMModel",
+    "TooLargeError",
     "check_posterior_mode",
     "complete",
     "diagnose",

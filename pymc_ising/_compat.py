@@ -1,10 +1,16 @@
-"""Every difference between PyMC 5 and 6, and between ArviZ 0.x and 1.x."""
+"""Every difference between PyMC 5 and 6, PyTensor 2 and 3, and ArviZ 0.x and 1.x."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+from pytensor.tensor import subtensor
 
 ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
 
@@ -14,12 +20,18 @@ if ARVIZ_1:
 else:
     from arviz import InferenceData  # type: ignore[no-redef]
 
+# PyTensor 2 has Ops of their own for indexing by one vector.
+INDEXING_OPS = tuple(
+    op for name, op in vars(subtensor).items() if isinstance(op, type) and name.rstrip("1").endswith("Subtensor")
+)
+LOOKUP_OPS = tuple(op for op in INDEXING_OPS if op.__name__.rstrip("1") == "AdvancedSubtensor")
+
 
 def inference_data(groups: dict[str, xr.Dataset]) -> InferenceData:
     return InferenceData.from_dict(groups) if ARVIZ_1 else InferenceData(**groups)
 
 
-def result_group(result: Any, name: str) -> xr.Dataset | None:
+def result_group(result: object, name: str) -> xr.Dataset | None:
     """A group of what `pymc.sample` returns, or None if it has no such group or is no such result."""
     if isinstance(result, xr.DataTree):
         return result[name].to_dataset() if name in result.children else None
@@ -27,6 +39,43 @@ def result_group(result: Any, name: str) -> xr.Dataset | None:
     return group if isinstance(group, xr.Dataset) else None
 
 
-def arviz_statistics() -> Any:
+def arviz_statistics() -> ModuleType:
     """The module with `rhat`, `ess` and `mcse`. On ArviZ 1 it loads much faster than the whole of ArviZ."""
     return import_module("arviz_stats" if ARVIZ_1 else "arviz")
+
+
+def joined_places(node: Apply) -> list[int]:
+    """Where a `Join` has its tensors. In PyTensor 2, its first input is the axis."""
+    return [place for place, part in enumerate(node.inputs) if part.ndim]
+
+
+def minibatch_source(minibatch: Variable) -> Variable:
+    """The whole data behind a `pm.Minibatch`. PyMC 5 has already chosen rows in the Op's input."""
+    source = minibatch.owner.inputs[minibatch.index]
+    is_chosen = source.owner and isinstance(source.owner.op, subtensor.AdvancedSubtensor)
+    return source.owner.inputs[0] if is_chosen else source
+
+
+class PortableOp(Op):
+    """Subclasses give `output_shapes(node, input_shapes)`, and `pullback` if they have a gradient."""
+
+    def infer_shape(self, *arguments: Any) -> list:
+        # PyTensor 2 passes the graph first, and PyTensor 3 does not.
+        return self.output_shapes(*arguments[-2:])
+
+    def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
+        raise NotImplementedError(f"{self} has no gradient.")
+
+    def L_op(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
+        """PyTensor 2's name for `pullback`."""
+        return self.pullback(inputs, outputs, cotangents)
+
+
+class PortableStep:
+    """PyMC 5 starts a chain by `set_rng`, and PyMC 6 by `setup_chain`."""
+
+    def set_rng(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        self.set_rng(rng)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from numpy.typing import ArrayLike
 from scipy.special import expit, log_softmax
 
 try:
@@ -18,14 +19,11 @@ except ImportError as error:
         "pymc_ising.estimators needs scikit-learn 1.6 or later: pip install 'pymc-ising[sklearn]'"
     ) from error
 
-from ._base.checks import check_choice, check_count
+from ._base.checks import RandomSeed, check_choice, check_count
 from ._base.intake import read_binary
-from ._exact import rbm_moments
-from ._inference.partition import log_likelihood, log_partition
-from ._inference.rows import blocks_of
-from ._inference.sums import RBMSum, sums_of
 from ._learn import fit_cd, fit_younes
 from ._learn.settings import Schedule
+from ._likelihood.partition import log_likelihood, log_partition
 from ._models.labelled import check_gaps
 
 __all__ = ["RBMClassifier", "RBMTransformer"]
@@ -35,7 +33,7 @@ class _RBMEstimator(BaseEstimator):
     n_hidden: int
     algorithm: str
     threshold: float | None
-    random_state: Any
+    random_state: RandomSeed | np.random.RandomState
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,35 +106,42 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
         optimizer: str = "rmsprop",
         weight_decay: float = 0.0,
         progressbar: bool = False,
-        random_state: Any = None,
+        random_state: RandomSeed | np.random.RandomState = None,
     ) -> None:
-        self.n_hidden, self.threshold, self.algorithm, self.k = n_hidden, threshold, algorithm, k
-        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
-        self.optimizer, self.weight_decay = optimizer, weight_decay
-        self.progressbar, self.random_state = progressbar, random_state
+        self.n_hidden = n_hidden
+        self.threshold = threshold
+        self.algorithm = algorithm
+        self.k = k
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.weight_decay = weight_decay
+        self.progressbar = progressbar
+        self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the machine from the rows of `X`, which may have missing cells. `y` is not used."""
         self._learn(self._cells(X, reset=True))
-        self._n_features_out, self._log_z = self.model_.n_hidden, None
+        self._n_features_out = self.model_.n_hidden
+        self._log_z = None
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """The chance that each hidden unit is high, given the cells of each row that are not missing."""
         table = read_binary(self._cells(X, reset=False), self.model_.encoding, self.model_.labels, "X")
-        (machine,) = sums_of(self.model_)
-        assert isinstance(machine, RBMSum)
+        [density] = self.model_._densities()
         features = np.empty((table.shape[0], self.model_.n_hidden))
-        for rows, spins in blocks_of(table):
+        for rows, spins in table.blocks():
             block = features[rows]
-            block[:] = expit((spins > 0) @ machine.W + machine.c)
-            check_gaps(spins, self.model_.n_hidden)
+            block[:] = expit((spins > 0) @ density.couplings + density.fields[self.model_.n_visible :])
+            check_gaps(spins, density.family)
             for number in np.flatnonzero(~spins.all(axis=1)):
-                rest = machine.given(spins[number])
-                block[number] = rbm_moments(rest.W, rest.a, rest.c, "binary")[3]
+                rest = density.given(spins[number])
+                block[number] = rest.family.solver.moments(rest.couplings, rest.fields)[2][-self.model_.n_hidden :]
         return features
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log-likelihood of each row. For a large machine log Z is estimated by AIS, once, with a fixed seed."""
         cells = self._cells(X, reset=False)
         if self._log_z is None:
@@ -144,7 +149,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
         values = log_likelihood(self.model_, cells, log_z=self._log_z, progressbar=self.progressbar, random_seed=0)
         return np.asarray(values)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """The mean log-likelihood of a row, which a grid search then maximises."""
         return float(self.score_samples(X).mean())
 
@@ -183,12 +188,21 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         weight_decay: float = 0.0,
         label_weight: float | None = None,
         progressbar: bool = False,
-        random_state: Any = None,
+        random_state: RandomSeed | np.random.RandomState = None,
     ) -> None:
-        self.n_hidden, self.threshold, self.algorithm, self.k = n_hidden, threshold, algorithm, k
-        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
-        self.optimizer, self.weight_decay, self.label_weight = optimizer, weight_decay, label_weight
-        self.unlabelled, self.progressbar, self.random_state = unlabelled, progressbar, random_state
+        self.n_hidden = n_hidden
+        self.threshold = threshold
+        self.algorithm = algorithm
+        self.k = k
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.weight_decay = weight_decay
+        self.label_weight = label_weight
+        self.unlabelled = unlabelled
+        self.progressbar = progressbar
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -196,7 +210,7 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         tags.classifier_tags.poor_score = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: Any) -> Self:
         """Learn the machine from the rows of `X` and their classes, some of which may be unknown."""
         cells = self._cells(X, reset=True)
         if y is None:
@@ -210,16 +224,16 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         self.classes_ = np.unique(known)
         return self
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The log of `predict_proba`."""
         cells = self._cells(X, reset=False)
         return log_softmax(-self.model_.free_energy(cells), axis=1)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each class, in the order of ``classes_``. Missing cells are summed out."""
         return np.exp(self.predict_log_proba(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable class of each row."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
@@ -246,5 +260,6 @@ def _above(X: Any, threshold: Any) -> Any:
         X.sum_duplicates()
         X.data = _above(X.data, threshold)
         return X
-    high, missing = threshold < X, np.isnan(X)
+    high = threshold < X
+    missing = np.isnan(X)
     return np.where(missing, np.float32(np.nan), high) if missing.any() else high.view(np.int8)

@@ -65,14 +65,22 @@ def complete(n_or_labels: int | Iterable[Hashable]) -> Graph:
         The number of nodes, or their names, such as a DataFrame's ``columns``.
     """
     if isinstance(n_or_labels, numbers.Number | str) or not isinstance(n_or_labels, Iterable):
-        n_nodes, labels = check_count("n_or_labels", n_or_labels), None
+        n_nodes = check_count("n_or_labels", n_or_labels)
+        labels = None
     else:
         names = list(n_or_labels)
         if not names:
             raise ValueError("A graph needs at least one node, and no labels were given.")
-        n_nodes, labels = len(names), read_labels(names, len(names))
+        n_nodes = len(names)
+        labels = read_labels(names, len(names))
     _check_size(n_nodes, n_nodes * (n_nodes - 1) // 2)
     return Graph._trusted((n_nodes,), np.column_stack(np.triu_indices(n_nodes, 1)), labels)
+
+
+def bipartite(n_visible: int, n_hidden: int) -> Graph:
+    """The graph of an RBM, with edges in the order of ``W.ravel()``."""
+    visible, hidden = np.divmod(np.arange(n_visible * n_hidden), n_hidden)
+    return Graph._trusted((n_visible + n_hidden,), np.column_stack([visible, n_visible + hidden]))
 
 
 def _directions(n_dims: int, diagonals: bool) -> list[tuple[int, ...]]:

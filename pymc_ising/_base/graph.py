@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from .checks import TooLargeError, check_count, some_of
 from .frozen import Frozen
 from .parameters import read_coupling_matrix
+
+if TYPE_CHECKING:
+    import networkx
 
 # The kernels index nodes, and both ends of every edge, with 32 bits.
 MAX_NODES = MAX_EDGES = 10**9
@@ -88,7 +91,7 @@ class Graph(Frozen):
         return tuple(f"{names[i]} -- {names[j]}" for i, j in self.edges.tolist())
 
     @classmethod
-    def from_networkx(cls, graph: Any) -> "Graph":
+    def from_networkx(cls, graph: "networkx.Graph") -> "Graph":
         """The graph of an undirected networkx graph, with nodes and edges in its order."""
         if graph.is_directed():
             raise ValueError("The networkx graph is directed: pass `graph.to_undirected()`.")
@@ -97,7 +100,7 @@ class Graph(Frozen):
         edges = [(number[first], number[second]) for first, second in graph.edges()]
         return cls(len(nodes), edges, labels=None if nodes == list(range(len(nodes))) else nodes)
 
-    def to_networkx(self) -> Any:
+    def to_networkx(self) -> "networkx.Graph":
         """A networkx graph whose nodes are the labels, or else the node numbers."""
         import networkx
 
@@ -108,7 +111,9 @@ class Graph(Frozen):
         return graph
 
     @classmethod
-    def from_scipy(cls, adjacency: Any, *, labels: Iterable[Hashable] | None = None) -> "Graph":
+    def from_scipy(
+        cls, adjacency: ArrayLike | scipy.sparse.sparray, *, labels: Iterable[Hashable] | None = None
+    ) -> "Graph":
         """An edge for each non-zero entry of a symmetric or triangular matrix, in row order."""
         n_nodes, edges, _, own_labels = read_coupling_matrix(adjacency, "adjacency")
         return cls(n_nodes, edges, labels=own_labels if labels is None else labels)
@@ -158,7 +163,7 @@ class Graph(Frozen):
         return {**self.__dict__, "_cache": {}}
 
 
-def check_graph(graph: Any) -> Graph:
+def check_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise TypeError(
             f"`graph` must be a pymc_ising Graph, not a {type(graph).__name__}: build one with `lattice`, "

@@ -1,5 +1,6 @@
 """The one place that reads a user's binary data."""
 
+import math
 import numbers
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,18 +14,22 @@ from .checks import some_of
 from .coding import LOW, Encoding, check_encoding, to_spins
 
 # What a cell that is not a plain number is stored as. Words fit either coding; 0 and -1 fit one each.
-_HIGH, _LOW_WORD, _MISSING, _STRAY = 1, -2, -3, -4
+_HIGH = 1
+_LOW_WORD = -2
+_MISSING = -3
+_STRAY = -4
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t"), _HIGH),
     **dict.fromkeys(("no", "n", "false", "f"), _LOW_WORD),
     **dict.fromkeys(("", "na", "n/a", "nan"), _MISSING),
 }
 _CELLS_AT_ONCE = 2**20
+_CELLS_A_BLOCK = 2**19
 
 
 @dataclass(frozen=True)
-class BinaryData:
-    """Checked data. A numeric array is not copied: `spins` converts the rows that are asked for."""
+class Observations:
+    """Checked data. A numeric array is not copied: `states` converts the rows that are asked for."""
 
     shape: tuple[int, ...]
     labels: tuple[Hashable, ...] | None
@@ -33,7 +38,7 @@ class BinaryData:
     _cells: Any
     _coded: bool
 
-    def spins(self, rows: Any = ...) -> np.ndarray:
+    def states(self, rows: Any = ...) -> np.ndarray:
         """An int8 array: +1 for high, -1 for low and 0 for missing."""
         cells = _dense(self._cells if rows is ... else self._cells[rows])
         spins = np.asarray(to_spins(cells), order="C")
@@ -41,10 +46,28 @@ class BinaryData:
             spins[cells == _MISSING if self._coded else np.isnan(cells)] = 0
         return spins
 
+    def complete(self, name: str) -> np.ndarray:
+        """The states of values that may have no missing cell."""
+        if self.has_missing:
+            raise ValueError(f"There are missing cells in {name}: every site needs a value here.")
+        return self.states()
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """The rows as states, a few at a time, so that a large table is not copied."""
+        step = max(1, _CELLS_A_BLOCK // self.shape[-1])
+        whole = None if len(self.shape) == 2 else self.states().reshape(-1, self.shape[-1])
+        for start in range(0, self.n_rows, step):
+            rows = slice(start, start + step)
+            yield rows, self.states(rows) if whole is None else whole[rows]
+
 
 def read_binary(
     data: Any, encoding: str | None = None, labels: Sequence[Hashable] | None = None, name: str = "the data"
-) -> BinaryData:
+) -> Observations:
     """Check an array, table or list of binary values, and find its coding if none is given.
 
     The columns of a DataFrame, or the entries of a Series, are put in the order of `labels`.
@@ -62,7 +85,7 @@ def read_binary(
     places = _Places(name, names, cells.ndim)
     if survey["stray"].any():
         _refuse_strays(source, survey["stray"], places)
-    return BinaryData(
+    return Observations(
         shape=cells.shape,
         labels=names if labels is None else tuple(labels),
         encoding=_settle_encoding(survey["zero"], survey["minus"], encoding, places),
@@ -78,7 +101,7 @@ def read_values(
     encoding: str | None,
     labels: Sequence[Hashable] | None = None,
     name: str = "the data",
-) -> BinaryData:
+) -> Observations:
     """`read_binary` for values of a known shape; the result has shape (*batch, number of sites)."""
     table = read_binary(data, encoding, labels, name)
     size = int(np.prod(shape))
@@ -93,14 +116,11 @@ def read_values(
     return table
 
 
-def read_complete(
-    data: Any, shape: tuple[int, ...], encoding: str, labels: Sequence[Hashable] | None, name: str
-) -> np.ndarray:
-    """Spins of shape (*batch, number of sites), from values that may have no missing cell."""
-    table = read_values(data, shape, encoding, labels, name)
-    if table.has_missing:
-        raise ValueError(f"There are missing cells in {name}: every site needs a value here.")
-    return table.spins()
+def shape_of(data: Any) -> tuple[int, ...]:
+    try:
+        return tuple(np.shape(data))
+    except ValueError:  # Ragged rows, which the readers refuse in their own words.
+        return ()
 
 
 def label_order(found: pd.Index, labels: Sequence[Hashable], name: str) -> list[int]:
@@ -193,7 +213,8 @@ def _survey(cells: Any, coded: bool) -> dict[str, np.ndarray]:
     step = max(1, _CELLS_AT_ONCE // int(np.prod(rows.shape[1:])))
     for start in range(0, rows.shape[0], step):
         part = _dense(rows[start : start + step]).reshape(-1, cells.shape[-1])
-        zero, minus = part == 0, part == -1
+        zero = part == 0
+        minus = part == -1
         missing = part == _MISSING if coded else np.isnan(part)
         stray = part == _STRAY if coded else ~(zero | minus | missing | (part == 1))
         for kind, mask in zip(found, (zero, minus, missing, stray), strict=True):

@@ -46,7 +46,8 @@ def diagnose(
     limits = Limits(_check_limit("max_rhat", max_rhat, 1), _check_limit("min_ess", min_ess, 0))
     posterior = _read_posterior(idata)
     stats = result_group(idata, "sample_stats") or xr.Dataset()
-    chains, n_draws = posterior["chain"].values.tolist(), posterior.sizes["draw"]
+    chains = posterior["chain"].values.tolist()
+    n_draws = posterior.sizes["draw"]
     fields, others = _choose(posterior, stats, var_names)
 
     found = Findings()

@@ -48,12 +48,15 @@ def _totals_table(field: FieldDraws, sites: SiteRates | None) -> pd.DataFrame:
 
 def _frozen_chains(field: FieldDraws, sites: SiteRates | None) -> list[int]:
     if sites is not None:
-        moved, n_draws = sites.changed().any(axis=1), sites.flipped.shape[1]
+        moved = sites.changed().any(axis=1)
+        n_draws = sites.flipped.shape[1]
     elif field.flip_rate is not None:
-        moved, n_draws = field.flip_rate.any(axis=1), field.flip_rate.shape[1]
+        moved = field.flip_rate.any(axis=1)
+        n_draws = field.flip_rate.shape[1]
     elif field.totals:
         totals = without_rounding_errors(np.stack(list(field.totals.values()), axis=-1))
-        moved, n_draws = np.ptp(totals, axis=1).any(axis=1), totals.shape[1]
+        moved = np.ptp(totals, axis=1).any(axis=1)
+        n_draws = totals.shape[1]
     else:
         return []
     return np.flatnonzero(~moved).tolist() if n_draws > 1 else []

@@ -82,7 +82,8 @@ def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Datase
 
 def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -> FieldDraws:
     totals = {f"{name}_{total}": _statistic(stats, f"{name}_{total}") for total in TOTALS}
-    symmetric, method = _statistic(stats, f"{name}_symmetric"), _statistic(stats, f"{name}_method")
+    symmetric = _statistic(stats, f"{name}_symmetric")
+    method = _statistic(stats, f"{name}_method")
     return FieldDraws(
         name,
         "step",

@@ -7,12 +7,15 @@ from .report import Findings, chains_named
 from .statistics import CELLS_AT_ONCE, Limits, batch_bounds, chunks_of, element_name, summarise, without_rounding_errors
 
 # ArviZ takes some milliseconds an element, so a larger variable is screened first.
-_MOST_ELEMENTS, _SCREENED_ELEMENTS = 400, 40
+_MOST_ELEMENTS = 400
+_SCREENED_ELEMENTS = 40
 
 
 def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None, must_move: bool) -> Findings:
     """`limits` is None where the run is too short to judge."""
-    found, name, values = Findings(), variable.name, variable.values
+    found = Findings()
+    name = variable.name
+    values = variable.values
     size = values[0, 0].size
     chosen = np.arange(size) if size <= _MOST_ELEMENTS else _least_mixed(values)
     if len(chosen) < size:

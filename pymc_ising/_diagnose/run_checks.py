@@ -38,7 +38,8 @@ def check_divergences(stats: xr.Dataset) -> Findings:
 
 def check_method(attrs: dict) -> Findings:
     """What `sample` recorded about its treatment of log Z."""
-    found, method = Findings(), str(attrs.get("ising_method", ""))
+    found = Findings()
+    method = str(attrs.get("ising_method", ""))
     if warning := attrs.get("ising_warning"):
         found.problems.append(str(warning))
     if "pseudo" in method:

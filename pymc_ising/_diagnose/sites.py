@@ -44,7 +44,8 @@ class SiteRates:
 
     def pooled_ess(self) -> float:
         """The effective size of all the sites together. Certain sites add nothing to it, for or against."""
-        rates, errors = self.rates.mean(axis=(0, 1)), self.squared_errors().sum()
+        rates = self.rates.mean(axis=(0, 1))
+        errors = self.squared_errors().sum()
         return float((rates * (1 - rates)).sum() / errors) if errors else np.inf
 
     def worst(self, count: int, prefix: str = "") -> pd.DataFrame:
@@ -74,7 +75,8 @@ def count_sites(parts: Sequence[xr.DataArray], align: bool = False) -> SiteRates
     reference = _highs(arrays, 0, slice(-1, None))[0]
     bounds = batch_bounds(n_chains, n_draws)
     rates = np.zeros((n_chains, len(bounds) - 1, len(reference)), np.float32)
-    high_share, flipped = np.empty((n_chains, n_draws)), np.zeros((n_chains, n_draws), bool)
+    high_share = np.empty((n_chains, n_draws))
+    flipped = np.zeros((n_chains, n_draws), bool)
     step = int(np.clip(CELLS_AT_ONCE // len(reference), 1, _ROWS_IN_A_BYTE))
     for chain, batch, draws in chunks_of(n_chains, bounds, step):
         highs = _highs(arrays, chain, draws)

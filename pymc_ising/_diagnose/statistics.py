@@ -43,7 +43,8 @@ def summarise(draws: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
     with warnings.catch_warnings():
         # Stuck chains divide by a variance of zero. The infinite R-hat that results is the right answer.
         warnings.simplefilter("ignore", RuntimeWarning)
-        table["mean"], table["sd"] = draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1)
+        table["mean"] = draws.mean(axis=(0, 1))
+        table["sd"] = draws.std(axis=(0, 1), ddof=1)
         # ArviZ would give a constant a perfect ESS.
         varies = np.isfinite(draws).all(axis=(0, 1)) & (np.ptp(draws, axis=(0, 1)) > 0)
         if varies.any() and draws.shape[1] >= _FEWEST_DRAWS:
@@ -56,7 +57,8 @@ def _arviz_columns(draws: np.ndarray) -> np.ndarray:
     def dataset(values: np.ndarray) -> xr.Dataset:
         return xr.Dataset({"value": (("chain", "draw", "series"), values)})
 
-    arviz, half = arviz_statistics(), draws.shape[1] // 2
+    arviz = arviz_statistics()
+    half = draws.shape[1] // 2
     several = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
     columns = (
         arviz.mcse(dataset(draws), method="mean"),

@@ -21,7 +21,7 @@ WAYS_OUT = (
 _QUICK_SECONDS = 6e-5
 
 
-class _Choice(NamedTuple):
+class _Plan(NamedTuple):
     solver: Solver | None
     seconds: float
     obstacle: str = ""
@@ -44,17 +44,17 @@ def exact_solver(graph: Graph) -> Solver:
     return solver
 
 
-def _choose(graph: Graph) -> _Choice:
+def _choose(graph: Graph) -> _Plan:
     seconds = enumeration_seconds(graph.n_nodes)
     is_dense = graph.n_edges > graph.n_nodes**2 / 3
     if math.isinf(seconds) or not (is_dense or seconds < _QUICK_SECONDS):
         choice = _plan_elimination(graph)
         if choice.seconds <= seconds:
             return choice
-    return _Choice(Enumeration(graph), seconds)
+    return _Plan(Enumeration(graph), seconds)
 
 
-def _plan_elimination(graph: Graph) -> _Choice:
+def _plan_elimination(graph: Graph) -> _Plan:
     ordering = best_ordering(graph)
     if ordering is None:
         obstacle = f"need a table over more than {MAX_WIDTH} spins, its limit, in every order tried"
@@ -63,5 +63,5 @@ def _plan_elimination(graph: Graph) -> _Choice:
     elif (solver := Elimination(graph, ordering)).n_bytes > MAX_BYTES:
         obstacle = f"take {solver.n_bytes / 2**30:.1f} GiB, and its limit is {MAX_BYTES / 2**30:.0f} GiB"
     else:
-        return _Choice(solver, elimination_seconds(ordering))
-    return _Choice(None, math.inf, obstacle)
+        return _Plan(solver, elimination_seconds(ordering))
+    return _Plan(None, math.inf, obstacle)

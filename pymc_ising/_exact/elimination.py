@@ -1,4 +1,4 @@
-"""Variable elimination: the plan of steps, and the passes over it."""
+"""Variable elimination (Dechter 1999): the plan of steps, and the passes over it."""
 
 import math
 from collections.abc import Iterator
@@ -26,9 +26,10 @@ class Elimination(Solver):
     method = "elimination"
 
     def __init__(self, graph: Graph, ordering: Ordering) -> None:
-        super().__init__(graph)
+        super().__init__((graph.n_edges,), graph.n_nodes, graph.n_nodes)
         order, scope_start, scope, _ = ordering
-        n, widths = graph.n_nodes, np.diff(scope_start)
+        n = graph.n_nodes
+        widths = np.diff(scope_start)
         # A table goes to the first step of its scope. One with an empty scope ends a component.
         children = np.flatnonzero(widths)
         parents = scope[scope_start[children]].astype(np.int64)
@@ -60,7 +61,9 @@ class Elimination(Solver):
 
     def _moments(self, J: np.ndarray, b: np.ndarray, advance: Advance) -> Moments:
         log_z, logs, tables = self._forward(J, b, advance, 1 / 4)
-        marginals, edge_means, site_means = np.empty_like(tables), np.empty_like(J), np.empty_like(b)
+        marginals = np.empty_like(tables)
+        edge_means = np.empty_like(J)
+        site_means = np.empty_like(b)
         for first, stop in self._backward(J, b, logs, tables, advance):
             run_steps(self._steps, J, b, first, stop, logs, True, tables, marginals, edge_means, site_means)
         return log_z, edge_means, site_means
@@ -82,7 +85,8 @@ class Elimination(Solver):
     def _forward(self, J: np.ndarray, b: np.ndarray, advance: Advance, share: float) -> tuple[float, bool, np.ndarray]:
         """log Z, whether the tables hold logarithms, and the tables."""
         check_memory(self.n_bytes, "Variable elimination", "Free some memory, or use a narrower graph.")
-        logs, tables = needs_logs(self._steps, J, b), np.empty(self._entries)
+        logs = needs_logs(self._steps, J, b)
+        tables = np.empty(self._entries)
         log_z = 0.0
         for first, stop in self._segments:
             log_z += self._fill(J, b, first, stop, logs, tables)

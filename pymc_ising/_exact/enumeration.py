@@ -44,14 +44,15 @@ class Enumeration(Solver):
     method = "enumeration"
 
     def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
+        super().__init__((graph.n_edges,), graph.n_nodes, graph.n_nodes)
         self._size = size = math.ceil(graph.n_nodes / 3)
         self._log_padding = (3 * size - graph.n_nodes) * math.log(2)
         self._own, self._next = _terms(size)
         self._shape = (3, self._own.shape[1], size + 1)
 
         (group, other), (place, other_place) = np.divmod(np.sort(graph.edges, axis=1).T, size)
-        within, wraps = group == other, other - group == 2
+        within = group == other
+        wraps = other - group == 2
         pair = size + other_place * (other_place - 1) // 2 + place
         slots = (
             np.where(wraps, other, group),
@@ -111,7 +112,8 @@ def _pair_probabilities(tables: np.ndarray, count: int) -> tuple[float, np.ndarr
     for group in range(count):
         np.matmul(weights[group - 1].T, weights[group - 2].T, out=pairs[group])
     pairs *= weights[:count]
-    total, top = pairs[0].sum(), 0.0
+    total = pairs[0].sum()
+    top = 0.0
     if total < _SAFE_TOTAL:
         pairs, top = _frustrated_pairs(tables)
         total = pairs[0].sum()
@@ -121,7 +123,8 @@ def _pair_probabilities(tables: np.ndarray, count: int) -> tuple[float, np.ndarr
 
 def _frustrated_pairs(tables: np.ndarray) -> tuple[np.ndarray, float]:
     """Pair weights and their log scale, state by state, for when no state is near the top of all tables."""
-    pairs, top = np.zeros_like(tables), -math.inf
+    pairs = np.zeros_like(tables)
+    top = -math.inf
     closing = tables[2].T.copy()
     step = max(1, _ENTRIES_AT_ONCE // tables[0].size)
     for start in range(0, len(closing), step):

@@ -4,12 +4,12 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
 from .._base.graph import Graph
+from .._kernels.compile import allocating_kernel
 
 # The most spins that one table may span.
 MAX_WIDTH = 24
@@ -77,23 +77,26 @@ def _candidates(adjacency: scipy.sparse.csr_array, shape: tuple[int, ...]) -> It
         yield _greedy_order(*_arrays(adjacency), True)
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _ball(start: np.ndarray, neighbours: np.ndarray, centre: int, size: int) -> np.ndarray:
     """Up to `size` nodes nearest to the centre."""
     seen = np.zeros(len(start) - 1, np.bool_)
     found = np.empty(size, np.int64)
-    found[0], seen[centre] = centre, True
-    done, count = 0, 1
+    found[0] = centre
+    seen[centre] = True
+    done = 0
+    count = 1
     while done < count:
         for other in neighbours[start[found[done]] : start[found[done] + 1]]:
             if count < size and not seen[other]:
-                found[count], seen[other] = other, True
+                found[count] = other
+                seen[other] = True
                 count += 1
         done += 1
     return found[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _doubled(values: np.ndarray) -> np.ndarray:
     longer = np.empty(2 * len(values), values.dtype)
     for index in range(len(values)):
@@ -101,22 +104,28 @@ def _doubled(values: np.ndarray) -> np.ndarray:
     return longer
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Each step's scope in rising order, and the work: infinite if a scope is too wide."""
     n = len(order)
     step_of = np.empty(n, np.int32)
     for step in range(n):
         step_of[order[step]] = step
-    seen, child, sibling = np.full(n, -1, np.int32), np.full(n, -1, np.int32), np.full(n, -1, np.int32)
-    scope_start, scope = np.zeros(n + 1, np.int64), np.empty(n + MAX_WIDTH, np.int32)
+    seen = np.full(n, -1, np.int32)
+    child = np.full(n, -1, np.int32)
+    sibling = np.full(n, -1, np.int32)
+    scope_start = np.zeros(n + 1, np.int64)
+    scope = np.empty(n + MAX_WIDTH, np.int32)
     work = 0.0
     for step in range(n):
         first = end = scope_start[step]
         if first + MAX_WIDTH > len(scope):
             scope = _doubled(scope)
         # The scope joins the node's later neighbours with the scopes of the tables that it takes in.
-        source, at, stop, tables = -1, np.int64(start[order[step]]), np.int64(start[order[step] + 1]), 1
+        source = -1
+        at = np.int64(start[order[step]])
+        stop = np.int64(start[order[step] + 1])
+        tables = 1
         while True:
             for index in range(at, stop):
                 later = step_of[neighbours[index]] if source < 0 else scope[index]
@@ -124,7 +133,8 @@ def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tup
                     continue
                 if end - first == MAX_WIDTH:
                     return scope_start, scope, np.inf
-                seen[later], place = step, end
+                seen[later] = step
+                place = end
                 while place > first and scope[place - 1] > later:
                     scope[place] = scope[place - 1]
                     place -= 1
@@ -133,25 +143,34 @@ def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tup
             source = child[step] if source < 0 else sibling[source]
             if source < 0:
                 break
-            at, stop, tables = scope_start[source], scope_start[source + 1], tables + 1
+            at = scope_start[source]
+            stop = scope_start[source + 1]
+            tables = tables + 1
         scope_start[step + 1] = end
         work += tables << (end - first)
         if end > first:
-            sibling[step], child[scope[first]] = child[scope[first]], step
+            sibling[step] = child[scope[first]]
+            child[scope[first]] = step
     return scope_start, scope[: scope_start[n]], work
 
 
-@numba.njit(cache=True, nogil=True)
+@allocating_kernel
 def _greedy_order(start: np.ndarray, neighbours: np.ndarray, by_fill: bool) -> np.ndarray:
     """Always the node of least degree, or that adds fewest edges. Cut short once all are too wide."""
     n = len(start) - 1
     # Linked lists of neighbours, from which summed-out nodes are dropped lazily, and the set of edges.
-    head, degree = np.full(n, -1, np.int32), np.zeros(n, np.int64)
-    target, link = np.empty(len(neighbours) + 2, np.int32), np.empty(len(neighbours) + 2, np.int32)
-    used, edges, queue = 0, {-1}, [n - 1]
+    head = np.full(n, -1, np.int32)
+    degree = np.zeros(n, np.int64)
+    target = np.empty(len(neighbours) + 2, np.int32)
+    link = np.empty(len(neighbours) + 2, np.int32)
+    used = 0
+    edges = {-1}
+    queue = [n - 1]
     for node in range(n):
         for other in neighbours[start[node] : start[node + 1]]:
-            target[used], link[used], head[node] = other, head[node], used
+            target[used] = other
+            link[used] = head[node]
+            head[node] = used
             used += 1
             degree[node] += 1
             if node < other:
@@ -159,13 +178,16 @@ def _greedy_order(start: np.ndarray, neighbours: np.ndarray, by_fill: bool) -> n
         heapq.heappush(queue, node)
 
     # A changed node is queued under a lower bound of its score, and scored when it comes up.
-    order, done, gone = np.empty(n, np.int32), 0, np.zeros(n, np.bool_)
+    order = np.empty(n, np.int32)
+    done = 0
+    gone = np.zeros(n, np.bool_)
     around = np.empty(MAX_WIDTH, np.int64)
     while len(queue):
         queued, node = divmod(heapq.heappop(queue), n)
         if gone[node] or degree[node] > MAX_WIDTH:
             continue
-        count, at = 0, head[node]
+        count = 0
+        at = head[node]
         while at >= 0:
             if not gone[target[at]]:
                 around[count] = target[at]
@@ -179,16 +201,20 @@ def _greedy_order(start: np.ndarray, neighbours: np.ndarray, by_fill: bool) -> n
         if score > queued:
             heapq.heappush(queue, score * n + node)
             continue
-        order[done], gone[node] = node, True
+        order[done] = node
+        gone[node] = True
         done += 1
         for one in around[:count]:
             for two in around[:count]:
                 if one < two and one * n + two not in edges:
                     edges.add(one * n + two)
                     if used + 2 > len(target):
-                        target, link = _doubled(target), _doubled(link)
+                        target = _doubled(target)
+                        link = _doubled(link)
                     for here, there in ((one, two), (two, one)):
-                        target[used], link[used], head[here] = there, head[here], used
+                        target[used] = there
+                        link[used] = head[here]
+                        head[here] = used
                         used += 1
                         degree[here] += 1
         for one in around[:count]:

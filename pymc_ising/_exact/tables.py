@@ -8,9 +8,9 @@ first entry of 1. Only where their range could overflow do they hold logarithms.
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from .._kernels.compile import fastmath_kernel, pasted
 from .ordering import MAX_WIDTH
 
 # The lowest bits of an index make one block, which the inner loops run along.
@@ -18,7 +18,6 @@ _BLOCK_BITS = 8
 _BLOCK = 2**_BLOCK_BITS
 _SAFE_EXPONENT = 600.0
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 # Unsigned indices need no check for wrapping round, which lets loops vectorise.
 _unsigned = np.uint64
 
@@ -50,14 +49,16 @@ def _packing_table() -> np.ndarray:
 _PACKED = _packing_table()
 
 
-@_compiled
+@fastmath_kernel
 def locate_bits(
     scope_start: np.ndarray, scope: np.ndarray, edge_start: np.ndarray, far_end: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `edge_bit` and `mask` of a plan."""
-    edge_bit, mask = np.zeros(len(far_end), np.int64), np.zeros(len(scope_start) - 1, np.int64)
+    edge_bit = np.zeros(len(far_end), np.int64)
+    mask = np.zeros(len(scope_start) - 1, np.int64)
     for step in range(len(mask)):
-        first, stop = scope_start[step], scope_start[step + 1]
+        first = scope_start[step]
+        stop = scope_start[step + 1]
         for at in range(edge_start[step], edge_start[step + 1]):
             while scope[stop - 1 - edge_bit[at]] != far_end[at]:
                 edge_bit[at] += 1
@@ -69,7 +70,7 @@ def locate_bits(
     return edge_bit, mask
 
 
-@_compiled
+@fastmath_kernel
 def needs_logs(steps: Steps, J: np.ndarray, b: np.ndarray) -> bool:
     """Whether a product could leave the range of a double.
 
@@ -78,7 +79,8 @@ def needs_logs(steps: Steps, J: np.ndarray, b: np.ndarray) -> bool:
     """
     crossing = np.zeros(len(b))
     for step in range(len(b)):
-        own, taken = 0.0, 0.0
+        own = 0.0
+        taken = 0.0
         for at in range(steps.child_start[step], steps.child_start[step + 1]):
             taken += crossing[steps.child[at]]
         for at in range(steps.edge_start[step], steps.edge_start[step + 1]):
@@ -91,16 +93,18 @@ def needs_logs(steps: Steps, J: np.ndarray, b: np.ndarray) -> bool:
     return False
 
 
-@numba.njit(inline="always")
+@pasted
 def _block_start(mask: int, block: int) -> int:
     """Where in a child's half the entries for one block of its parent begin."""
     full = _BLOCK - 1
-    lowest, middle, top = mask & full, mask >> _BLOCK_BITS & full, mask >> 2 * _BLOCK_BITS
+    lowest = mask & full
+    middle = mask >> _BLOCK_BITS & full
+    top = mask >> 2 * _BLOCK_BITS
     packed = np.int64(_PACKED[top, block >> _BLOCK_BITS]) * (np.int64(_PACKED[middle, full]) + 1)
     return (packed + np.int64(_PACKED[middle, block & full])) * (np.int64(_PACKED[lowest, full]) + 1)
 
 
-@_compiled
+@fastmath_kernel
 def run_steps(
     steps: Steps,
     J: np.ndarray,
@@ -120,10 +124,15 @@ def run_steps(
     Both ways start from the same products, and one function keeps calls out of the many tiny steps of a tree.
     """
     order, scope_start, _, offset, child_start, child, masks, edge_start, edge, edge_bit = steps
-    coupling, mean = np.empty(MAX_WIDTH), np.empty(MAX_WIDTH)
-    own_low, own_high = np.empty(_BLOCK), np.empty(_BLOCK)
-    low, high, excess = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
-    one, two = _unsigned(1), _unsigned(2)
+    coupling = np.empty(MAX_WIDTH)
+    mean = np.empty(MAX_WIDTH)
+    own_low = np.empty(_BLOCK)
+    own_high = np.empty(_BLOCK)
+    low = np.empty(_BLOCK)
+    high = np.empty(_BLOCK)
+    excess = np.empty(_BLOCK)
+    one = _unsigned(1)
+    two = _unsigned(2)
     log_z = 0.0
     for turn in range(stop - first):
         step = stop - 1 - turn if backward else first + turn
@@ -141,15 +150,18 @@ def run_steps(
         own_high[0] = field if logs else math.exp(field)
         own_low[0] = -field if logs else 1 / own_high[0]
         for bit in range(inner):
-            half, rise = _unsigned(1 << bit), 2 * coupling[bit]
+            half = _unsigned(1 << bit)
+            rise = 2 * coupling[bit]
             if logs:
                 for i in range(half):
-                    own_low[half + i], own_high[half + i] = own_low[i] - rise, own_high[i] + rise
+                    own_low[half + i] = own_low[i] - rise
+                    own_high[half + i] = own_high[i] + rise
             else:
                 gain = math.exp(rise) if rise else 1.0
                 loss = 1 / gain
                 for i in range(half):
-                    own_low[half + i], own_high[half + i] = own_low[i] * loss, own_high[i] * gain
+                    own_low[half + i] = own_low[i] * loss
+                    own_high[half + i] = own_high[i] * gain
 
         if backward:
             if width == 0:
@@ -162,19 +174,27 @@ def run_steps(
                 for i in range(_unsigned(1 << (scope_start[taken + 1] - scope_start[taken]))):
                     marginals[place + i] = 0.0
 
-        scale, site_mean, last_rise, gain, loss = 0.0, 0.0, 0.0, 1.0, 1.0
+        scale = 0.0
+        site_mean = 0.0
+        last_rise = 0.0
+        gain = 1.0
+        loss = 1.0
         for block in range(1 << (width - inner)):
             rise = 0.0
             for bit in range(inner, width):
                 rise += 2 * coupling[bit] * (block >> (bit - inner) & 1)
             if logs:
                 for i in range(size):
-                    low[i], high[i] = own_low[i] - rise, own_high[i] + rise
+                    low[i] = own_low[i] - rise
+                    high[i] = own_high[i] + rise
             else:
                 if rise != last_rise:
-                    last_rise, gain, loss = rise, math.exp(rise), math.exp(-rise)
+                    last_rise = rise
+                    gain = math.exp(rise)
+                    loss = math.exp(-rise)
                 for i in range(size):
-                    low[i], high[i] = own_low[i] * loss, own_high[i] * gain
+                    low[i] = own_low[i] * loss
+                    high[i] = own_high[i] * gain
 
             for at in range(child_start[step], child_start[step + 1]):
                 taken = child[at]
@@ -191,7 +211,8 @@ def run_steps(
                         high[i] *= tables[highs + i]
                 elif picked == _BLOCK - 2:  # a sweep's usual step: one new node joins the scope
                     for i in range(size // two):
-                        if_low, if_high = tables[lows + i], tables[highs + i]
+                        if_low = tables[lows + i]
+                        if_high = tables[highs + i]
                         low[two * i] *= if_low
                         low[two * i + one] *= if_low
                         high[two * i] *= if_high
@@ -227,8 +248,10 @@ def run_steps(
             block_excess = 0.0
             for i in range(size):
                 share = marginals[place + i] / (low[i] + high[i])
-                if_low, if_high = low[i] * share, high[i] * share
-                low[i], high[i] = if_low, if_high
+                if_low = low[i] * share
+                if_high = high[i] * share
+                low[i] = if_low
+                high[i] = if_high
                 excess[i] += if_high - if_low
                 block_excess += if_high - if_low
             site_mean += block_excess
@@ -258,7 +281,8 @@ def run_steps(
         if backward:
             site_means[order[step]] = site_mean
             for bit in range(inner - 1, -1, -1):
-                half, total = _unsigned(1 << bit), 0.0
+                half = _unsigned(1 << bit)
+                total = 0.0
                 for i in range(half):
                     total += excess[half + i] - excess[i]
                     excess[i] += excess[half + i]
@@ -268,7 +292,7 @@ def run_steps(
     return log_z
 
 
-@_compiled
+@fastmath_kernel
 def draw_steps(
     steps: Steps,
     J: np.ndarray,
@@ -283,12 +307,16 @@ def draw_steps(
     """Draw these steps' nodes, last first, each given its scope. `bits` is steps by draws."""
     order, scope_start, scope, offset, child_start, child, _, edge_start, edge, edge_bit = steps
     draws = bits.shape[1]
-    log_odds, ratio, index = np.empty(draws), np.empty(draws), np.empty(draws, np.int64)
+    log_odds = np.empty(draws)
+    ratio = np.empty(draws)
+    index = np.empty(draws, np.int64)
     for step in range(stop - 1, first - 1, -1):
         for draw in range(draws):
-            log_odds[draw], ratio[draw] = 2 * b[order[step]], 1.0
+            log_odds[draw] = 2 * b[order[step]]
+            ratio[draw] = 1.0
         for at in range(edge_start[step], edge_start[step + 1]):
-            other, coupling = scope[scope_start[step + 1] - 1 - edge_bit[at]], J[edge[at]]
+            other = scope[scope_start[step + 1] - 1 - edge_bit[at]]
+            coupling = J[edge[at]]
             for draw in range(draws):
                 log_odds[draw] += coupling * (4 * bits[other, draw] - 2)
         for at in range(child_start[step], child_start[step + 1]):

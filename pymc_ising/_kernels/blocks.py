@@ -80,7 +80,8 @@ def run_blocks(
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
                 for colour in range(len(layout.colour_start) - 1):
-                    first, last = layout.colour_start[colour], layout.colour_start[colour + 1]
+                    first = layout.colour_start[colour]
+                    last = layout.colour_start[colour + 1]
                     first, last = share(first, last, member.rank, member.size)
                     _draw_blocks(graph, layout, weights, target, work, chain, key, first, last)
                     barrier(member)
@@ -97,7 +98,8 @@ def run_blocks(
 @part
 def _fill_biases(layout: Layout, target: Target, work: BlockWorkspace, chain: int, first: int, last: int) -> None:
     position = layout.position[first:last]
-    fields, clamp = row(target.fields, chain)[first:last], row(target.clamp, chain)[first:last]
+    fields = row(target.fields, chain)[first:last]
+    clamp = row(target.clamp, chain)[first:last]
     for node in range(len(position)):
         work.bias[position[node]] = clamp[node] * np.inf if clamp[node] else 2.0 * target.beta * fields[node]
         work.fields[position[node]] = fields[node]
@@ -156,10 +158,12 @@ def _settle(
 
 @part
 def _measure(layout: Layout, weights: BlockWeights, work: BlockWorkspace, member: Member) -> None:
-    pieces, left_out = len(work.partial), len(weights.terms) - len(weights.once)
+    pieces = len(work.partial)
+    left_out = len(weights.terms) - len(weights.once)
     for piece in range(member.rank, pieces, member.size):
         first, last = share(1, layout.colour_start[-1], piece, pieces)
-        exponents, spin_sums = splat(0.0, WIDTH), splat(np.int32(0), WIDTH)
+        exponents = splat(0.0, WIDTH)
+        spin_sums = splat(np.int32(0), WIDTH)
         for block in range(first, last):
             fields = load(work.fields, block * WIDTH, WIDTH)
             if block >= layout.colour_start[1]:
@@ -171,7 +175,8 @@ def _measure(layout: Layout, weights: BlockWeights, work: BlockWorkspace, member
             spin_sums += select(
                 load(layout.node, block * WIDTH, WIDTH) < 0, splat(np.int32(0), WIDTH), convert(own, np.int32)
             )
-        work.partial[piece, 0], work.partial[piece, 1] = total(exponents), total(spin_sums)
+        work.partial[piece, 0] = total(exponents)
+        work.partial[piece, 1] = total(spin_sums)
 
 
 @part

@@ -28,10 +28,14 @@ def fill_thresholds(target: Target, thresholds: np.ndarray) -> None:
 def swendsen_wang(graph: Adjacency, thresholds: np.ndarray, target: Target, run: Run) -> None:
     """One move of each chain: every cluster flips or stays as the fields on it say. A clamp holds its cluster."""
     n_nodes = run.spins.shape[1]
-    bonds, root = np.empty(len(thresholds) + 1, np.uint32), np.empty(n_nodes, np.uint32)
-    cluster_field, factor = np.empty(n_nodes), np.empty(n_nodes, np.int8)
+    bonds = np.empty(len(thresholds) + 1, np.uint32)
+    root = np.empty(n_nodes, np.uint32)
+    cluster_field = np.empty(n_nodes)
+    factor = np.empty(n_nodes, np.int8)
     for chain in range(len(run.spins)):
-        x, fields, clamp = run.spins[chain], row(target.fields, chain), row(target.clamp, chain)
+        x = run.spins[chain]
+        fields = row(target.fields, chain)
+        clamp = row(target.clamp, chain)
         key = sweep_key(run, chain, 0, 0)
         _join(graph.ends, bonds[: _draw_bonds(graph.ends, thresholds, target, x, word(key, 0), bonds)], root)
         coins = word(key, 1)
@@ -65,7 +69,8 @@ def _join(ends: np.ndarray, bonds: np.ndarray, parent: np.ndarray) -> None:
     for node in range(len(parent)):
         parent[node] = node
     for edge in bonds:
-        first, second = _find(parent, ends[edge, 0]), _find(parent, ends[edge, 1])
+        first = _find(parent, ends[edge, 0])
+        second = _find(parent, ends[edge, 1])
         parent[max(first, second)] = min(first, second)
 
 

@@ -42,12 +42,14 @@ def fill_weights(graph: Adjacency, target: Target, weights: DenseWeights) -> Non
     for node in range(len(weights.error)):
         error = residuals = 0.0
         for entry in range(graph.start[node], graph.start[node + 1]):
-            coupling, other = target.J[graph.edge[entry]], graph.neighbour[entry]
+            coupling = target.J[graph.edge[entry]]
+            other = graph.neighbour[entry]
             weights.matrix[node, other] = coupling
             scaled = 2.0 * coupling / unit
             weights.rounded[node, other] = np.rint(scaled)
             weights.residual[node, other] = residual = scaled - np.rint(scaled)
-            error, residuals = error + abs(residual), residuals + residual
+            error = error + abs(residual)
+            residuals = residuals + residual
         weights.residual_sums[node] = residuals
         weights.error[node] = abs(target.beta) * (error + 1e-3) * unit + 1e-9
 
@@ -55,7 +57,8 @@ def fill_weights(graph: Adjacency, target: Target, weights: DenseWeights) -> Non
 @kernel
 def run_dense(weights: DenseWeights, target: Target, run: Run, cache: np.ndarray, levels: np.ndarray) -> None:
     """Twice a node's sum over neighbours is ``unit × (2 × cache - its row's sum)``; the cache sums the high ones."""
-    high, row_sums = cache[0], cache[1]
+    high = cache[0]
+    row_sums = cache[1]
     for node in range(len(weights.error)):
         _add_row(weights.rounded, node, 1, row_sums)
     for chain in range(len(run.spins)):
@@ -75,7 +78,8 @@ def run_dense(weights: DenseWeights, target: Target, run: Run, cache: np.ndarray
 @part
 def _pair_sum(weights: DenseWeights, x: np.ndarray, cache: np.ndarray, levels: np.ndarray) -> float:
     """Σ J x x: the cache's part, and the residuals' with x = 2 × level - 1, so that only high sites' rows are read."""
-    pairs, both_high = 0.0, splat(np.float32(0), WIDTH)
+    pairs = 0.0
+    both_high = splat(np.float32(0), WIDTH)
     for node in range(len(x)):
         levels[node] = x[node] > 0
         pairs += 0.5 * x[node] * (2 * cache[0, node] - cache[1, node])
@@ -99,7 +103,8 @@ def _sweep(
     row_sums: np.ndarray,
     key: np.uint64,
 ) -> None:
-    fields, clamp = row(target.fields, chain), row(target.clamp, chain)
+    fields = row(target.fields, chain)
+    clamp = row(target.clamp, chain)
     scale = target.beta * weights.unit[0]
     bits = key
     for node in range(len(x)):

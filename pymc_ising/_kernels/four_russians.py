@@ -58,7 +58,9 @@ def mask_rows(cells: np.ndarray, start: int, size: int, masks: np.ndarray) -> No
 def mask_columns(cells: np.ndarray, masks: np.ndarray) -> None:
     """The masks of ``cells.T > 0``, added to zeros."""
     for row in range(len(cells)):
-        values, block, bit = cells[row], masks[row // 32], np.uint32(1 << row % 32)
+        values = cells[row]
+        block = masks[row // 32]
+        bit = np.uint32(1 << row % 32)
         for column in range(len(values)):
             block[column] |= bit if values[column] > 0 else np.uint32(0)
 
@@ -87,7 +89,8 @@ def sum_selected(masks: np.ndarray, matrix: np.ndarray, work: np.ndarray, produc
             if column + STRIP <= width:
                 store(product, row * width + column, load(sums, row * STRIP, STRIP))
             else:
-                source, destination = sums[row * STRIP :], product[row, column:]
+                source = sums[row * STRIP :]
+                destination = product[row, column:]
                 for place in range(len(destination)):
                     destination[place] = source[place]
 
@@ -97,7 +100,8 @@ def _fill_table(matrix: np.ndarray, first_row: int, column: int, table: np.ndarr
     """Entries that select a row past the matrix's end are never read. Lanes past its width are never kept."""
     store(table, 0, splat(np.float32(0), STRIP))
     for bit in range(min(4, len(matrix) - first_row)):
-        start, entries = (first_row + bit) * matrix.shape[1] + column, 1 << bit
+        start = (first_row + bit) * matrix.shape[1] + column
+        entries = 1 << bit
         if start + STRIP <= matrix.size:
             added = load(matrix, start, STRIP)
         else:

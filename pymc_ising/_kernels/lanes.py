@@ -53,7 +53,8 @@ def run_lanes(
     for first in range(0, len(run.spins), WIDTH):
         used = min(WIDTH, len(run.spins) - first)
         for lane in range(WIDTH):
-            lanes.chain[lane], lanes.beta[lane] = first + min(lane, used - 1), target.beta
+            lanes.chain[lane] = first + min(lane, used - 1)
+            lanes.beta[lane] = target.beta
             write_lane(run.spins[lanes.chain[lane]], x, lane)
         if first == 0 or lanes.fixed.shape[1] > 1:
             fill_biases(weights, target, lanes)
@@ -112,7 +113,8 @@ def read_lane(x: np.ndarray, lane: int, spins: np.ndarray) -> None:
 @part
 def fill_biases(weights: LaneWeights, target: Target, lanes: LaneWorkspace) -> None:
     for lane in range(lanes.fixed.shape[1]):
-        fields, clamp = row(target.fields, lanes.chain[lane]), row(target.clamp, lanes.chain[lane])
+        fields = row(target.fields, lanes.chain[lane])
+        clamp = row(target.clamp, lanes.chain[lane])
         for node in range(len(fields)):
             lanes.fixed[node, lane] = clamp[node] * np.inf if clamp[node] else 2.0 * weights.anchor[node]
             lanes.tempered[node, lane] = fields[node] - weights.anchor[node]
@@ -174,7 +176,8 @@ def _settle(
     lane: int,
     position: int,
 ) -> None:
-    node, chain = weights.order[position], lanes.chain[lane]
+    node = weights.order[position]
+    chain = lanes.chain[lane]
     field = row(target.fields, chain)[node] - weights.anchor[node]
     for entry in range(graph.start[node], graph.start[node + 1]):
         field += target.J[graph.edge[entry]] * x[graph.neighbour[entry], lane]

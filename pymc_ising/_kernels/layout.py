@@ -101,12 +101,14 @@ def _list_neighbours(n_nodes: int, ends: np.ndarray) -> tuple[np.ndarray, np.nda
         start[node + 2] += 1
     for node in range(n_nodes):
         start[node + 2] += start[node + 1]
-    neighbour, edge = np.empty(ends.size, np.uint32), np.empty(ends.size, np.uint32)
+    neighbour = np.empty(ends.size, np.uint32)
+    edge = np.empty(ends.size, np.uint32)
     for index in range(len(ends)):
         for end in range(2):
             entry = start[ends[index, end] + 1]
             start[ends[index, end] + 1] += 1
-            neighbour[entry], edge[entry] = ends[index, 1 - end], index
+            neighbour[entry] = ends[index, 1 - end]
+            edge[entry] = index
     return start[:-1], neighbour, edge
 
 
@@ -128,7 +130,8 @@ def _find_shifts(
     graph: Adjacency, node: np.ndarray, position: np.ndarray, width: int, limit: int
 ) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
     term_start = np.zeros(len(node) // width + 1, np.int64)
-    source, slot = np.empty(limit, np.uint32), np.empty(len(graph.neighbour), np.uint32)
+    source = np.empty(limit, np.uint32)
+    slot = np.empty(len(graph.neighbour), np.uint32)
     # The term that loads from each position; stale if it is older than the block.
     term_from = np.zeros(len(node), np.uint32)
     n_terms = 0
@@ -154,10 +157,12 @@ def _find_shifts(
 def _list_gathers(
     graph: Adjacency, position: np.ndarray, term_start: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    source, slot = np.zeros(term_start[-1] * width, np.uint32), np.empty(len(graph.neighbour), np.uint32)
+    source = np.zeros(term_start[-1] * width, np.uint32)
+    slot = np.empty(len(graph.neighbour), np.uint32)
     for node in range(len(position)):
         at = term_start[position[node] // width] * width + position[node] % width
         for entry in range(graph.start[node], graph.start[node + 1]):
-            source[at], slot[entry] = position[graph.neighbour[entry]], at
+            source[at] = position[graph.neighbour[entry]]
+            slot[entry] = at
             at += width
     return source, slot

@@ -69,7 +69,9 @@ def find_kinds(graph: Adjacency, target: Target, kind: np.ndarray, example: np.n
     for coupling in target.J:
         if abs(coupling) != abs(target.J[0]):
             return 0
-    n_kinds, fields, clamp = 0, target.fields[0], target.clamp[0]
+    n_kinds = 0
+    fields = target.fields[0]
+    clamp = target.clamp[0]
     for node in range(len(kind)):
         for candidate in range(n_kinds + 1):
             if candidate == n_kinds:
@@ -89,7 +91,8 @@ def find_kinds(graph: Adjacency, target: Target, kind: np.ndarray, example: np.n
 def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: PackedWeights) -> None:
     for node in range(len(layout.position)):
         position = layout.position[node]
-        at, bit = position % WIDTH // 64, ONE << np.uint64(position % 64)
+        at = position % WIDTH // 64
+        bit = ONE << np.uint64(position % 64)
         weights.kind_masks[position // WIDTH, weights.kind[node], at] |= bit
         for entry in range(graph.start[node], graph.start[node + 1]):
             term = layout.slot[entry] // WIDTH
@@ -104,7 +107,8 @@ def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Pack
                 weights.mask_of[term] = weights.mask_of[earlier]
                 break
     for kind, node in enumerate(weights.example):
-        degree, clamp = _degree(graph, node), target.clamp[0, node]
+        degree = _degree(graph, node)
+        clamp = target.clamp[0, node]
         for count in range(degree + 1):
             field = target.fields[0, node] + abs(target.J[0]) * (2 * count - degree)
             threshold = _threshold(clamp * np.inf if clamp else 2.0 * target.beta * field)
@@ -131,7 +135,8 @@ def run_packed(
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
                 for colour in range(len(layout.colour_start) - 1):
-                    first, last = layout.colour_start[colour], layout.colour_start[colour + 1]
+                    first = layout.colour_start[colour]
+                    last = layout.colour_start[colour + 1]
                     first, last = share(first, last, member.rank, member.size)
                     _draw_blocks(graph, layout, weights, work.bits, work.scratch[member.rank], key, first, last)
                     barrier(member)
@@ -224,7 +229,8 @@ def _mask(weights: PackedWeights, term: int, which: int) -> Vector:
 @inlined
 def _favours_high(layout: Layout, weights: PackedWeights, bits: np.ndarray, term: int) -> Vector:
     """A bit for each lane whose neighbour in this term favours high."""
-    at, shift = layout.source[term] // 64, layout.source[term] % 64
+    at = layout.source[term] // 64
+    shift = layout.source[term] % 64
     neighbours = (load(bits, at, WORDS) >> shift) | (load(bits, at + 1, WORDS) << 1 << (63 - shift))
     return neighbours ^ _mask(weights, term, 1)
 
@@ -233,7 +239,8 @@ def _favours_high(layout: Layout, weights: PackedWeights, bits: np.ndarray, term
 def _measure(
     graph: Adjacency, layout: Layout, weights: PackedWeights, target: Target, work: PackedWorkspace, member: Member
 ) -> None:
-    pieces, n_kinds = len(work.partial), len(weights.example)
+    pieces = len(work.partial)
+    n_kinds = len(weights.example)
     for piece in range(member.rank, pieces, member.size):
         first, last = share(1, layout.colour_start[-1], piece, pieces)
         broken = splat(_ZERO, WORDS)
@@ -252,7 +259,8 @@ def _measure(
                 balance += (count_ones(members & load(work.bits, block * WORDS, WORDS)) << 1) - count_ones(members)
             exponent += target.fields[0, weights.example[kind]] * np.int64(total(balance))
             spin_sum += np.int64(total(balance))
-        work.partial[piece, 0], work.partial[piece, 1] = exponent, spin_sum
+        work.partial[piece, 0] = exponent
+        work.partial[piece, 1] = spin_sum
 
 
 @part

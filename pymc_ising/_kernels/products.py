@@ -43,7 +43,8 @@ def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray
     """
     odds = np.exp(np.clip(inputs, -300, 300, dtype=float))
     factors = np.exp(np.clip(np.stack([-changes, changes]), -300, 300, dtype=float))
-    low, ratios = 1 / (1 + odds), np.empty(signs.shape)
+    low = 1 / (1 + odds)
+    ratios = np.empty(signs.shape)
     _log_products(low, odds * low, factors, np.ascontiguousarray(signs > 0), ratios)
     return ratios
 
@@ -56,7 +57,9 @@ def _log_products(
     for first in range(0, n_rows, 4):  # A few rows at a time share each row of factors.
         for unit in range(factors.shape[1]):
             for row in range(first, min(first + 4, n_rows)):
-                off, on, factor = low[row], high[row], factors[np.int64(rises[row, unit]), unit]
+                off = low[row]
+                on = high[row]
+                factor = factors[np.int64(rises[row, unit]), unit]
                 product = 1.0
                 for j in range(n_hidden):
                     product *= off[j] + on[j] * factor[j]

@@ -17,7 +17,8 @@ _Words = TypeVar("_Words", np.uint64, Vector)
 STEP = np.uint64(0x9E3779B97F4A7C15)
 ONE = np.uint64(1)
 ALL_BITS = np.uint64(2**64 - 1)
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND = np.uint64(0x94D049BB133111EB)
 # Words that settle ties lie this far beyond the ones that every site uses.
 _TIE_WORDS = 2**40
 

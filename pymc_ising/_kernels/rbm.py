@@ -57,12 +57,16 @@ def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: R
     n_chains = len(run.spins)
     width = max(hidden.rows.shape[1], visible.rows.shape[1])
     by_tables = n_chains >= LEAST_ROWS
-    inputs, work = np.empty(n_chains * width, np.float32), np.empty(work_size(n_chains), np.float32)
+    inputs = np.empty(n_chains * width, np.float32)
+    work = np.empty(work_size(n_chains), np.float32)
     masks = np.empty((n_blocks(width), n_chains), np.uint32)
     active = np.empty((min(n_chains, LEAST_ROWS), width + 1), np.uint32)
-    n_active, drawn = np.empty(len(active), np.int64), np.empty(width, np.int8)
-    bias, margin = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    words, sums = np.empty((_WORD, -(-W.shape[1] // _WORD)), np.uint64), np.empty((_WORD, _WORD))
+    n_active = np.empty(len(active), np.int64)
+    drawn = np.empty(width, np.int8)
+    bias = np.zeros(width, np.float32)
+    margin = np.zeros(width, np.float32)
+    words = np.empty((_WORD, -(-W.shape[1] // _WORD)), np.uint64)
+    sums = np.empty((_WORD, _WORD))
     for draw in range(n_rounds(run)):
         for sweep in range(run.sweeps):
             for layer in (hidden, visible):
@@ -79,7 +83,8 @@ def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: R
                 for chain in range(n_chains):
                     if chain < max(len(target.fields), len(target.clamp)):
                         _fill_bias(layer, target, chain, bias)
-                    key, x = sweep_key(run, chain, draw, sweep), run.spins[chain]
+                    key = sweep_key(run, chain, draw, sweep)
+                    x = run.spins[chain]
                     _draw_layer(W, layer, target, chain, by_chain[chain], bias, margin, drawn, x, key)
         if run.totals.shape[1]:
             _record(W, target, run, draw, words, sums)
@@ -90,7 +95,9 @@ def list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_ac
     """List each chain's high units among ``spins[:, start : start + size]``, and give the longest list's length."""
     longest = 0
     for chain in range(len(spins)):
-        x, listed, count = spins[chain, start : start + size], active[chain], np.uint64(0)
+        x = spins[chain, start : start + size]
+        listed = active[chain]
+        count = np.uint64(0)
         for unit in range(len(x)):
             listed[count] = unit
             count += np.uint64(x[unit] > 0)
@@ -126,7 +133,8 @@ def _fill_margin(layer: Layer, n_terms: int, scale: float, margin: np.ndarray) -
 
 @part
 def _fill_bias(layer: Layer, target: Target, chain: int, bias: np.ndarray) -> None:
-    fields, clamp = row(target.fields, chain)[layer.start :], row(target.clamp, chain)[layer.start :]
+    fields = row(target.fields, chain)[layer.start :]
+    clamp = row(target.clamp, chain)[layer.start :]
     for unit in range(len(layer.sizes)):
         bias[unit] = clamp[unit] * np.inf if clamp[unit] else target.beta * fields[unit]
 
@@ -176,14 +184,16 @@ def _exact_input(W: np.ndarray, layer: Layer, unit: int, x: np.ndarray) -> float
 @part
 def _record(W: np.ndarray, target: Target, run: Run, draw: int, words: np.ndarray, sums: np.ndarray) -> None:
     for chain in range(len(run.spins)):
-        x, spin_sum = run.spins[chain], 0
+        x = run.spins[chain]
+        spin_sum = 0
         for unit in range(len(x)):
             spin_sum += x[unit]
         exponent = _sum_high(row(target.fields, chain), x)
         if W.shape[1] < _WORD:
             for unit in range(len(W)):
                 exponent += _sum_high(W[unit], x[len(W) :]) if x[unit] > 0 else 0.0
-        run.totals[chain, draw, 0], run.totals[chain, draw, 1] = exponent, spin_sum
+        run.totals[chain, draw, 0] = exponent
+        run.totals[chain, draw, 1] = spin_sum
         if run.states.shape[1]:
             copy_spins(x, run.states[chain, draw])
     if W.shape[1] >= _WORD:

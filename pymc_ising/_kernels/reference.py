@@ -16,7 +16,9 @@ from .sigmoid import draw_exactly
 def run_reference(graph: Adjacency, order: np.ndarray, target: Target, run: Run) -> None:
     """Visit the nodes in `order`, skipping entries of -1."""
     for chain in range(len(run.spins)):
-        x, fields, clamp = run.spins[chain], row(target.fields, chain), row(target.clamp, chain)
+        x = run.spins[chain]
+        fields = row(target.fields, chain)
+        clamp = row(target.clamp, chain)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
@@ -66,7 +68,8 @@ def pair_sum(ends: np.ndarray, J: np.ndarray, x: np.ndarray) -> float:
 @summing
 def site_sums(fields: np.ndarray, x: np.ndarray) -> tuple[float, int]:
     """Σ b x and Σ x."""
-    weighted, plain = 0.0, 0
+    weighted = 0.0
+    plain = 0
     for node in range(len(x)):
         weighted += fields[node] * x[node]
         plain += x[node]

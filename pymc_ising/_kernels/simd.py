@@ -23,7 +23,8 @@ Intrinsic = tuple[Signature, Callable[..., ir.Value]] | None
 
 class Vector(types.Type):
     def __init__(self, dtype: types.Type, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(name=f"pymc_ising.Vector({dtype}, {count})")
 
 
@@ -160,7 +161,8 @@ def store(_: Context, array: types.Array, index: types.Type, vector: Vector) -> 
 @intrinsic
 def convert(_: Context, vector: Vector, dtype: types.NumberClass) -> Intrinsic:
     """The same numbers as another type. A narrower integer keeps the low bits."""
-    source, result = vector.dtype, Vector(dtype.instance_type, vector.count)
+    source = vector.dtype
+    result = Vector(dtype.instance_type, vector.count)
     if isinstance(source, types.Float):
         name = "fpext" if result.dtype.bitwidth > source.bitwidth else "fptrunc"
     elif isinstance(result.dtype, types.Float):

@@ -66,7 +66,8 @@ def barrier(member: Member) -> None:
 @inlined
 def share(start: int, stop: int, rank: int, size: int) -> tuple[int, int]:
     """Piece number `rank` of a range cut into `size` pieces."""
-    start, stop = np.int64(start), np.int64(stop)
+    start = np.int64(start)
+    stop = np.int64(stop)
     if size == 1:
         return start, stop
     return start + (stop - start) * rank // size, start + (stop - start) * (rank + 1) // size

@@ -18,7 +18,8 @@ from .reference import n_rounds, record, row, sweep_key
 from .sigmoid import WIDTH
 from .simd import load, store
 
-_FROM_TARGET, _FROM_HOTTEST = 1, 2
+_FROM_TARGET = 1
+_FROM_HOTTEST = 2
 
 
 class Replicas(NamedTuple):
@@ -43,15 +44,18 @@ def run_tempering(
     scratch: np.ndarray,
 ) -> None:
     """Columns 2 and 3 of the totals get the mean acceptance probability of a swap, and the round trips finished."""
-    betas, exponents = scratch[0], scratch[1]
+    betas = scratch[0]
+    exponents = scratch[1]
     for chain in range(len(run.spins)):
-        spins, holder = replicas.spins[chain], replicas.holder[chain]
+        spins = replicas.spins[chain]
+        holder = replicas.holder[chain]
         for lane in range(WIDTH):
             lanes.chain[lane] = chain
         fill_biases(weights, target, lanes)
         write_lane(run.spins[chain], spins[holder[-1] // WIDTH], holder[-1] % WIDTH)
         for draw in range(n_rounds(run)):
-            swap_rate, trips = 0.0, 0
+            swap_rate = 0.0
+            trips = 0
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
                 for rung in range(len(holder)):
@@ -67,14 +71,16 @@ def run_tempering(
             read_lane(spins[holder[-1] // WIDTH], holder[-1] % WIDTH, run.spins[chain])
             record(graph, target, run, chain, draw)
             if run.totals.shape[1]:
-                run.totals[chain, draw, 2], run.totals[chain, draw, 3] = swap_rate / run.sweeps, trips
+                run.totals[chain, draw, 2] = swap_rate / run.sweeps
+                run.totals[chain, draw, 3] = trips
 
 
 @part
 def _tempered_exponents(
     graph: Adjacency, weights: LaneWeights, target: Target, chain: int, x: np.ndarray, exponents: np.ndarray
 ) -> None:
-    sums, fields = pair_sums(graph, target, x), row(target.fields, chain)
+    sums = pair_sums(graph, target, x)
+    fields = row(target.fields, chain)
     for node in range(len(fields)):
         sums = add_signed(sums, load(x, node * WIDTH, WIDTH) > 0, fields[node] - weights.anchor[node])
     store(exponents, 0, sums)
@@ -82,18 +88,22 @@ def _tempered_exponents(
 
 @part
 def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
-    holder, ladder = replicas.holder[chain], replicas.ladder[chain]
-    n_pairs, accepted = len(holder) - 1, 0.0
+    holder = replicas.holder[chain]
+    ladder = replicas.ladder[chain]
+    n_pairs = len(holder) - 1
+    accepted = 0.0
     upper = holder[0]
     for pair in range(n_pairs):
-        lower, upper = upper, holder[pair + 1]
+        lower = upper
+        upper = holder[pair + 1]
         probability = math.exp(
             min(0.0, beta * (ladder[pair + 1] - ladder[pair]) * (exponents[lower] - exponents[upper]))
         )
         replicas.rejections[chain, pair] += 1.0 - probability
         accepted += probability
         if (pair + replicas.sweeps[chain]) % 2 == 0 and uniform(key, len(holder) + pair) < probability:
-            holder[pair], holder[pair + 1] = upper, lower
+            holder[pair] = upper
+            holder[pair + 1] = lower
     replicas.sweeps[chain] += 1
     return accepted / n_pairs
 

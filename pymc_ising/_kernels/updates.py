@@ -12,10 +12,12 @@ import numpy as np
 from .compile import fastmath_kernel, kernel, pasted
 from .random import STEP, mix
 
-MOMENTUM, SQUARE_MEMORY = 0.9, 0.999
+MOMENTUM = 0.9
+SQUARE_MEMORY = 0.999
 # Keeps the running means of a gradient that is exactly zero out of the slow subnormal range.
 _NUDGE = np.float32(1e-15)
-_FIRST_SHARE, _SECOND_SHARE = np.float32(1 - MOMENTUM), np.float32(1 - SQUARE_MEMORY)
+_FIRST_SHARE = np.float32(1 - MOMENTUM)
+_SECOND_SHARE = np.float32(1 - SQUARE_MEMORY)
 
 
 class Moving(NamedTuple):
@@ -35,7 +37,8 @@ def _step(gradient: np.float32, first: np.ndarray, second: np.ndarray, index: in
     gradient += _NUDGE
     mean = first[index] + _FIRST_SHARE * (gradient - first[index])
     square = second[index] + _SECOND_SHARE * (gradient * gradient - second[index])
-    first[index], second[index] = mean, square
+    first[index] = mean
+    second[index] = square
     return (rule[0] * mean + rule[1] * gradient) / (rule[2] * np.sqrt(square) + rule[3])
 
 
@@ -46,13 +49,20 @@ def step_matrix(
     """Step the weights of an RBM. `decay` has a value for each visible unit."""
     n_visible, n_hidden = by_weight.shape
     biases = moving.values[by_weight.size :]
-    by_hidden, hidden_offsets = by_bias[n_visible:], offsets[n_visible:]
+    by_hidden = by_bias[n_visible:]
+    hidden_offsets = offsets[n_visible:]
     # Summed apart from the biases, so that many small terms are not each rounded to a large one.
     hidden_shift = np.zeros(n_hidden, np.float32)
     for i in range(n_visible):
         row = slice(i * n_hidden, (i + 1) * n_hidden)
-        weights, first, second, plain = (moving.values[row], moving.first[row], moving.second[row], by_weight[i])
-        offset, by_own, own_decay, shift = offsets[i], by_bias[i], decay[i], np.float32(0)
+        weights = moving.values[row]
+        first = moving.first[row]
+        second = moving.second[row]
+        plain = by_weight[i]
+        offset = offsets[i]
+        by_own = by_bias[i]
+        own_decay = decay[i]
+        shift = np.float32(0)
         for j in range(n_hidden):
             centred = plain[j] - offset * by_hidden[j] - by_own * hidden_offsets[j]
             step = _step(centred - own_decay * weights[j], first, second, j, rule)
@@ -77,7 +87,8 @@ def step_edges(
     """Step the couplings of a graph."""
     biases = moving.values[len(edges) :]
     for edge in range(len(edges)):
-        i, j = edges[edge, 0], edges[edge, 1]
+        i = edges[edge, 0]
+        j = edges[edge, 1]
         centred = by_weight[edge] - offsets[i] * by_bias[j] - offsets[j] * by_bias[i]
         step = _step(np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule)
         moving.values[edge] += step
@@ -110,9 +121,11 @@ def shuffled_rows(key: int, n_rows: int, position: int, rows: np.ndarray) -> Non
     mask = (np.uint64(1) << half) - np.uint64(1)
     for slot in range(len(rows)):
         turn, place = divmod(position + slot, n_rows)
-        number, turn_key = np.uint64(place), mix(np.uint64(key) + np.uint64(turn) * STEP)
+        number = np.uint64(place)
+        turn_key = mix(np.uint64(key) + np.uint64(turn) * STEP)
         while True:
-            left, right = number >> half, number & mask
+            left = number >> half
+            right = number & mask
             for stage in range(8):
                 left, right = (right, left ^ (mix(turn_key + (right * np.uint64(8) + np.uint64(stage)) * STEP) & mask))
             number = left << half | right

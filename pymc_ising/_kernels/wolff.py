@@ -14,7 +14,8 @@ from .team import Member
 
 # These cost a fifth as much as the clusters, and halve the energy's autocorrelation at the critical point.
 _GIBBS_SWEEPS = 12
-_LOW_BITS, _SIXTEEN = np.uint64(0xFFFF), np.uint64(16)
+_LOW_BITS = np.uint64(0xFFFF)
+_SIXTEEN = np.uint64(16)
 
 
 @allocating_kernel
@@ -26,9 +27,13 @@ def run_wolff(
     A sweep is a fixed number of clusters, plus one on the toss of a coin: if every cluster is the whole graph, a
     fixed number would visit the two ground states in turn, or only one.
     """
-    n_nodes, sign = run.spins.shape[1], 1 if target.beta * target.J[0] > 0 else -1
-    queue, stream = np.empty(n_nodes + 1, np.uint32), np.empty(1, np.uint64)
-    totals, no_states, alone = (np.empty((1, 1, 2)), np.empty((0, 0, 0), np.int8), Member(0, 1, np.zeros(1, np.int64)))
+    n_nodes = run.spins.shape[1]
+    sign = 1 if target.beta * target.J[0] > 0 else -1
+    queue = np.empty(n_nodes + 1, np.uint32)
+    stream = np.empty(1, np.uint64)
+    totals = np.empty((1, 1, 2))
+    no_states = np.empty((0, 0, 0), np.int8)
+    alone = Member(0, 1, np.zeros(1, np.int64))
     for chain in range(len(run.spins)):
         x = run.spins[chain]
         for draw in range(n_rounds(run)):
@@ -44,7 +49,8 @@ def run_wolff(
             if packed is None:
                 record(graph, target, run, chain, draw)
             elif run.totals.shape[1]:
-                run.totals[chain, draw, 0], run.totals[chain, draw, 1] = totals[0, 0, 0], totals[0, 0, 1]
+                run.totals[chain, draw, 0] = totals[0, 0, 0]
+                run.totals[chain, draw, 1] = totals[0, 0, 1]
                 if run.states.shape[1]:
                     copy_spins(x, run.states[chain, draw])
 
@@ -54,15 +60,19 @@ def _flip_cluster(
     graph: Adjacency, threshold: np.uint64, sign: int, x: np.ndarray, seed: int, queue: np.ndarray, counter: np.uint64
 ) -> None:
     """A site flips as it joins, which also marks it as met. A bond takes 16 random bits, and more on a tie."""
-    joins_if, leading = x[seed], threshold >> np.uint64(48)
-    queue[0], x[seed] = seed, -x[seed]
-    head, tail = np.uint64(0), ONE
+    joins_if = x[seed]
+    leading = threshold >> np.uint64(48)
+    queue[0] = seed
+    x[seed] = -x[seed]
+    head = np.uint64(0)
+    tail = ONE
     while head < tail:
         node = queue[head]
         head += ONE
         if sign < 0:
             joins_if = x[node]
-        entry, stop = np.uint64(graph.start[node]), np.uint64(graph.start[node + ONE])
+        entry = np.uint64(graph.start[node])
+        stop = np.uint64(graph.start[node + ONE])
         while entry < stop:
             counter += STEP
             bits = mix(counter)
@@ -76,4 +86,5 @@ def _flip_cluster(
                     x[other] ^= -2 * joins
                     queue[tail] = other
                     tail += np.uint64(joins)
-                    entry, bits = entry + ONE, bits >> _SIXTEEN
+                    entry = entry + ONE
+                    bits = bits >> _SIXTEEN

@@ -2,26 +2,28 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from .._base.checks import RandomSeed, as_generator
 from .._base.graph import Graph
-from .._inference.sums import Model
-from .machines import machine_for
-from .result import BoltzmannFit, read_validation
+from .._models.base import BinaryModel
+from .machine import machine_for
+from .result import BoltzmannFit, Callback, train
 from .settings import Schedule, choose_settings
-from .start import read_problem
-from .training import Callback, Training
+from .start import read_problem, read_validation
+from .training import Training
 from .update import first_state
 
 
 def fit_younes(
-    data: Any,
+    data: ArrayLike,
     *,
     n_hidden: int = 0,
     graph: Graph | None = None,
-    y: Any = None,
+    y: ArrayLike | None = None,
     encoding: str | None = None,
     biases: bool = True,
-    initial: Model | None = None,
+    initial: BinaryModel | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     k: int = 1,
@@ -33,20 +35,20 @@ def fit_younes(
     label_weight: float | None = None,
     centred: bool = True,
     average: bool = True,
-    validation: Any = None,
-    validation_y: Any = None,
+    validation: ArrayLike | None = None,
+    validation_y: ArrayLike | None = None,
     patience: int | None = None,
     callback: Callback | None = None,
     progressbar: bool = True,
     random_seed: RandomSeed = None,
 ) -> BoltzmannFit:
-    r"""Learn a Boltzmann machine by maximum likelihood, with Younes' algorithm.
+    r"""Learn a Boltzmann machine by maximum likelihood, with Younes' (1989) algorithm.
 
     .. math:: \theta \leftarrow \theta + \eta_t \big(\langle \nabla E \rangle_\text{free chains}
               - \langle \nabla E \rangle_\text{data clamped}\big)
 
     The free chains persist from one update to the next, and the rate :math:`\eta_t` falls. The method is also
-    known as stochastic maximum likelihood, or persistent contrastive divergence.
+    known as stochastic maximum likelihood, or persistent contrastive divergence (Tieleman 2008).
 
     Parameters
     ----------
@@ -123,15 +125,15 @@ def fit_younes(
 
 
 def fit_cd(
-    data: Any,
+    data: ArrayLike,
     *,
     n_hidden: int,
     k: int = 1,
     graph: Graph | None = None,
-    y: Any = None,
+    y: ArrayLike | None = None,
     encoding: str | None = None,
     biases: bool = True,
-    initial: Model | None = None,
+    initial: BinaryModel | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | Schedule | None = None,
@@ -140,14 +142,14 @@ def fit_cd(
     label_weight: float | None = None,
     centred: bool = True,
     average: bool = True,
-    validation: Any = None,
-    validation_y: Any = None,
+    validation: ArrayLike | None = None,
+    validation_y: ArrayLike | None = None,
     patience: int | None = None,
     callback: Callback | None = None,
     progressbar: bool = True,
     random_seed: RandomSeed = None,
 ) -> BoltzmannFit:
-    r"""Learn a Boltzmann machine by contrastive divergence, CD-k.
+    r"""Learn a Boltzmann machine by contrastive divergence, CD-k (Hinton 2002).
 
     .. math:: \theta \leftarrow \theta + \eta_t \big(\langle \nabla E \rangle_{k \text{ sweeps from the data}}
               - \langle \nabla E \rangle_\text{data clamped}\big)
@@ -178,12 +180,12 @@ def fit_cd(
 
 def _fit(
     algorithm: str,
-    data: Any,
+    data: ArrayLike,
     y: Any,
     n_hidden: int,
     graph: Graph | None,
     encoding: str | None,
-    initial: Model | None,
+    initial: BinaryModel | None,
     validation: Any,
     validation_y: Any,
     callback: Callback | None,
@@ -201,4 +203,4 @@ def _fit(
     machine = machine_for(model, table.n_columns, settings)
     state = first_state(machine, model, table, rng)
     held_out = read_validation(validation, validation_y, model, state)
-    return Training(machine, model, state, table, held_out).run(callback, progressbar)
+    return train(Training(machine, model, state, table, held_out), callback, progressbar)

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._base.intake import read_values
-from .._inference.partition import log_likelihood
-from .._inference.sums import Model
-from .._models import IsingModel
-from .machines import machine_for
+from .._likelihood.partition import log_likelihood
+from .._models.base import BinaryModel
+from .machine import machine_for
 from .settings import Schedule, Settings
-from .start import read_for_model
-from .state import State
-from .table import Table
+from .start import read_for_model, read_validation
+from .state import TrainingState
+from .training import Training
 
 STOPS = ("finished", "early", "callback", "interrupted", "diverged", "running")
 _FIRST_COLUMNS = ["epoch", "updates", "learning_rate", "gradient"]
@@ -35,9 +34,14 @@ class BoltzmannFit:
         The warnings that the fit gave.
     """
 
-    def __init__(self, model: Model, settings: Settings, state: State, stopped: str, problems: tuple[str, ...]) -> None:
-        self.model, self.stopped, self.problems = model, stopped, problems
-        self._settings, self._state = settings, state
+    def __init__(
+        self, model: BinaryModel, settings: Settings, state: TrainingState, stopped: str, problems: tuple[str, ...]
+    ) -> None:
+        self.model = model
+        self.stopped = stopped
+        self.problems = problems
+        self._settings = settings
+        self._state = state
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -56,26 +60,27 @@ class BoltzmannFit:
         """The options of the run, with the defaults that it chose."""
         return dict(vars(self._settings))
 
-    def log_likelihood(self, data: Any, **options: Any) -> np.ndarray:
+    def log_likelihood(self, data: ArrayLike, **options: Any) -> np.ndarray:
         """`pymc_ising.log_likelihood` of rows like the training rows, with a graph's hidden nodes summed out."""
-        if isinstance(self.model, IsingModel):
-            graph, n_columns = self.model.graph, self._state.data_shape[1]
-            shape = graph.shape if n_columns == graph.n_nodes else (n_columns,)
-            spins = read_values(data, shape, self.model.encoding, self._state.columns).spins()
-            spins = np.pad(spins, [(0, 0)] * (spins.ndim - 1) + [(0, graph.n_nodes - n_columns)])
+        family = self.model._family
+        n_columns = self._state.data_shape[1]
+        if not family.n_latent:
+            shape = family.value_shape if n_columns == family.n_sites else (n_columns,)
+            spins = family.read(data, "the data", self._state.columns, shape).states()
+            spins = np.pad(spins, [(0, 0)] * (spins.ndim - 1) + [(0, family.n_sites - n_columns)])
             data = np.ma.masked_array(spins > 0, spins == 0) if not spins.all() else spins > 0
         return log_likelihood(self.model, data, **options)
 
     def resume(
         self,
-        data: Any,
+        data: ArrayLike,
         *,
-        y: Any = None,
+        y: ArrayLike | None = None,
         epochs: int | None = None,
-        validation: Any = None,
-        validation_y: Any = None,
+        validation: ArrayLike | None = None,
+        validation_y: ArrayLike | None = None,
         learning_rate: float | Schedule | None = None,
-        callback: Callable[["BoltzmannFit"], Any] | None = None,
+        callback: Callable[["BoltzmannFit"], object] | None = None,
         progressbar: bool = True,
     ) -> "BoltzmannFit":
         """Go on training, to the same result as a run that was never broken. This fit stays as it is.
@@ -92,8 +97,6 @@ class BoltzmannFit:
         callback, progressbar
             As in `fit_younes`.
         """
-        from .training import Training  # Training makes fits, and so imports this module.
-
         changes: dict[str, Any] = {"epochs": epochs, "learning_rate": learning_rate}
         settings = replace(self._settings, **{name: value for name, value in changes.items() if value is not None})
         state = self._state.copy()
@@ -114,7 +117,7 @@ class BoltzmannFit:
             )
         held_out = read_validation(validation, validation_y, self.model, state)
         machine = machine_for(self.model, table.n_columns, settings)
-        return Training(machine, self.model, state, table, held_out).run(callback, progressbar)
+        return train(Training(machine, self.model, state, table, held_out), callback, progressbar)
 
     def __repr__(self) -> str:
         last = self._state.records[self._state.best_epoch - 1] if self._state.records else {}
@@ -124,7 +127,12 @@ class BoltzmannFit:
         return "\n".join([head, *scores, *(f"  warning: {problem}" for problem in self.problems)])
 
 
-def read_validation(validation: Any, y: Any, model: Model, like: State) -> Table | None:
-    if validation is None and y is not None:
-        raise ValueError("`validation_y` gives the classes of the rows in `validation`, which is absent.")
-    return None if validation is None else read_for_model(validation, y, model, like, "`validation`")
+Callback = Callable[[BoltzmannFit], object]
+
+
+def train(training: Training, callback: Callback | None, progressbar: bool) -> BoltzmannFit:
+    if callback is None:
+        return BoltzmannFit(*training.run(None, progressbar))
+    if not callable(callback):
+        raise TypeError(f"`callback` must be a function of the fit so far, not a {type(callback).__name__}.")
+    return BoltzmannFit(*training.run(lambda snapshot: callback(BoltzmannFit(*snapshot)), progressbar))

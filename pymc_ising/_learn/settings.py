@@ -10,8 +10,7 @@ import numpy as np
 
 from .._base.checks import check_choice, check_count
 from .._kernels.updates import MOMENTUM, SQUARE_MEMORY
-from .._models import IsingModel
-from .._models.labelled import LabelledRBMModel
+from .._models.base import BinaryModel
 from .._samplers import CHAIN_METHODS
 
 Schedule = Callable[[int], float]
@@ -19,7 +18,8 @@ Schedule = Callable[[int], float]
 OPTIMIZERS = ("rmsprop", "adam", "momentum", "sgd")
 # The rate after t updates is the first rate times (1 + t / FALL_AFTER) ** -FALL_POWER. A power in (1/2, 1] meets
 # Younes' conditions, and as the rate ignores the number of epochs, a longer run is a shorter one continued.
-FALL_AFTER, FALL_POWER = 1000, 0.6
+FALL_AFTER = 1000
+FALL_POWER = 0.6
 _DEFAULT_UPDATES = 4000
 _DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight")
 # Chains lag behind the parameters, and momentum adds to the lag: the two swing about the optimum, which
@@ -82,25 +82,21 @@ class Settings:
         return tuple(map(np.float32, rule))
 
 
-def choose_settings(model: Any, n_rows: int, n_labelled: int, given: dict[str, Any]) -> Settings:
+def choose_settings(model: BinaryModel, n_rows: int, n_labelled: int, given: dict[str, Any]) -> Settings:
     """The settings for a starting model, from options in which None asks for the default."""
-    is_graph = isinstance(model, IsingModel)
-    n_weights = model.graph.n_edges if is_graph else model.W.size
-    n_units = model.graph.n_nodes if is_graph else model.n_visible + model.n_hidden
+    family = model._family
     _check_method(model, given["method"])
     chosen = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
     batch_size = check_count("batch_size", chosen.get("batch_size", int(np.clip(n_rows // 20, 10, 100))))
     chosen["batch_size"] = batch_size = min(batch_size, n_rows)
     chosen.setdefault("epochs", _default_epochs(math.ceil(n_rows / batch_size)))
     # Up to this many chains cost less than Python's own share of an update.
-    chains = int(np.clip(2**20 // (n_weights + 10 * n_units), 16 if is_graph else 100, 512))
+    chains = int(np.clip(2**20 // (family.n_couplings + 10 * family.n_units), family.least_chains, 512))
     if given["algorithm"] == "cd":
         chains = batch_size
     chosen.setdefault("chains", max(chains // 16, 8) if given["method"] == "tempering" else chains)
     optimizer = check_choice("optimizer", given["optimizer"], OPTIMIZERS)
-    # RMSProp moves every weight by about the rate, and a unit's input feels all of its weights.
-    rate = 0.4 / math.sqrt(4 + 2 * n_weights / n_units) if is_graph else 0.4 / math.sqrt(n_units + 10)
-    chosen.setdefault("learning_rate", rate * _RATE_FACTORS[optimizer])
+    chosen.setdefault("learning_rate", family.learning_rate * _RATE_FACTORS[optimizer])
     chosen.setdefault("label_weight", n_rows / n_labelled if n_labelled else 1.0)
     return Settings(**chosen)
 
@@ -110,15 +106,15 @@ def _default_epochs(updates_an_epoch: int) -> int:
     return max(enough, min(20, math.ceil(50_000 / updates_an_epoch)))
 
 
-def _check_method(model: Any, method: Any) -> None:
+def _check_method(model: BinaryModel, method: Any) -> None:
     check_choice("method", method, CHAIN_METHODS)
-    if isinstance(model, LabelledRBMModel) and method != "gibbs":
+    if model._classes and method != "gibbs":
         raise ValueError(f'With `y`, the free chains can only move by "gibbs", not by {method!r}.')
-    if method == "cluster" and not isinstance(model, IsingModel):
+    if method == "cluster" and not model._family.tries_clusters:
         raise ValueError('Cluster moves do not suit an RBM: use method="gibbs" or "tempering".')
 
 
-def _check_flag(name: str, value: Any) -> bool:
+def _check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"`{name}` must be True or False, not {value!r}.")
     return bool(value)

@@ -9,10 +9,9 @@ from .._base.builders import complete
 from .._base.checks import check_count, some_of
 from .._base.graph import Graph, check_graph
 from .._base.memory import check_memory
-from .._inference.sums import Model, value_layout
-from .._models import IsingModel, RBMModel
-from .._models.labelled import LabelledRBMModel
-from .state import State
+from .._models import IsingModel, LabelledRBMModel, RBMModel
+from .._models.base import BinaryModel
+from .state import TrainingState
 from .table import Table, read_table
 
 # Optimizer, averages, gradient, the sampler's copies, and the models built along the way.
@@ -28,7 +27,7 @@ def read_problem(
     initial: Any,
     biases: bool,
     rng: np.random.Generator,
-) -> tuple[Table, Model]:
+) -> tuple[Table, BinaryModel]:
     """The checked data, and the starting model in the coding of the result."""
     n_hidden = check_count("n_hidden", n_hidden, 0)
     graph = None if graph is None else check_graph(graph)
@@ -50,10 +49,12 @@ def read_problem(
     return table, rbm if y is None else _add_classes(rbm, table, biases)
 
 
-def read_for_model(data: Any, y: Any, model: Model, like: State | None = None, name: str = "the data") -> Table:
+def read_for_model(
+    data: Any, y: Any, model: BinaryModel, like: TrainingState | None = None, name: str = "the data"
+) -> Table:
     """Rows for a model that exists, with the columns of the rows behind a state of training if there is one."""
     graph = model.graph if isinstance(model, IsingModel) else None
-    labels = like.columns if like else value_layout(model)[1]
+    labels = like.columns if like else model._family.value_labels
     table = read_table(data, model.encoding, graph, labels, name)
     wanted = like.data_shape[1] if like else getattr(model, "n_visible", None)
     if wanted not in (None, table.n_columns):
@@ -63,6 +64,12 @@ def read_for_model(data: Any, y: Any, model: Model, like: State | None = None, n
     if y is not None:
         raise ValueError(f"There are class labels for {name}, but the model has no classes.")
     return table
+
+
+def read_validation(validation: Any, y: Any, model: BinaryModel, like: TrainingState) -> Table | None:
+    if validation is None and y is not None:
+        raise ValueError("`validation_y` gives the classes of the rows in `validation`, which is absent.")
+    return None if validation is None else read_for_model(validation, y, model, like, "`validation`")
 
 
 def _first_ising(table: Table, graph: Graph, biases: bool, rng: np.random.Generator) -> IsingModel:
@@ -78,7 +85,8 @@ def _first_ising(table: Table, graph: Graph, biases: bool, rng: np.random.Genera
 
 def _first_rbm(table: Table, n_hidden: int, biases: bool, rng: np.random.Generator) -> RBMModel:
     W = rng.normal(0, _first_spread(table.n_columns), (table.n_columns, n_hidden))
-    labels, encoding = table.cells.labels, table.cells.encoding
+    labels = table.cells.labels
+    encoding = table.cells.encoding
     if not biases:
         return RBMModel(W if _is_binary(table) else W / 4, encoding=encoding, labels=labels)
     centred = RBMModel(W, logit(table.rates) - W.sum(axis=1) / 2, -table.rates @ W, labels=labels)
@@ -131,22 +139,21 @@ def _check_hidden_nodes(graph: Graph, table: Table, n_hidden: int) -> None:
 
 def _from_initial(
     data: Any, y: Any, n_hidden: int, graph: Graph | None, encoding: str | None, initial: Any, biases: bool
-) -> tuple[Table, Model]:
-    if not isinstance(initial, Model):
+) -> tuple[Table, BinaryModel]:
+    if not isinstance(initial, BinaryModel):
         hint = " Pass its `.model`, or go on with its `.resume`." if hasattr(initial, "model") else ""
         raise TypeError(f"`initial` must be a model, not a {type(initial).__name__}.{hint}")
     model = initial if encoding is None else initial.to_encoding(encoding)
     if graph is not None and graph != getattr(model, "graph", None):
         raise ValueError("`graph` is not the graph of `initial`: leave it out.")
-    held = [getattr(model, name) for name in ("b", "b_visible", "b_hidden", "b_class") if hasattr(model, name)]
-    if not biases and any(values.any() for values in held):
+    if not biases and model._parameters[1].any():
         raise ValueError("`initial` has biases that are not zero, so it cannot start a fit with `biases=False`.")
     if isinstance(model, IsingModel):
         table = read_for_model(data, y, model)
         _check_hidden_nodes(model.graph, table, n_hidden)
         return table, model
-    if n_hidden not in (0, model.n_hidden):
-        raise ValueError(f"`n_hidden` is {n_hidden}, but `initial` has {model.n_hidden} hidden units.")
+    if n_hidden not in (0, model._family.n_latent):
+        raise ValueError(f"`n_hidden` is {n_hidden}, but `initial` has {model._family.n_latent} hidden units.")
     if isinstance(model, RBMModel) and y is not None:
         table = _with_new_classes(read_for_model(data, None, model), y)
         return table, _add_classes(model, table, biases)

@@ -10,7 +10,7 @@ from .._samplers import Chains
 
 
 @dataclass
-class State:
+class TrainingState:
     values: np.ndarray  # the parameters, and below them the optimizer's running means
     first: np.ndarray
     second: np.ndarray
@@ -34,7 +34,7 @@ class State:
     def moving(self) -> Moving:
         return Moving(self.values, self.first, self.second)
 
-    def copy(self) -> "State":
+    def copy(self) -> "TrainingState":
         arrays: dict = {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(
             self, **arrays, chains=self.chains.copy(), rng=copy.deepcopy(self.rng), records=list(self.records)

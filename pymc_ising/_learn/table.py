@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.graph import Graph
-from .._base.intake import BinaryData, read_binary, read_values
-from .._inference.rows import blocks_of
+from .._base.intake import Observations, read_binary, read_values, shape_of
 from .._models.labelled import UNLABELLED, read_y
 
 
@@ -25,7 +24,7 @@ class Survey(NamedTuple):
 class Table:
     """Checked data of shape (rows, columns), with the number of each row's class if there are classes."""
 
-    cells: BinaryData
+    cells: Observations
     y: np.ndarray | None = None
     classes: tuple | None = None
 
@@ -38,7 +37,7 @@ class Table:
         return self.cells.shape[1]
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        return blocks_of(self.cells)
+        return self.cells.blocks()
 
     @cached_property
     def labelled_rows(self) -> np.ndarray:
@@ -56,7 +55,8 @@ class Table:
                 gaps += np.bincount((spins == 0).sum(axis=1), minlength=len(gaps))
             fingerprint = zlib.crc32(spins.data, fingerprint)
         if not self.cells.has_missing:
-            known[:], gaps[0] = self.n_rows, self.n_rows
+            known[:] = self.n_rows
+            gaps[0] = self.n_rows
         return Survey(high, known, gaps, fingerprint)
 
     @cached_property
@@ -73,7 +73,7 @@ def read_table(
     data: Any, encoding: str | None, graph: Graph | None, labels: tuple | None = None, name: str = "the data"
 ) -> Table:
     """Rows that give the first nodes of `graph`, or without one, all the visible units."""
-    shape = _shape_of(data)
+    shape = shape_of(data)
     if graph is not None and len(graph.shape) > 1 and shape[-len(graph.shape) :] == graph.shape:
         cells = read_values(data, graph.shape, encoding, None, name)
         cells = replace(cells, shape=(int(np.prod(cells.shape[:-1])), graph.n_nodes), _cells=_rows_of(cells))
@@ -97,12 +97,5 @@ def read_table(
     return Table(cells)
 
 
-def _shape_of(data: Any) -> tuple[int, ...]:
-    try:
-        return tuple(np.shape(data))
-    except ValueError:  # Ragged rows, which the intake refuses in its own words.
-        return ()
-
-
-def _rows_of(cells: BinaryData) -> np.ndarray:
+def _rows_of(cells: Observations) -> np.ndarray:
     return cells._cells.reshape(-1, cells.shape[-1])

@@ -4,24 +4,35 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .._base.checks import warn
 from .._base.progress import ProgressBar
-from .._inference.sums import Model
-from .machines import Machine
+from .._models.base import BinaryModel
+from .convergence import OVERFLOWED, training_problems
+from .machine import Machine
 from .monitor import Monitor, relative_gradient
-from .optimum import unbounded_directions
-from .result import BoltzmannFit
-from .state import State
+from .separation import unbounded_directions
+from .settings import Settings
+from .state import TrainingState
 from .table import Table
 from .update import Updater
-from .verdict import OVERFLOWED, training_problems
 
-Callback = Callable[[BoltzmannFit], Any]
+
+class Snapshot(NamedTuple):
+    """Where training stands."""
+
+    model: BinaryModel
+    settings: Settings
+    state: TrainingState
+    stopped: str
+    problems: tuple[str, ...]
+
+
+Observer = Callable[[Snapshot], object]
 
 # Below this many weights, BLAS's threads cost more than they give.
 _THREADS_FROM = 2**21
@@ -30,19 +41,22 @@ _THREADS_FROM = 2**21
 class Training:
     """One call of a learner: it moves `state` on to the last epoch of the machine's settings."""
 
-    def __init__(self, machine: Machine, model: Model, state: State, table: Table, validation: Table | None) -> None:
+    def __init__(
+        self, machine: Machine, model: BinaryModel, state: TrainingState, table: Table, validation: Table | None
+    ) -> None:
         if machine.settings.patience is not None and validation is None:
             raise ValueError("`patience` stops a fit by its score on other rows: give them as `validation`.")
-        self._machine, self._state, self._table, self._settings = machine, state, table, machine.settings
+        self._machine = machine
+        self._state = state
+        self._table = table
+        self._settings = machine.settings
         self._monitor = Monitor(machine, model, table, validation)
         self._updater = Updater(machine, table, state)
         self._last_finite = machine.values_of(model)
 
-    def run(self, callback: Callback | None, progressbar: bool) -> BoltzmannFit:
-        if callback is not None and not callable(callback):
-            raise TypeError(f"`callback` must be a function of the fit so far, not a {type(callback).__name__}.")
+    def run(self, callback: Observer | None, progressbar: bool) -> Snapshot:
         total = self._settings.epochs * self._updater.updates_an_epoch - self._state.updates
-        threads = 1 if self._machine.n_weights < _THREADS_FROM else None
+        threads = 1 if self._machine.family.n_couplings < _THREADS_FROM else None
         with ProgressBar("Learning", total, progressbar) as bar, threadpool_limits(threads, "blas"):
             try:
                 stopped = self._loop(callback, bar)
@@ -55,10 +69,12 @@ class Training:
                 ]
         for problem in problems:
             warn(problem)
-        return self._fit(self._state, stopped, problems)
+        return self._snapshot(self._state, stopped, problems)
 
-    def _loop(self, callback: Callback | None, bar: ProgressBar) -> str:
-        state, patience, note = self._state, self._settings.patience, ""
+    def _loop(self, callback: Observer | None, bar: ProgressBar) -> str:
+        state = self._state
+        patience = self._settings.patience
+        note = ""
         if state.first_score is None:
             state.first_score = self._monitor.scores(state.average, state)[self._monitor.metric]
         while len(state.records) < self._settings.epochs:
@@ -71,7 +87,7 @@ class Training:
             if (score := record.get(self._monitor.metric)) is not None:
                 note = f"epoch {record['epoch']}: {self._monitor.metric} {score:.5g}"
             if callback is not None:
-                answer = callback(self._fit(state.copy(), "running", []))
+                answer = callback(self._snapshot(state.copy(), "running", []))
                 if isinstance(answer, bool | np.bool_) and answer:
                     return "callback"
         return "finished"
@@ -85,8 +101,11 @@ class Training:
                 bar.advance(1, note)
 
     def _end_epoch(self) -> dict[str, float]:
-        state, settings, monitor = self._state, self._settings, self._monitor
-        epoch, values = len(state.records) + 1, self._current().astype(float)
+        state = self._state
+        settings = self._settings
+        monitor = self._monitor
+        epoch = len(state.records) + 1
+        values = self._current().astype(float)
         record = {
             "epoch": epoch,
             "updates": state.updates,
@@ -96,11 +115,13 @@ class Training:
         if (epoch - 1) % monitor.stride == 0 or epoch == settings.epochs:
             with np.errstate(all="ignore"):
                 record |= monitor.scores(values, state)
-        self._last_finite, watched = values, f"validation_{monitor.metric}"
+        self._last_finite = values
+        watched = f"validation_{monitor.metric}"
         if settings.patience is not None and (
             state.best is None or record[watched] > state.records[state.best_epoch - 1].get(watched, -np.inf)
         ):
-            state.best, state.best_epoch = values, epoch
+            state.best = values
+            state.best_epoch = epoch
         state.records.append(record)
         return record
 
@@ -120,8 +141,8 @@ class Training:
             of_training = training_problems(self._machine, self._monitor, self._state, self._chosen(), stopped)
         return unbounded_directions(self._machine, self._table) + of_training
 
-    def _fit(self, state: State, stopped: str, problems: list[str]) -> BoltzmannFit:
-        return BoltzmannFit(self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems))
+    def _snapshot(self, state: TrainingState, stopped: str, problems: list[str]) -> Snapshot:
+        return Snapshot(self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems))
 
 
 @contextlib.contextmanager

@@ -23,7 +23,8 @@ def check_order(order: int) -> int:
 
 def check_tally(name: str, rows: np.ndarray, counts: np.ndarray, width: int, n_states: int, padded: bool) -> Tally:
     """Rows of codes and their counts as a tally, if they could have come from data."""
-    rows, counts = np.asarray(rows), np.asarray(counts)
+    rows = np.asarray(rows)
+    counts = np.asarray(counts)
     if rows.dtype.kind not in "iu" or counts.dtype.kind not in "iu":
         raise TypeError(f"`{name}` and their counts must be integers.")
     if counts.ndim != 1 or rows.shape != (len(counts), width):
@@ -104,12 +105,14 @@ class ChainCounts:
 
     def transition(self, fill: bool) -> sp.csr_array:
         """The probabilities. Rows never left are empty unless `fill` is set."""
-        rows, columns = self.step_rows, self.steps.rows[:, -1]
+        rows = self.step_rows
+        columns = self.steps.rows[:, -1]
         values = self.steps.counts / self.totals[rows]
         if fill:
             empty = np.flatnonzero(self.totals == 0)
             extra = self.filled_rows(self.histories[empty]).tocoo()
-            rows, columns = np.append(rows, empty[extra.row]), np.append(columns, extra.col)
+            rows = np.append(rows, empty[extra.row])
+            columns = np.append(columns, extra.col)
             values = np.append(values, extra.data)
         return sp.csr_array((values, (rows, columns)), shape=self.counts.shape)
 

@@ -77,7 +77,8 @@ def fit_markov_chain(
     if not book.fixed:
         labels, places = sort_labels(list(labels))
         places = np.append(places, np.int32(MISSING))
-        openings, steps = places[openings], places[steps]
+        openings = places[openings]
+        steps = places[steps]
         warn_of_odd_labels(labels, n_values)
     fit = MarkovChainFit(labels, order, unvisited, openings, opening_counts, steps, step_counts)
     _report_missing_estimates(fit)

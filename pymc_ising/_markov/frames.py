@@ -17,7 +17,8 @@ def as_frame(matrix: sp.csr_array, index: pd.Index, columns: pd.Index, sparse: b
         for _, column in frame.items():
             column.array.fill_value = 0.0
         frame = pd.DataFrame({place: column.array for place, column in frame.items()}, copy=False)
-    frame.index, frame.columns = index, columns
+    frame.index = index
+    frame.columns = columns
     return frame
 
 

@@ -99,7 +99,8 @@ class Codebook(dict):
             return self._encode_by_hashing(values)
         places = values - lowest
         present = np.flatnonzero(np.bincount(places))
-        self._lowest, self._integer_codes = lowest, np.full(span, MISSING, np.int32)
+        self._lowest = lowest
+        self._integer_codes = np.full(span, MISSING, np.int32)
         self._integer_codes[present] = self._encode_objects((present + lowest).tolist())
         return self._integer_codes[places]
 

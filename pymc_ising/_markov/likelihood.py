@@ -51,8 +51,10 @@ def clopper_pearson(counts: np.ndarray, totals: np.ndarray, level: float) -> tup
     """Exact binomial intervals (Clopper and Pearson, 1934)."""
     tail = (1 - level) / 2
     others = totals - counts
-    lower, upper = np.zeros(counts.shape), np.ones(counts.shape)
-    some, not_all = counts > 0, others > 0
+    lower = np.zeros(counts.shape)
+    upper = np.ones(counts.shape)
+    some = counts > 0
+    not_all = others > 0
     lower[some] = special.betaincinv(counts[some], others[some] + 1, tail)
     upper[not_all] = special.betainccinv(counts[not_all] + 1, others[not_all], tail)
     return lower, upper
@@ -68,7 +70,8 @@ def _test_design(steps: Tally) -> tuple[int, bool]:
     columns = tally(steps.rows[:, 1:], steps.counts)
     row_table = find_rows(tables.rows, rows.rows[:, 1:])
     column_table = find_rows(tables.rows, columns.rows[:, :-1])
-    heights, widths = np.bincount(row_table), np.bincount(column_table)
+    heights = np.bincount(row_table)
+    widths = np.bincount(column_table)
     table_df = (heights - 1) * (widths - 1)
 
     # A cell expects row total × column share. Shares lie in (0, 1], so one sorted key serves all tables.

@@ -48,7 +48,8 @@ class MarkovChainFit:
         step_counts: np.ndarray,
     ) -> None:
         self._labels = check_states(states)
-        size, order = len(self._labels), check_order(order)
+        size = len(self._labels)
+        order = check_order(order)
         self._chain = ChainCounts(
             size,
             order,
@@ -203,7 +204,8 @@ class MarkovChainFit:
             ``count``, ``estimate``, ``lower`` and ``upper``, indexed by origin and destination.
         """
         level = check_level(level)
-        chain, size = self._chain, len(self._labels)
+        chain = self._chain
+        size = len(self._labels)
         histories = chain.histories if rows is None else self._encode_histories(rows)
         if len(histories) * size > MAX_DENSE_CELLS:
             raise TooLargeError(

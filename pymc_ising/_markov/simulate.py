@@ -13,7 +13,8 @@ _STOP, _UNIFORM, _STAY = range(3)
 @allocating_kernel
 def _find_history(histories: np.ndarray, codes: np.ndarray, start: int) -> int:
     """Binary search for the history that begins at `codes[start]`; -1 if it is absent."""
-    low, high = 0, histories.shape[0]
+    low = 0
+    high = histories.shape[0]
     while low < high:
         middle = (low + high) // 2
         difference = 0
@@ -52,7 +53,8 @@ def _fill_paths(
         row = codes[place - 1] if order == 1 else _find_history(histories, codes, place - order)
         if row >= 0 and row_bounds[row] < row_bounds[row + 1]:
             # One of the row's observed steps, each as likely as any other.
-            low, high = row_bounds[row], row_bounds[row + 1]
+            low = row_bounds[row]
+            high = row_bounds[row + 1]
             pick = running_counts[low] + int(uniforms[i] * (running_counts[high] - running_counts[low]))
             codes[place] = targets[low + np.searchsorted(running_counts[low + 1 : high], pick, side="right")]
         elif rule == _UNIFORM:

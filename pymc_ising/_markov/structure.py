@@ -66,7 +66,8 @@ def find_structure(chain: ChainCounts) -> Structure:
     unknown = np.bincount(classes[np.diff(matrix.indptr) == 0], minlength=n_classes) > 0
 
     # A period is the gcd, over a class's edges, of how far each strays from breadth-first order.
-    tails, heads = edges.row[inside], edges.col[inside]
+    tails = edges.row[inside]
+    heads = edges.col[inside]
     within = sp.csr_array((np.ones(len(tails)), (tails, heads)), shape=matrix.shape)
     depth = csgraph.dijkstra(within, indices=roots, min_only=True).astype(np.int64)
     periods = np.zeros(n_classes, np.int64)

@@ -111,7 +111,8 @@ class _RunningTally:
         if len(rows) == 0:
             return
         if self._backlog > max(BLOCK_SIZE, len(self._parts[0].rows)):
-            self._parts, self._backlog = [tally(*self.unmerged())], 0
+            self._parts = [tally(*self.unmerged())]
+            self._backlog = 0
         self._parts.append(Tally(rows, np.ones(len(rows), np.int64) if counts is None else counts))
         self._backlog += len(rows) + 50  # A part costs memory however few its rows.
 
@@ -139,7 +140,8 @@ class BlockCounter:
             return
         if bits != self._bits:
             self._empty_dense()
-            self._bits, self._dense = bits, np.zeros(1 << (bits * (order + 1)), np.int64)
+            self._bits = bits
+            self._dense = np.zeros(1 << (bits * (order + 1)), np.int64)
         _count_densely(block.codes, block.bounds, order, bits, self._dense)
 
     def finish(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -152,4 +154,5 @@ class BlockCounter:
         shifts = self._bits * np.arange(self._order, -1, -1)
         columns = [(keys >> shift).astype(np.int32) & ((1 << self._bits) - 1) for shift in shifts]
         self._steps.add(np.stack(columns, axis=1), self._dense[keys])
-        self._bits, self._dense = 0, np.zeros(0, np.int64)
+        self._bits = 0
+        self._dense = np.zeros(0, np.int64)

@@ -1,6 +1,8 @@
-"""Layer 1: models as plain, immutable arrays."""
+"""Layer 3: models with known parameters, as plain, immutable arrays."""
 
+from .base import PlainModel, check_model
 from .ising import IsingModel
+from .labelled import LabelledRBMModel
 from .rbm import RBMModel
 
-__all__ = ["IsingModel", "RBMModel"]
+__all__ = ["IsingModel", "LabelledRBMModel", "PlainModel", "RBMModel", "check_model"]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .._base.checks import TooLargeError, some_of
-from .._base.coding import LOW, Encoding, check_encoding, from_spins
-from .._base.frozen import Frozen
-from .._base.intake import read_values
+from .._base.coding import SCALE_AND_SHIFT, check_encoding, from_spins
 from .._base.parameters import read_numbers, read_site_values
+from .._base.states import BinarySpace
+from .._families import Density, RBMFamily
+from .._families.binary import sum_out_units
+from .base import BinaryModel
 from .rbm import RBMModel
 
 UNLABELLED = -1
@@ -21,7 +24,7 @@ _CELLS_AT_ONCE = 2**18
 _SECONDS_A_ROW = 1.0
 
 
-class LabelledRBMModel(Frozen):
+class LabelledRBMModel(BinaryModel):
     r"""A restricted Boltzmann machine over rows and their classes, with known parameters.
 
     .. math:: p(v, y, h) \propto \exp(a \cdot v + c \cdot h + v^\top W h + d_y + U_y \cdot h)
@@ -61,7 +64,6 @@ class LabelledRBMModel(Frozen):
     n_visible: int
     n_hidden: int
     classes: tuple[Hashable, ...]
-    encoding: Encoding
     labels: tuple[Hashable, ...] | None
 
     def __init__(
@@ -89,27 +91,25 @@ class LabelledRBMModel(Frozen):
 
         Missing cells are summed out exactly, and a row with too many for that is refused.
         """
-        table = read_values(v, (self.n_visible,), self.encoding, self.labels, "`v`")
-        spins = table.spins().reshape(-1, self.n_visible)
+        table = self._read(v, "`v`")
+        spins = table.states().reshape(-1, self.n_visible)
         if table.has_missing:
-            check_gaps(spins, self.n_hidden)
+            check_gaps(spins, self._family)
         exponents = np.empty((len(spins), len(self.classes)))
         step = max(1, _CELLS_AT_ONCE // max(self.W.shape))
         for start in range(0, len(spins), step):
             exponents[start : start + step] = self._log_weights(spins[start : start + step])
-        return -(exponents + self.b_class).reshape(*table.shape[:-1], len(self.classes))
+        return -exponents.reshape(*table.shape[:-1], len(self.classes))
 
     def _log_weights(self, spins: np.ndarray) -> np.ndarray:
-        from .._exact import rbm_log_z  # The exact solvers import the models.
-
-        # A missing cell is 0 in either coding, and so adds nothing here.
         visible = from_spins(spins, self.encoding, float)
         inputs = visible @ self.W + self.b_hidden
         sums = np.column_stack([sum_out_units(inputs + weights, self.encoding) for weights in self.U])
-        for row in np.flatnonzero(~spins.all(axis=1)):
-            W, biases = self.W[spins[row] == 0], self.b_visible[spins[row] == 0]
-            sums[row] = [rbm_log_z(W, biases, inputs[row] + weights, self.encoding) for weights in self.U]
-        return sums + (visible @ self.b_visible)[:, None]
+        sums += (visible @ self.b_visible)[:, None] + self.b_class
+        if len(incomplete := np.flatnonzero(~spins.all(axis=1))):
+            densities = self._densities()
+            sums[incomplete] = [[part.given(spins[row]).log_z() for part in densities] for row in incomplete]
+        return sums
 
     def class_probabilities(self, v: ArrayLike) -> np.ndarray:
         r"""The exact :math:`p(y \mid v) \propto e^{-F(v, y)}`, with a last axis in the order of `classes`."""
@@ -127,22 +127,37 @@ class LabelledRBMModel(Frozen):
         b_hidden = self.b_hidden + self.U[self.classes.index(y)]
         return RBMModel(self.W, self.b_visible, b_hidden, encoding=self.encoding, labels=self.labels)
 
-    def to_encoding(self, encoding: str) -> "LabelledRBMModel":
+    def to_encoding(self, encoding: str) -> Self:
         """The same distribution in another coding. Energies and log Z shift by a constant."""
         if check_encoding(encoding) == self.encoding:
             return self
         rbm = RBMModel(self.W, self.b_visible, self.b_hidden, encoding=self.encoding).to_encoding(encoding)
-        scale, shift = (0.5, 0.5) if encoding == "spin" else (2.0, -1.0)
-        return LabelledRBMModel(
-            rbm.W,
-            scale * self.U,
-            rbm.b_visible,
-            rbm.b_hidden,
-            self.b_class + shift * self.U.sum(axis=1),
-            classes=self.classes,
-            encoding=encoding,
-            labels=self.labels,
-        )
+        scale, shift = SCALE_AND_SHIFT[self.encoding]
+        fields = np.concatenate([rbm.b_visible, self.b_class + shift * self.U.sum(axis=1), rbm.b_hidden])
+        return self._with(np.vstack([rbm.W, scale * self.U]), fields, encoding)
+
+    @property
+    def _family(self) -> RBMFamily:
+        """That of each class."""
+        return RBMFamily(BinarySpace(self.encoding), self.n_visible, self.n_hidden, labels=self.labels)
+
+    @property
+    def _classes(self) -> tuple[Hashable, ...]:
+        return self.classes
+
+    @property
+    def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        """With one more visible unit for each class."""
+        return np.vstack([self.W, self.U]), np.concatenate([self.b_visible, self.b_class, self.b_hidden])
+
+    def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
+        W, U = np.split(couplings, [self.n_visible])
+        a, d, c = np.split(fields, [self.n_visible, len(couplings)])
+        return type(self)(W, U, a, c, d, classes=self.classes, encoding=encoding, labels=self.labels)
+
+    def _densities(self) -> list[Density]:
+        parts = [self.given_class(name)._densities()[0] for name in self.classes]
+        return [replace(part, offset=part.offset + bias) for part, bias in zip(parts, self.b_class, strict=True)]
 
     def __repr__(self) -> str:
         return (
@@ -151,22 +166,12 @@ class LabelledRBMModel(Frozen):
         )
 
 
-def sum_out_units(inputs: np.ndarray, encoding: str) -> np.ndarray:
-    """The log of the sum over independent units with these inputs: a few times quicker than `logaddexp`."""
-    size = np.abs(inputs)
-    larger = size if encoding == "spin" else np.maximum(inputs, 0)
-    gap = np.minimum((1 - LOW[encoding]) * size, 50.0)
-    return (larger + np.log1p(np.exp(-gap))).sum(axis=-1)
-
-
-def check_gaps(spins: np.ndarray, n_hidden: int) -> None:
+def check_gaps(spins: np.ndarray, family: RBMFamily) -> None:
     """Refuse rows whose missing cells are too many to sum out exactly."""
-    from .._exact import rbm_exact_seconds
-
     most = int(np.count_nonzero(spins == 0, axis=1).max(initial=0))
-    if most and rbm_exact_seconds(most, n_hidden) > _SECONDS_A_ROW:
+    if most and family.gap_seconds(most) > _SECONDS_A_ROW:
         raise TooLargeError(
-            f"A row has {most} missing cells, too many to sum out exactly beside {n_hidden} hidden units. "
+            f"A row has {most} missing cells, too many to sum out exactly beside {family.n_hidden} hidden units. "
             "Fill them in first, for instance by `simulate` with `clamp`."
         )
 

@@ -1,21 +1,25 @@
 """The restricted Boltzmann machine with known parameters."""
 
 from collections.abc import Hashable, Iterable
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from .._base.coding import LOW, Encoding, check_encoding, from_spins
-from .._base.frozen import Frozen
-from .._base.graph import Graph, read_labels
-from .._base.intake import read_complete
+from .._base.builders import bipartite
+from .._base.coding import LOW, check_encoding, from_spins
+from .._base.graph import read_labels
+from .._base.intake import read_values
 from .._base.parameters import in_label_order, read_numbers, read_site_values
+from .._base.states import BinarySpace
+from .._families import RBMFamily
+from .base import BinaryModel
 from .ising import IsingModel
 
 
-class RBMModel(Frozen):
+class RBMModel(BinaryModel):
     r"""A restricted Boltzmann machine with known parameters.
 
     .. math:: p(v, h) \propto \exp(a \cdot v + c \cdot h + v^\top W h)
@@ -44,7 +48,6 @@ class RBMModel(Frozen):
     b_hidden: np.ndarray
     n_visible: int
     n_hidden: int
-    encoding: Encoding
     labels: tuple[Hashable, ...] | None
 
     def __init__(
@@ -86,49 +89,30 @@ class RBMModel(Frozen):
 
     def visible_probabilities(self, h: ArrayLike) -> np.ndarray:
         r""":math:`p(v_i \text{ high} \mid h)` for each visible unit."""
-        hidden = from_spins(read_complete(h, (self.n_hidden,), self.encoding, None, "`h`"), self.encoding)
+        hidden = from_spins(read_values(h, (self.n_hidden,), self.encoding, None, "`h`").complete("`h`"), self.encoding)
         return self._probability_of_high(hidden @ self.W.T + self.b_visible)
 
     def to_ising(self) -> IsingModel:
         """The same machine as an Ising model on a bipartite graph, visible units first."""
-        fields = np.concatenate([self.b_visible, self.b_hidden])
-        graph = bipartite_graph(self.n_visible, self.n_hidden)
-        return IsingModel(self.W.ravel(), fields, graph=graph, encoding=self.encoding)
+        graph = bipartite(self.n_visible, self.n_hidden)
+        return IsingModel(self.W.ravel(), self._parameters[1], graph=graph, encoding=self.encoding)
 
-    def to_encoding(self, encoding: str) -> "RBMModel":
-        """The same distribution in another coding. Energies and log Z shift by a constant."""
-        if check_encoding(encoding) == self.encoding:
-            return self
-        W, b_visible, b_hidden, _ = recode_rbm(self.W, self.b_visible, self.b_hidden, self.encoding, encoding)
-        return RBMModel(W, b_visible, b_hidden, encoding=encoding, labels=self.labels)
+    @property
+    def _family(self) -> RBMFamily:
+        return RBMFamily(BinarySpace(self.encoding), self.n_visible, self.n_hidden, labels=self.labels)
+
+    @property
+    def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.W, np.append(self.b_visible, self.b_hidden)
+
+    def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
+        return type(self)(couplings, *self._family.split(fields), encoding=encoding, labels=self.labels)
 
     def _read_visible(self, v: ArrayLike) -> np.ndarray:
-        return from_spins(read_complete(v, (self.n_visible,), self.encoding, self.labels, "`v`"), self.encoding)
+        return from_spins(self._read(v, "`v`").complete("`v`"), self.encoding)
 
     def _probability_of_high(self, inputs: np.ndarray) -> np.ndarray:
         return expit((1 - LOW[self.encoding]) * inputs)
 
     def __repr__(self) -> str:
         return f"RBMModel(n_visible={self.n_visible}, n_hidden={self.n_hidden}, encoding={self.encoding!r})"
-
-
-def recode_rbm(
-    W: np.ndarray, b_visible: np.ndarray, b_hidden: np.ndarray, source: str, target: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The parameters in the target coding, and what to add to their exponent or log Z to get the source's."""
-    if source == target:
-        return W, b_visible, b_hidden, 0.0
-    # A source value is scale * (target value) + shift.
-    scale, shift = (0.5, 0.5) if target == "spin" else (2.0, -1.0)
-    return (
-        scale**2 * W,
-        scale * (b_visible + shift * W.sum(axis=1)),
-        scale * (b_hidden + shift * W.sum(axis=0)),
-        float(shift * (b_visible.sum() + b_hidden.sum()) + shift**2 * W.sum()),
-    )
-
-
-def bipartite_graph(n_visible: int, n_hidden: int) -> Graph:
-    """The graph of an RBM, with edges in the order of ``W.ravel()``."""
-    visible, hidden = np.divmod(np.arange(n_visible * n_hidden), n_hidden)
-    return Graph._trusted((n_visible + n_hidden,), np.column_stack([visible, n_visible + hidden]))

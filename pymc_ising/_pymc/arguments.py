@@ -1,22 +1,24 @@
 """Reading the parameters and shapes given to a distribution, as numbers or as PyTensor variables."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import scipy.sparse
+from numpy.typing import ArrayLike
 from pymc.pytensorf import constant_fold, floatX, rvs_in_graph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.variable import TensorVariable
 
+from .._base.couplings import in_edge_order
 from .._base.graph import Graph
 from .._base.parameters import in_label_order, read_numbers
-from .._models.ising import in_edge_order
 
+Parameter: TypeAlias = ArrayLike | TensorVariable
 Shape = tuple[int | None, ...]
 
 
@@ -108,7 +110,8 @@ def check_batches(batches: dict[str, Shape], wanted: Shape | None) -> None:
 def _end_in(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str) -> TensorVariable:
     if tensor.ndim == 0:
         return tensor[None]
-    shape, n_core = present_shape(tensor), len(core)
+    shape = present_shape(tensor)
+    n_core = len(core)
     if len(shape) < n_core or any(
         have not in (None, 1, want) for have, want in zip(shape[-n_core:], core, strict=True)
     ):
@@ -120,6 +123,7 @@ def _end_in(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: st
         return tensor
     batch = tuple(tensor.shape)[:-n_core]
     if set(ending) != {1} and ending != core:
-        tensor, ending = pt.broadcast_to(tensor, (*batch, *core)), core
+        tensor = pt.broadcast_to(tensor, (*batch, *core))
+        ending = core
     size = int(np.prod(ending))
     return pt.specify_shape(tensor.reshape((*batch, size)), (*static_batch, size))

@@ -19,13 +19,11 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError, check_choice, check_count, some_of
-from .._base.coding import from_spins
-from .._base.intake import read_complete, read_values
-from .._symbolic.family import Family, IsingFamily
+from .._compat import minibatch_source
+from .._families import Family
 from .arguments import check_batches, present_lengths, present_shape
 from .density import check_data_container
 from .missing import register_partly_observed
@@ -36,7 +34,7 @@ _DTYPES = ("int8", "int16", "int32", "int64")
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class VariableSpec:
     """A checked distribution that has no shape yet."""
 
     op: FieldRV
@@ -51,7 +49,7 @@ class Blueprint:
         likelihood: str,
         sweeps: int | None,
         dtype: Any,
-    ) -> "Blueprint":
+    ) -> "VariableSpec":
         if check_choice("likelihood", likelihood, LIKELIHOODS) == "exact" and not family.is_tractable:
             raise TooLargeError(
                 f'The exact log Z of {family} is out of reach. Leave `likelihood` at "auto" and sample with '
@@ -81,7 +79,8 @@ class Blueprint:
             return size
         if size is not None:
             raise ValueError("Pass `shape` or `size`, not both.")
-        core, lengths = self.op.family.value_shape, present_lengths(shape)
+        core = self.op.family.value_shape
+        lengths = present_lengths(shape)
         ending = lengths[-len(core) :]
         if len(ending) < len(core) or any(a not in (None, b) for a, b in zip(ending, core, strict=True)):
             raise ValueError(
@@ -107,31 +106,35 @@ class Blueprint:
             raise TypeError(f"Unexpected arguments: {some_of(sorted(unknown))}.")
         if not isinstance(name, str):
             raise TypeError(f"The first argument must be the variable's name, not a {type(name).__name__}.")
-        model, dims, family = pm.modelcontext(None), convert_dims(dims), self.op.family
+        model = pm.modelcontext(None)
+        dims = convert_dims(dims)
+        family = self.op.family
         labels = _site_labels(family, model, dims, observed)
-        for by_site in (observed, self.blocks.get("b"), self.blocks.get("b_visible")):
-            _check_sources(model, by_site, family.value_labels)
-        if isinstance(family, IsingFamily) and family.graph.labels and model.coords:
-            _check_sources(model, self.blocks["J"], family.graph.edge_labels)
-        spins, columns = None, (labels or observed.columns) if isinstance(observed, pd.DataFrame) else None
+        couplings, site_fields, *_ = self.blocks.values()
+        _check_sources(model, observed, family.value_labels)
+        if model.coords:
+            _check_sources(model, couplings, family.coupling_labels)
+            _check_sources(model, site_fields, family.value_labels)
+        states = None
+        columns = (labels or observed.columns) if isinstance(observed, pd.DataFrame) else None
         if isinstance(observed, Variable):
             _check_symbolic_data(family, observed)
         elif observed is not None:
-            spins = _read_observed(family, observed, labels, name)
-            observed = from_spins(spins, family.encoding, self.op.dtype)
+            states = _read_observed(family, observed, labels, name)
+            observed = family.space.to_values(states, self.op.dtype)
         if shape is None and size is None:
             shape = _implied_shape(model, dims, observed)
 
-        is_partial = spins is not None and not spins.all()
-        blueprint = replace(self, op=self.op.with_role("unknown")) if observed is None or is_partial else self
-        variable = blueprint.variable(shape=shape, size=size, rng=rng)
+        is_partial = states is not None and not states.all()
+        spec = replace(self, op=self.op.with_role("unknown")) if observed is None or is_partial else self
+        variable = spec.variable(shape=shape, size=size, rng=rng)
         _check_observed_shape(variable, observed)
-        if spins is not None and is_partial:
+        if states is not None and is_partial:
             if any(options.values()):
                 raise ValueError("A variable with missing cells takes no `total_size` or `transform`.")
-            _warn_of_imputation(name, spins, columns)
-            initval = _read_initval(family, initval, (int(np.sum(spins == 0)),), None)
-            return register_partly_observed(model, name, variable, spins, dims, initval)
+            _warn_of_imputation(name, states, columns)
+            initval = _read_initval(family, initval, (int(np.sum(states == 0)),), None)
+            return register_partly_observed(model, name, variable, states, dims, initval)
         initval = _read_initval(family, initval, present_shape(variable), labels)
         return _Built(name, variable, observed=observed, dims=dims, initval=initval, size=(), **options)
 
@@ -167,7 +170,8 @@ def _check_order(model: pm.Model, dim: str, labels: Sequence[Hashable]) -> None:
 
 def _check_sources(model: pm.Model, tensor: Any, labels: Sequence[Hashable] | None) -> None:
     """The same check on the named variables that reach `tensor` with their last axis unchanged."""
-    pending, seen = [tensor] if labels and isinstance(tensor, Variable) else [], set()
+    pending = [tensor] if labels and isinstance(tensor, Variable) else []
+    seen = set()
     while pending:
         seen.add(variable := pending.pop())
         if (dims := model.named_vars_to_dims.get(variable.name)) and labels:
@@ -178,27 +182,24 @@ def _check_sources(model: pm.Model, tensor: Any, labels: Sequence[Hashable] | No
 
 
 def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str) -> np.ndarray:
-    table = read_values(observed, family.value_shape, family.encoding, labels, f"the data of {name!r}")
+    table = family.read(observed, f"the data of {name!r}", labels, family.value_shape)
     if 0 in table.shape:
         raise ValueError(f"The data of {name!r} has no rows: leave `observed` out to sample from the prior.")
-    return table.spins().reshape(*table.shape[:-1], *family.value_shape)
+    return table.states().reshape(*table.shape[:-1], *family.value_shape)
 
 
-def _warn_of_imputation(name: str, spins: np.ndarray, columns: Sequence[Hashable] | None) -> None:
-    message = f"Data in {name} has {np.sum(spins == 0):,} missing cells, to be imputed as {name}_unobserved."
+def _warn_of_imputation(name: str, states: np.ndarray, columns: Sequence[Hashable] | None) -> None:
+    message = f"Data in {name} has {np.sum(states == 0):,} missing cells, to be imputed as {name}_unobserved."
     # A stray separator at the end of each line of a file makes such a column.
-    is_table = columns is not None and spins.shape[1:] == (len(columns),)
-    if is_table and (empty := pd.Index(columns)[~spins.any(axis=0)].tolist()):
+    is_table = columns is not None and states.shape[1:] == (len(columns),)
+    if is_table and (empty := pd.Index(columns)[~states.any(axis=0)].tolist()):
         message += f" These columns are wholly empty, and so act as hidden sites: {some_of(empty)}."
     warnings.warn(message, ImputationWarning, stacklevel=4)
 
 
 def _check_symbolic_data(family: Family, observed: Variable) -> None:
     if observed.owner and isinstance(observed.owner.op, MinibatchOp):
-        observed = observed.owner.inputs[observed.index]
-        # PyMC 5 has already chosen rows here.
-        if observed.owner and isinstance(observed.owner.op, AdvancedSubtensor):
-            observed = observed.owner.inputs[0]
+        observed = minibatch_source(observed)
     # PyMC itself refuses data that depends on random variables.
     if not rvs_in_graph([observed]) and not list(explicit_graph_inputs([observed])):
         check_data_container(family, observed)
@@ -226,10 +227,10 @@ def _read_initval(family: Family, initval: Any, shape: tuple, labels: Sequence[H
     if initval is None or isinstance(initval, str | Variable):
         return initval
     values = initval if np.ndim(initval) else np.full(shape, initval)
-    spins = read_complete(values, np.shape(values)[-1:], family.encoding, labels, "`initval`")
+    states = family.read(values, "`initval`", labels, np.shape(values)[-1:]).complete("`initval`")
     if None in shape:
-        return from_spins(spins, family.encoding)
+        return family.space.to_values(states)
     try:
-        return from_spins(np.broadcast_to(spins, shape).copy(), family.encoding)
+        return family.space.to_values(np.broadcast_to(states, shape).copy())
     except ValueError:
-        raise ValueError(f"`initval` has shape {spins.shape}, but the variable has shape {shape}.") from None
+        raise ValueError(f"`initval` has shape {states.shape}, but the variable has shape {shape}.") from None

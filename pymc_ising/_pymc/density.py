@@ -15,11 +15,8 @@ from pytensor.tensor.type_other import NoneTypeT
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError
-from .._base.coding import LOW
-from .._base.intake import read_values
-from .._symbolic import ising_statistics
-from .._symbolic.energy import as_floats
-from .._symbolic.family import Family, IsingFamily
+from .._families import Family
+from .._symbolic import log_pseudo_likelihood, log_weights, total_log_weight
 from .._symbolic.normaliser import log_normaliser
 from .._symbolic.totals import WithTotal
 from .variables import FieldRV, shared_blocks
@@ -44,13 +41,11 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     x = _flatten(family, value)
     if op.role == "delegated":
         return pt.zeros(tuple(x.shape)[:-1])
-    in_support = (pt.eq(x, 1) | pt.eq(x, LOW[family.encoding])).all(axis=-1)
+    in_support = pt.or_(*(pt.eq(x, value) for value in family.space.values)).all(axis=-1)
     if op.likelihood == "pseudo":
-        log_odds = family.log_odds(x, *blocks)
-        terms = -pt.softplus(pt.switch(x > 0, -log_odds, log_odds)).sum(axis=-1)
-        return pt.switch(in_support, terms, -float("inf"))
+        return pt.switch(in_support, log_pseudo_likelihood(family, x, *blocks), -float("inf"))
 
-    exponent = family.exponent(x, *blocks)
+    exponent = log_weights(family, x, *blocks)
     if family.is_tractable:
         log_z = log_normaliser(family, blocks).astype(exponent.dtype)
     elif op.role == "unknown" and is_unknown and not is_random(blocks):
@@ -58,11 +53,11 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     else:
         raise TooLargeError(_why_refused(family, is_random(blocks)))
     terms = pt.switch(in_support, exponent - log_z, -float("inf"))
-    if not isinstance(family, IsingFamily) or x.ndim == 1 or any(block.ndim > 1 for block in blocks):
+    shares_parameters = all(block.ndim == ndim for block, ndim in zip(blocks, op.ndims_params, strict=True))
+    total = total_log_weight(family, x, *blocks) if shares_parameters and x.ndim > 1 else None
+    if total is None:
         return terms
-    x, J, b = as_floats(x, *blocks)
-    pairs, sites = ising_statistics(x, family.graph)
-    total = (pairs * J).sum() + (sites * b).sum() - pt.prod(x.shape[:-1]).astype(x.dtype) * log_z
+    total -= pt.prod(x.shape[:-1]).astype(total.dtype) * log_z
     return WithTotal()(terms, pt.switch(in_support.all(), total, -float("inf")))
 
 
@@ -77,7 +72,7 @@ def check_data_container(family: Family, data: Variable) -> None:
     name = f"the data container {names[0]}" if len(names) == 1 else "the observed values"
     values = extract_obs_data(_before_cast(data))
     # PyMC would cast false to 0, which is no spin.
-    table = read_values(values.astype(float), family.value_shape, family.encoding, None, name)
+    table = family.read(values.astype(float), name, None, family.value_shape)
     if table.has_missing:
         raise ValueError(f"There are missing cells in {name}: pass such a table straight to `observed`.")
     if values.shape[-len(family.value_shape) :] != family.value_shape:
@@ -122,5 +117,5 @@ def _flatten(family: Family, value: TensorVariable) -> TensorVariable:
     value = pt.specify_shape(value, (*batch, *core))
     if len(core) == 1:
         return value
-    flat = value.reshape((*tuple(value.shape)[: len(batch)], family.value_size))
-    return pt.specify_shape(flat, (*batch, family.value_size))
+    flat = value.reshape((*tuple(value.shape)[: len(batch)], family.n_sites))
+    return pt.specify_shape(flat, (*batch, family.n_sites))

@@ -4,18 +4,19 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import pandas as pd
+from numpy.typing import DTypeLike
 from pymc.distributions.distribution import Discrete
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.coding import check_encoding
+from .._base.couplings import read_graph_couplings
 from .._base.graph import Graph, check_graph, read_labels
 from .._base.parameters import in_label_order
-from .._models import IsingModel, RBMModel
-from .._models.ising import graph_of_matrix
-from .._models.labelled import LabelledRBMModel
-from .._symbolic.family import IsingFamily, RBMFamily
-from .arguments import is_symbolic, read_biases, read_couplings, read_weights
-from .building import Blueprint
+from .._base.states import BinarySpace
+from .._families import IsingFamily, RBMFamily
+from .._models import IsingModel, PlainModel, RBMModel
+from .arguments import Parameter, is_symbolic, read_biases, read_couplings, read_weights
+from .building import VariableSpec
 from .variables import RBMRV, IsingRV
 
 
@@ -60,35 +61,35 @@ class Ising(Discrete):
     def __new__(
         cls,
         name: str,
-        J: Any,
-        b: Any = 0.0,
+        J: Parameter | IsingModel,
+        b: Parameter = 0.0,
         *,
         graph: Graph | None = None,
         encoding: str | None = None,
         likelihood: str = "auto",
         sweeps: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         **kwargs: Any,
     ) -> TensorVariable:
         family, blocks = _read_ising(J, b, graph, encoding)
-        return Blueprint.of(IsingRV, family, blocks, likelihood, sweeps, dtype).register(name, **kwargs)
+        return VariableSpec.of(IsingRV, family, blocks, likelihood, sweeps, dtype).register(name, **kwargs)
 
     @classmethod
     def dist(
         cls,
-        J: Any,
-        b: Any = 0.0,
+        J: Parameter | IsingModel,
+        b: Parameter = 0.0,
         *,
         graph: Graph | None = None,
         encoding: str | None = None,
         likelihood: str = "auto",
         sweeps: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         **kwargs: Any,
     ) -> TensorVariable:
         """The same distribution outside any model, for `pm.draw`, `pm.logp` or `pm.Mixture`."""
         family, blocks = _read_ising(J, b, graph, encoding)
-        return Blueprint.of(IsingRV, family, blocks, likelihood, sweeps, dtype).variable(**kwargs)
+        return VariableSpec.of(IsingRV, family, blocks, likelihood, sweeps, dtype).variable(**kwargs)
 
 
 class RBM(Discrete):
@@ -121,39 +122,39 @@ class RBM(Discrete):
     def __new__(
         cls,
         name: str,
-        W: Any,
-        b_visible: Any = 0.0,
-        b_hidden: Any = 0.0,
+        W: Parameter | RBMModel,
+        b_visible: Parameter = 0.0,
+        b_hidden: Parameter = 0.0,
         *,
         encoding: str | None = None,
         joint: bool = False,
         labels: Iterable[Hashable] | None = None,
         likelihood: str = "auto",
         sweeps: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         **kwargs: Any,
     ) -> TensorVariable:
         family, blocks = _read_rbm(W, b_visible, b_hidden, encoding, joint, labels)
-        return Blueprint.of(RBMRV, family, blocks, likelihood, sweeps, dtype).register(name, **kwargs)
+        return VariableSpec.of(RBMRV, family, blocks, likelihood, sweeps, dtype).register(name, **kwargs)
 
     @classmethod
     def dist(
         cls,
-        W: Any,
-        b_visible: Any = 0.0,
-        b_hidden: Any = 0.0,
+        W: Parameter | RBMModel,
+        b_visible: Parameter = 0.0,
+        b_hidden: Parameter = 0.0,
         *,
         encoding: str | None = None,
         joint: bool = False,
         labels: Iterable[Hashable] | None = None,
         likelihood: str = "auto",
         sweeps: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         **kwargs: Any,
     ) -> TensorVariable:
         """The same distribution outside any model, for `pm.draw`, `pm.logp` or `pm.Mixture`."""
         family, blocks = _read_rbm(W, b_visible, b_hidden, encoding, joint, labels)
-        return Blueprint.of(RBMRV, family, blocks, likelihood, sweeps, dtype).variable(**kwargs)
+        return VariableSpec.of(RBMRV, family, blocks, likelihood, sweeps, dtype).variable(**kwargs)
 
 
 def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tuple[IsingFamily, dict]:
@@ -167,10 +168,10 @@ def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tu
             "twice. For all pairs, pass `graph=pymc_ising.complete(n)` and a `J` of length `graph.n_edges`."
         )
     elif graph is None:
-        graph, J = graph_of_matrix(J)
+        graph, J = read_graph_couplings(J, None)
     graph = check_graph(graph)
     blocks = {"J": read_couplings(J, graph), "b": read_biases("b", b, graph.shape, graph.labels)}
-    return IsingFamily(check_encoding("spin" if encoding is None else encoding), graph), blocks
+    return IsingFamily(BinarySpace(check_encoding("spin" if encoding is None else encoding)), graph), blocks
 
 
 def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: Any) -> tuple[RBMFamily, dict]:
@@ -191,17 +192,16 @@ def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: 
         "b_visible": read_biases("b_visible", a, (n_visible,), labels),
         "b_hidden": read_biases("b_hidden", c, (n_hidden,)),
     }
-    encoding = check_encoding("binary" if encoding is None else encoding)
-    return RBMFamily(encoding, n_visible, n_hidden, bool(joint), labels), blocks
+    space = BinarySpace(check_encoding("binary" if encoding is None else encoding))
+    return RBMFamily(space, n_visible, n_hidden, bool(joint), labels), blocks
 
 
 def _refuse_other_models(name: str, value: Any, wanted: type) -> None:
-    if isinstance(value, LabelledRBMModel):
+    if isinstance(value, PlainModel) and value._classes:
         raise TypeError(f"`{name}` has classes: pass `model.given_class(y)`, one class's RBM, to `pymc_ising.RBM`.")
-    if isinstance(value, IsingModel | RBMModel) and not isinstance(value, wanted):
-        other = "Ising" if isinstance(value, IsingModel) else "RBM"
-        raise TypeError(f"`{name}` is an {type(value).__name__}: pass it to `pymc_ising.{other}`.")
-    if isinstance(getattr(value, "__dict__", {}).get("model"), IsingModel | RBMModel):
+    if isinstance(value, PlainModel) and not isinstance(value, wanted):
+        raise TypeError(f"`{name}` is an {type(value).__name__}: pass it to `pymc_ising.{value._family.name}`.")
+    if isinstance(getattr(value, "__dict__", {}).get("model"), PlainModel):
         raise TypeError(f"`{name}` is the result of a fit: pass its `.model`.")
 
 

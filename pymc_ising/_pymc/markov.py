@@ -126,7 +126,8 @@ def _count_tables(fit: MarkovChainFit) -> dict[str, np.ndarray]:
     """The counts behind each variable, read from the tables that the user sees."""
     if not isinstance(fit, MarkovChainFit):
         raise TypeError(f"`fit` must come from `fit_markov_chain`, not be a {type(fit).__name__}.")
-    chain, size = fit._chain, len(fit.states)
+    chain = fit._chain
+    size = len(fit.states)
     if size < 2:
         raise ValueError("A chain with one state has no free probability. List the others in `states`.")
     openings = chain.histories if fit.order == 1 else chain.openings.rows

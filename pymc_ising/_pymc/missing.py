@@ -22,11 +22,11 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.variable import TensorVariable
 
+from .._base.arrays import distinct_rows
 from .._base.checks import TooLargeError
-from .._base.coding import from_spins
-from .._inference.rows import log_total_of, row_log_weights
-from .._inference.sums import sums_of
-from .._symbolic.family import Family, RBMFamily, distinct_rows
+from .._families import Family
+from .._likelihood.rows import row_log_weights
+from .._symbolic.blocks import pack_blocks
 from .._symbolic.python_op import PythonOp
 from .density import log_density
 from .fields import PartlyObserved
@@ -34,12 +34,12 @@ from .variables import shared_blocks
 
 
 def register_partly_observed(
-    model: pm.Model, name: str, whole: TensorVariable, spins: np.ndarray, dims: Any, initval: Any
+    model: pm.Model, name: str, whole: TensorVariable, states: np.ndarray, dims: Any, initval: Any
 ) -> TensorVariable:
     """Add ``name_observed``, ``name_unobserved`` and the whole ``name``, as PyMC does for its own variables."""
-    missing = spins == 0
-    observed, unobserved = split(whole, spins)
-    values = from_spins(spins[~missing], whole.owner.op.family.encoding, whole.dtype)
+    missing = states == 0
+    observed, unobserved = split(whole, states)
+    values = whole.owner.op.family.space.to_values(states[~missing], whole.dtype)
     observed.name = model.name_for(f"{name}_observed")
     model.create_value_var(observed, transform=None, default_transform=None, value_var=pt.as_tensor(values))
     model.add_named_variable(observed)
@@ -70,12 +70,13 @@ def local_redraw_whole_table(fgraph: FunctionGraph, node: Apply) -> list | None:
 optdb.register("local_redraw_whole_table", in2out(local_redraw_whole_table), "fast_run", "fast_compile", position=-10)
 
 
-def split(whole: TensorVariable, spins: np.ndarray) -> list[TensorVariable]:
-    mask, clamp = pt.constant(spins == 0), pt.constant(spins)
+def split(whole: TensorVariable, states: np.ndarray) -> list[TensorVariable]:
+    mask = pt.constant(states == 0)
+    clamp = pt.constant(states)
     inputs = [whole.type(), mask.type(), clamp.type()]
     outputs = [
-        pt.specify_shape(inputs[0][~inputs[1]], np.count_nonzero(spins)),
-        pt.specify_shape(inputs[0][inputs[1]], np.count_nonzero(spins == 0)),
+        pt.specify_shape(inputs[0][~inputs[1]], np.count_nonzero(states)),
+        pt.specify_shape(inputs[0][inputs[1]], np.count_nonzero(states == 0)),
     ]
     op = PartlyObserved(inputs=inputs, outputs=outputs, ndim_supp=whole.owner.op.ndim_supp)
     return op(whole, mask, clamp)
@@ -93,17 +94,18 @@ def _part_of_start(op: PartlyObserved, part: TensorVariable, whole: Any, mask: A
 
 @_logprob.register(PartlyObserved)
 def _split_logp(op: PartlyObserved, values: Sequence, whole: Any, mask: Any, clamp: Any, **kwargs: Any) -> Any:
-    field_op, spins = whole.owner.op, clamp.data
+    field_op = whole.owner.op
+    states = clamp.data
     family = field_op.family
-    known = from_spins(spins[spins != 0], family.encoding)
+    known = family.space.to_values(states[states != 0])
     if len(values) != 2 or not (isinstance(values[0], Constant) and np.array_equal(values[0].data, known)):
         raise ValueError("The observed cells of a partly observed variable cannot be changed: build a new model.")
     blocks = shared_blocks(field_op, field_op.dist_params(whole.owner))
-    joint = log_density(field_op, _join(spins == 0, *values), blocks, is_unknown=True)
+    joint = log_density(field_op, _join(states == 0, *values), blocks, is_unknown=True)
     if field_op.role == "delegated":
         return joint, pt.zeros(())
-    rows = spins.reshape(*spins.shape[: -field_op.ndim_supp], family.value_size)
-    own = ObservedLogLikelihood(family, field_op.likelihood)(family.pack(blocks), pt.constant(rows))
+    rows = states.reshape(*states.shape[: -field_op.ndim_supp], family.n_sites)
+    own = ObservedLogLikelihood(family, field_op.likelihood)(pack_blocks(family, blocks), pt.constant(rows))
     own = own.astype(joint.dtype)
     # An empty row is no observation, and its constant term would stop `az.loo`.
     if not (has_cells := rows.any(axis=-1)).all():
@@ -125,33 +127,34 @@ def check_likelihood_known(family: Family, likelihood: str) -> None:
 
 
 class ObservedLogLikelihood(PythonOp):
-    """From packed parameters and rows of spins with 0 where missing, the log probability of each row's other cells."""
+    """From packed parameters and rows of states with 0 where missing, the log probability of each row's other cells."""
 
     __props__ = ("family", "likelihood")
 
     def __init__(self, family: Family, likelihood: str) -> None:
-        self.family, self.likelihood = family, likelihood
+        self.family = family
+        self.likelihood = likelihood
 
-    def make_node(self, packed: TensorVariable, spins: TensorVariable) -> Apply:
-        return Apply(self, [packed, spins], [pt.tensor(dtype="float64", shape=spins.type.shape[:-1])])
+    def make_node(self, packed: TensorVariable, states: TensorVariable) -> Apply:
+        return Apply(self, [packed, states], [pt.tensor(dtype="float64", shape=states.type.shape[:-1])])
 
     def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         check_likelihood_known(self.family, self.likelihood)
-        packed, spins = inputs
-        parameters, rows = packed.reshape(-1, packed.shape[-1]), spins.reshape(-1, spins.shape[-1])
+        packed, states = inputs
+        parameters = packed.reshape(-1, packed.shape[-1])
+        rows = states.reshape(-1, states.shape[-1])
         firsts, sets = distinct_rows(parameters)
-        sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), spins.shape[:-1]).ravel()
+        sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), states.shape[:-1]).ravel()
         values = np.empty(len(rows))
         for number, first in enumerate(firsts):
             values[sets == number] = self._of_rows(parameters[first], rows[sets == number])
-        return [values.reshape(spins.shape[:-1])]
+        return [values.reshape(states.shape[:-1])]
 
     def _of_rows(self, packed: np.ndarray, rows: np.ndarray) -> np.ndarray | float:
         if not np.isfinite(packed).all():
             return np.nan
-        model = self.family.model(packed)
-        [whole] = sums_of(model.to_ising() if isinstance(self.family, RBMFamily) and self.family.joint else model)
-        return row_log_weights(whole, rows, log_total_of) - self.family.log_z(packed)
+        density = self.family.unpack(packed)
+        return row_log_weights(density, rows) - density.log_z()
 
     def output_shapes(self, node: Apply, input_shapes: list) -> list:
         return [input_shapes[1][:-1]]

@@ -11,15 +11,16 @@ from pytensor.graph.traversal import ancestors
 
 from .._base.checks import check_choice, some_of
 from .._base.memory import check_memory
-from .._compat import result_group
+from .._compat import InferenceData, result_group
+from .compiled import Point
+from .delegate import delegated_copy
 from .missing import check_likelihood_known
 from .posterior import report
-from .posterior.delegate import delegated_copy
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
 from .posterior.routes import METHODS, Route, choose_route
-from .posterior.terms import Point, Term, feeders_of, start_of, terms_of
-from .steps import IsingGibbs, RBMGibbs
+from .steps.gibbs import FieldGibbs
+from .terms import Term, parents_of, start_of, terms_of
 from .variables import FieldRV
 
 _HIDDEN_SWEEPS = 30
@@ -35,10 +36,10 @@ def sample(
     langevin: dict[str, Any] | None = None,
     model: pm.Model | None = None,
     **kwargs: Any,
-) -> Any:
+) -> InferenceData:
     """Draw from the full-likelihood posterior of a model with Ising or RBM variables, whatever their size.
 
-    The variables that feed their parameters get the chosen method. All others keep their usual steps.
+    The free variables that their parameters depend on get the chosen method. All others keep their usual steps.
 
     Parameters
     ----------
@@ -78,14 +79,15 @@ def sample(
         "exchange": _read_options("exchange", exchange),
         "langevin": _read_options("langevin", langevin),
     }
-    terms, pseudo = terms_of(model), _pseudo_names(model)
+    terms = terms_of(model)
+    pseudo = _pseudo_names(model)
     if kwargs.get("initvals"):
         kwargs["initvals"] = _by_name(kwargs["initvals"])
-    point = start_of(model, feeders_of(terms))
+    point = start_of(model, parents_of(terms))
     route = choose_route(terms, method, point, _foreign_samplers(kwargs))
     # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the
     # copy.
-    constant = [term for term in terms if term.is_observed and not term.feeders and _needs_missing_log_z(term)]
+    constant = [term for term in terms if term.is_observed and not term.parents and _needs_missing_log_z(term)]
     delegated = [*route.served, *constant]
     densities = _take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
     _check_trace_size(terms, draws, kwargs)
@@ -104,10 +106,10 @@ def sample(
 
     attributes = _judge(result, route, pseudo)
     if result_group(result, "posterior") is not None:
+        if checks_here and not kwargs.get("quiet"):
+            report.log_convergence(result, model)
         result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, pseudo), **attributes)
         _add_densities(result, model, delegated, densities)
-        if checks_here and not kwargs.get("quiet"):
-            report.check_convergence(result, model, terms)
     return result
 
 
@@ -136,8 +138,9 @@ def _needs_missing_log_z(term: Term) -> bool:
 
 
 def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs: dict[str, Any]) -> None:
-    feeders, given = feeders_of(route.served), _given_steps(kwargs)
-    taken = {*feeders, *(value for step in given for value in step.vars)}
+    parents = parents_of(route.served)
+    given = _given_steps(kwargs)
+    taken = {*parents, *(value for step in given for value in step.vars)}
     nuts = {**kwargs.get("nuts", {}), **kwargs}
     if route.method == "langevin" and "target_accept" in nuts:
         options["target_accept"] = nuts["target_accept"]
@@ -146,7 +149,7 @@ def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs
         for name in ("nuts", "target_accept", "nuts_sampler_kwargs"):
             kwargs.pop(name, None)
     step = _STEPS[route.method](
-        feeders,
+        parents,
         model=model,
         terms=route.served,
         point=point,
@@ -161,7 +164,8 @@ def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dic
     """The usual steps for hidden cells, with more sweeps: they hold the parameters back, and cost far less."""
     steps = []
     for term in terms:
-        kind, rv = IsingGibbs if term.field.graph else RBMGibbs, model[term.rv.name]
+        rv = model[term.rv.name]
+        kind = next(kind for kind in FieldGibbs.__subclasses__() if kind.competence(rv, False))
         if term.is_observed or model.rvs_to_values[rv] in taken or kind.name in kwargs:
             continue
         step = kind([rv], model=model, compile_kwargs=kwargs.get("compile_kwargs"))
@@ -176,7 +180,8 @@ def _take_density_requests(
     model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any], is_on_copy: bool
 ) -> dict[str, list[str]]:
     """Refuse log densities that cannot be right, before any sampling. Those of a copy are left for afterwards."""
-    requests, idata_kwargs = {}, dict(kwargs.get("idata_kwargs") or {})
+    requests = {}
+    idata_kwargs = dict(kwargs.get("idata_kwargs") or {})
     for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
         if not (asked := idata_kwargs.get(kind)):
             continue
@@ -185,7 +190,7 @@ def _take_density_requests(
             is_partial = term.field.clamp is not None
             if {output.name for output in term.rv.owner.outputs}.isdisjoint(names):
                 continue
-            if is_partial or (_needs_missing_log_z(term) and (term.is_observed or term.feeders)):
+            if is_partial or (_needs_missing_log_z(term) and (term.is_observed or term.parents)):
                 check_likelihood_known(term.family, term.field.op.likelihood)
         if is_on_copy:
             requests[kind] = names

@@ -16,19 +16,21 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 from pytensor.tensor.variable import TensorVariable
 
-from .._base.coding import LOW, from_spins
+from .._base.arrays import distinct_rows
 from .._base.memory import check_memory
-from .._samplers import draw_model
-from .._symbolic.family import Family, distinct_rows
+from .._families import Family
+from .._simulation.batch import Batch
+from .._simulation.cache import SamplerCache
+from .._simulation.independent import draw_independent
 from .._symbolic.python_op import PythonOp
-from .batch import Machine, Parameters
 
 # "any": nothing is known of its use. "unknown": a model's free variable, or one with missing cells.
 # "delegated": in the private copy that `sample` makes, where steps compute this term themselves.
 Role = Literal["any", "unknown", "delegated"]
 
 _SEEDS = 2**62
-_MANY_FIELDS, _QUICK_SECONDS = 32, 0.002
+_MANY_FIELDS = 32
+_QUICK_SECONDS = 0.002
 
 
 class FieldRV(RandomVariable):
@@ -39,7 +41,10 @@ class FieldRV(RandomVariable):
     def __init__(
         self, *, family: Family, likelihood: str, sweeps: int | None, role: Role = "any", **props: Any
     ) -> None:
-        self.family, self.likelihood, self.sweeps, self.role = family, likelihood, sweeps, role
+        self.family = family
+        self.likelihood = likelihood
+        self.sweeps = sweeps
+        self.role = role
         axes = ",".join(f"s{axis}" for axis in range(len(family.value_shape)))
         super().__init__(**{"signature": f"{self.parameter_axes}->({axes})", **props})
 
@@ -55,19 +60,20 @@ class FieldRV(RandomVariable):
 
     def draw(self, seed: int, size: Sequence[int] | None, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """Members of the batch with equal parameters are drawn together."""
-        family, rng = self.family, np.random.default_rng(seed)
+        family = self.family
+        rng = np.random.default_rng(seed)
         packed = _pack(family, blocks)
         batch = packed.shape[:-1] if size is None else tuple(size)
-        n_bytes = (np.dtype(self.dtype).itemsize + 2.0) * math.prod(batch) * family.value_size
+        n_bytes = (np.dtype(self.dtype).itemsize + 2.0) * math.prod(batch) * family.n_sites
         check_memory(n_bytes, f"A draw of shape {(*batch, *family.value_shape)}", 'Pass `dtype="int8"`.')
         rows = packed.reshape(-1, packed.shape[-1])
         firsts, sets = distinct_rows(rows)
         sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), batch).ravel()
-        spins = _draw_members(family, rows[firsts], sets, self.sweeps, rng)
-        return from_spins(spins, family.encoding, self.dtype).reshape(*batch, *family.value_shape)
+        states = _draw_members(family, rows[firsts], sets, self.sweeps, rng)
+        return family.space.to_values(states, self.dtype).reshape(*batch, *family.value_shape)
 
     def __str__(self) -> str:
-        return f"{self.name}_rv{{{self.family.value_shape}, {self.family.encoding}}}"
+        return f"{self.name}_rv{{{self.family.value_shape}, {self.family.space.encoding}}}"
 
 
 class IsingRV(FieldRV):
@@ -95,28 +101,29 @@ def shared_blocks(op: FieldRV, blocks: Sequence[TensorVariable]) -> list[TensorV
 @_support_point.register(FieldRV)
 def _scattered_start(op: FieldRV, rv: TensorVariable, rng: Any, size: Any, *blocks: Any) -> TensorVariable:
     """A fixed pattern that looks random. From an ordered start, data could take long to turn a region round."""
-    pattern = np.random.default_rng(0).random(op.family.value_shape) < 0.5
-    values = np.where(pattern, 1, LOW[op.family.encoding]).astype(op.dtype)
+    space = op.family.space
+    pattern = space.from_uniform(np.random.default_rng(0).random(op.family.n_sites))
+    values = space.to_values(pattern, op.dtype).reshape(op.family.value_shape)
     return pt.broadcast_to(values, op._infer_shape(size, blocks))
 
 
 def _draw_members(
     family: Family, rows: np.ndarray, sets: np.ndarray, sweeps: int | None, rng: np.random.Generator
 ) -> np.ndarray:
-    """Spins for each member, whose packed parameters are `rows[sets]`."""
-    spins = np.empty((len(sets), family.value_size), np.int8)
-    machine = Machine(family)
-    parameters = Parameters(rows[:, : machine.n_couplings], sets, rows[:, machine.n_couplings :], sets).merged()
-    has_many_fields = len(rows) > _MANY_FIELDS * len(parameters.couplings) and np.isfinite(rows).all()
+    """States for each member, whose packed parameters are `rows[sets]`."""
+    states = np.empty((len(sets), family.n_sites), np.int8)
+    batch = Batch(family, rows[:, : family.n_couplings], sets, rows[:, family.n_couplings :], sets).merged()
+    has_many_fields = len(rows) > _MANY_FIELDS * len(batch.couplings) and np.isfinite(rows).all()
     if len(sets) and has_many_fields and family.exact_seconds > _QUICK_SECONDS:
         # One pilot serves all the members that differ only in their fields, as with covariates.
-        for _, members in parameters.by_couplings():
-            spins[members] = machine.draw_by_chains(parameters.of(members), sweeps, rng)[:, : family.value_size]
-        return spins
+        samplers = SamplerCache()
+        for _, members in batch.by_couplings():
+            states[members] = batch.of(members).draw_by_chains(samplers, sweeps, rng)[:, : family.n_sites]
+        return states
     groups = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum())[:-1]
     for row, members in zip(rows, groups, strict=False):
-        spins[members] = draw_model(family.model(row), len(members), rng, sweeps)[:, : family.value_size]
-    return spins
+        states[members] = draw_independent(family.unpack(row), len(members), rng, sweeps)[:, : family.n_sites]
+    return states
 
 
 def _pack(family: Family, blocks: Sequence[np.ndarray]) -> np.ndarray:
@@ -135,7 +142,9 @@ class SeededDraw(PythonOp):
     __props__ = ("kind", "settings")
 
     def __init__(self, op: FieldRV) -> None:
-        self.kind, self.settings, self._op = type(op), op._props(), op
+        self.kind = type(op)
+        self.settings = op._props()
+        self._op = op
 
     def make_node(self, seed: TensorVariable, size: TensorVariable, *blocks: TensorVariable) -> Apply:
         shape = (None,) * pt.get_vector_length(size) + self._op.family.value_shape
@@ -155,7 +164,9 @@ class SeededDraw(PythonOp):
 
 @node_rewriter([FieldRV])
 def local_draw_from_seed(fgraph: FunctionGraph, node: Apply) -> list:
-    op, (rng, size, *blocks), value = node.op, node.inputs, node.outputs[1]
+    op = node.op
+    (rng, size, *blocks) = node.inputs
+    value = node.outputs[1]
     if isinstance(size.type, NoneTypeT):
         size = pt.as_tensor(list(op._infer_shape(size, blocks)[: -op.ndim_supp]), ndim=1, dtype="int64")
     next_rng, seed = integers.make_node(rng, None, 0, _SEEDS).outputs

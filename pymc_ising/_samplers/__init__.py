@@ -1,22 +1,16 @@
 """Layer 1: samplers. A sampler holds parameters, and `Chains` hold all state, so any thread can go on with them."""
 
-from .choice import CHAIN_METHODS, UNRESOLVED, choose_method, choose_rbm_method, ising_sampler, rbm_sampler
+from .._base.graph import Graph
+from .cluster import ClusterSampler
 from .core import Chains, Sampler
-from .exact import ExactRBMSampler, ExactSampler
-from .independent import DrawPlan, draw_model, plan_draws
+from .gibbs import GibbsSampler
+from .perfect import PerfectSampler
+from .tempering import TemperingSampler
 
-__all__ = [
-    "CHAIN_METHODS",
-    "UNRESOLVED",
-    "Chains",
-    "DrawPlan",
-    "ExactRBMSampler",
-    "ExactSampler",
-    "Sampler",
-    "choose_method",
-    "choose_rbm_method",
-    "draw_model",
-    "ising_sampler",
-    "plan_draws",
-    "rbm_sampler",
-]
+__all__ = ["CHAIN_METHODS", "Chains", "PerfectSampler", "Sampler", "ising_sampler"]
+
+CHAIN_METHODS = ("gibbs", "cluster", "tempering")
+
+
+def ising_sampler(graph: Graph, method: str, n_chains: int) -> Sampler:
+    return (GibbsSampler, ClusterSampler, TemperingSampler)[CHAIN_METHODS.index(method)](graph, n_chains)

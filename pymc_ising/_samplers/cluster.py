@@ -1,4 +1,4 @@
-"""Cluster moves: Swendsen-Wang for any model, and Wolff's single clusters where they are quicker."""
+"""Cluster moves: Swendsen and Wang's (1987) for any model, and Wolff's (1989) single clusters where quicker."""
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from .gauge import ferromagnetic_gauge
 from .gibbs import GibbsSampler, Packed
 
 # Warm-up sweeps by Swendsen-Wang: the first ones settle the chain, and the rest measure the mean cluster.
-_SETTLING, _MEASURING = 16, 48
+_SETTLING = 16
+_MEASURING = 48
 
 
 class ClusterSampler(Sampler):
@@ -26,19 +27,21 @@ class ClusterSampler(Sampler):
     method = "cluster"
 
     def __init__(self, graph: Graph, n_chains: int) -> None:
-        self._graph, self._adjacency = graph, graph._derived(adjacency)
+        self._graph = graph
+        self._adjacency = graph._derived(adjacency)
         self._gibbs = GibbsSampler(graph, n_chains)
         self._thresholds = np.empty(graph.n_edges, np.uint64)
         self._gauge: np.ndarray | None = None
 
-    def _aim(self, target: Target) -> None:
+    def _set_target(self, target: Target) -> None:
         if not same_couplings(getattr(self, "target", None), target):
             cluster.fill_thresholds(target, self._thresholds)
-            J, self._gauge = target.J, None
+            J = target.J
+            self._gauge = None
             if self._graph.edge_direction is not None and len(J) and J.min() == J.max():
                 self._gauge = ferromagnetic_gauge(self._graph, np.broadcast_to(target.beta * J[0], J.shape))
         self.target = target
-        self._gibbs._aim(target)
+        self._gibbs._set_target(target)
         self.chains_at_once = self._gibbs.chains_at_once
         self._suits_wolff = self._gauge is not None and not target.fields.any() and not target.clamp.any()
 

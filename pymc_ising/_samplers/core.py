@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._base.states import SPIN, StateSpace
 from .._kernels.arrays import Run, Target
 from .._kernels.random import skip
 
-_NO_TOTALS, _NO_STATES = np.empty((0, 0, 0)), np.empty((0, 0, 0), np.int8)
+_NO_TOTALS = np.empty((0, 0, 0))
+_NO_STATES = np.empty((0, 0, 0), np.int8)
 
 
 @dataclass
@@ -21,12 +23,15 @@ class Chains:
     memory: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def start(cls, n_chains: int, n_sites: int, rng: np.random.Generator, spins: np.ndarray | None = None) -> "Chains":
-        """Chains at the given spins, or else at random."""
+    def start(cls, n_chains: int, n_sites: int, rng: np.random.Generator, space: StateSpace = SPIN) -> "Chains":
+        """Chains at random states."""
         streams = new_streams(n_chains, rng)
-        if spins is None:
-            spins = rng.integers(0, 2, (n_chains, n_sites), np.int8) * np.int8(2) - np.int8(1)
-        return cls(np.array(np.broadcast_to(spins, (n_chains, n_sites)), np.int8, order="C"), streams)
+        return cls(space.random((n_chains, n_sites), rng), streams)
+
+    @classmethod
+    def at(cls, spins: np.ndarray, rng: np.random.Generator) -> "Chains":
+        """Chains at a copy of these states."""
+        return cls(np.array(spins, np.int8, order="C"), new_streams(len(spins), rng))
 
     def copy(self, rows: slice = slice(None)) -> "Chains":
         memory = {name: values[rows].copy() for name, values in self.memory.items()}
@@ -42,6 +47,7 @@ class Sampler(ABC):
 
     method: str
     statistics: tuple[str, ...] = ()
+    fields_per_site = 1
     shares_sweeps = False
     threads = 1
     # Work is best shared out in groups of this many chains; and it must come in this many draws, if that is set.
@@ -52,12 +58,8 @@ class Sampler(ABC):
     def set_parameters(
         self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None = None, beta: float = 1.0
     ) -> None:
-        """Aim at exp(beta × exponent). `fields` and `clamp` are one row, or one a chain."""
-        fields = np.array(fields, np.float64, order="C", ndmin=2)
-        if clamp is None:
-            clamp = np.zeros((1, fields.shape[1]), np.int8)
-        clamp = np.array(clamp, np.int8, order="C", ndmin=2)
-        self._aim(Target(self._read_couplings(J), fields, clamp, float(beta)))
+        """The target is exp(beta × exponent). `fields` and `clamp` are one row, or one a chain."""
+        self._set_target(new_target(self._read_couplings(J), fields, clamp, beta, self.fields_per_site))
 
     def advance(self, chains: Chains, sweeps: int) -> None:
         if sweeps:
@@ -73,27 +75,27 @@ class Sampler(ABC):
         draws: int,
         sweeps: int = 1,
         keep_states: bool = True,
-        room: np.ndarray | None = None,
+        out: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """A draw after every `sweeps` sweeps, as totals and states.
 
         Totals are (chains, draws, columns): the exponent without beta, the sum of spins, then `statistics`.
-        States are written to the start of the flat array `room`, if there is one.
+        States are written to the start of the flat array `out`, if there is one.
         """
         n_chains, n_sites = chains.spins.shape
         totals = np.empty((n_chains, draws, 2 + len(self.statistics)))
         shape = (n_chains, draws if keep_states else 0, n_sites)
-        states = np.empty(shape, np.int8) if room is None else room[: math.prod(shape)].reshape(shape)
+        states = np.empty(shape, np.int8) if out is None else out[: math.prod(shape)].reshape(shape)
         if draws:
             self._move(chains, sweeps, totals, states)
         return totals, states
 
     def _read_couplings(self, J: np.ndarray) -> np.ndarray:
-        return np.array(J, np.float64)
+        return J
 
-    @abstractmethod
-    def _aim(self, target: Target) -> None:
-        """Take the target as `self.target`, and work out whatever depends on it."""
+    def _set_target(self, target: Target) -> None:
+        """Subclasses also work out whatever depends on it."""
+        self.target = target
 
     @abstractmethod
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None: ...
@@ -103,12 +105,22 @@ class Sampler(ABC):
     ) -> Run:
         """The argument for a kernel, which checks no index. The chains' streams pass the sweeps it will take."""
         n_chains, n_sites = chains.spins.shape
-        for rows in (self.target.fields, self.target.clamp):
-            if rows.shape not in ((1, n_sites), (n_chains, n_sites)):
+        for rows, width in ((self.target.fields, n_sites * self.fields_per_site), (self.target.clamp, n_sites)):
+            if rows.shape not in ((1, width), (n_chains, width)):
                 raise ValueError(f"Parameters of shape {rows.shape} cannot serve chains of {chains.spins.shape}.")
         run = Run(chains.spins, chains.streams, int(sweeps), totals, states)
         chains.streams = skip(chains.streams, run.sweeps * max(1, totals.shape[1]))
         return run
+
+
+def new_target(
+    J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None = None, beta: float = 1.0, fields_per_site: int = 1
+) -> Target:
+    """Copies are writable and contiguous, so each kernel is compiled for one array type only."""
+    fields = np.array(fields, np.float64, order="C", ndmin=2)
+    if clamp is None:
+        clamp = np.zeros(fields.shape[1] // fields_per_site, np.int8)
+    return Target(np.array(J, np.float64), fields, np.array(clamp, np.int8, order="C", ndmin=2), float(beta))
 
 
 def new_streams(n_chains: int, rng: np.random.Generator) -> np.ndarray:

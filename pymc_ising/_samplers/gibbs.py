@@ -19,9 +19,10 @@ from .._kernels.sigmoid import WIDTH
 from .._kernels.team import Member
 from .core import Chains, Sampler, same_couplings
 
-_LANES_FROM_CHAINS = 16
+MANY_CHAINS = 16
 # One chain of a banded graph fills the vectors from this many nodes, and a dense one outruns lanes from that many.
-_LONG_BAND, _LARGE_DENSE = 1024, 256
+_LONG_BAND = 1024
+_LARGE_DENSE = 256
 _SITES_A_PIECE = 32768
 
 
@@ -35,12 +36,13 @@ class GibbsSampler(Sampler):
     method = "gibbs"
 
     def __init__(self, graph: Graph, n_chains: int) -> None:
-        self._graph, self._n_chains = graph, n_chains
+        self._graph = graph
+        self._n_chains = n_chains
         self._packed = Packed(graph) if _could_pack(graph) else None
         self._general: Kernel | None = None
         self._general_target: Target | None = None
 
-    def _aim(self, target: Target) -> None:
+    def _set_target(self, target: Target) -> None:
         self.target = target
         if self._packed and self._packed.serves(target):
             self.kernel: Kernel = self._packed
@@ -59,7 +61,8 @@ class GibbsSampler(Sampler):
 
 def general_kernel(graph: Graph, n_chains: int) -> Kernel:
     """The quickest kernel that takes any parameters."""
-    n_nodes, many_chains = graph.n_nodes, n_chains >= _LANES_FROM_CHAINS
+    n_nodes = graph.n_nodes
+    many_chains = n_chains >= MANY_CHAINS
     if 12 <= n_nodes <= dense.MAX_NODES and 16 * graph.n_edges >= n_nodes**2:
         return Lanes(graph) if many_chains and n_nodes <= _LARGE_DENSE else Dense(graph)
     if many_chains and n_nodes < _LONG_BAND:
@@ -86,7 +89,8 @@ class Reference:
 
 class Blocks:
     def __init__(self, graph: Graph, layout: Layout) -> None:
-        self._graph, self._layout = graph._derived(adjacency), layout
+        self._graph = graph._derived(adjacency)
+        self._layout = layout
         terms = aligned_zeros(layout.term_start[-1] * WIDTH, np.float32)
         once = aligned_zeros(len(terms) - layout.term_start[layout.colour_start[1]] * WIDTH, np.float64)
         self._weights = blocks.BlockWeights(terms, np.zeros(len(layout.node) // WIDTH, np.float32), once)
@@ -104,8 +108,10 @@ class Blocks:
 
 class Lanes:
     def __init__(self, graph: Graph) -> None:
-        self.graph, n_nodes = graph._derived(adjacency), graph.n_nodes
-        entries, margin = np.zeros(2 * graph.n_edges, np.float32), np.zeros(n_nodes, np.float32)
+        self.graph = graph._derived(adjacency)
+        n_nodes = graph.n_nodes
+        entries = np.zeros(2 * graph.n_edges, np.float32)
+        margin = np.zeros(n_nodes, np.float32)
         self.weights = lanes.LaneWeights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
         self._x = aligned_zeros((n_nodes, WIDTH), np.int8)
         self._scratch: dict[int, lanes.LaneWorkspace] = {}
@@ -120,18 +126,21 @@ class Lanes:
     def scratch(self, columns: int) -> lanes.LaneWorkspace:
         if columns not in self._scratch:
             fixed, tempered = np.zeros((2, len(self._x), columns), np.float32)
-            chain, key = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.uint64)
+            chain = np.zeros(WIDTH, np.int64)
+            key = np.zeros(WIDTH, np.uint64)
             self._scratch[columns] = lanes.LaneWorkspace(chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH))
         return self._scratch[columns]
 
 
 class Dense:
     def __init__(self, graph: Graph) -> None:
-        self._graph, n_nodes = graph._derived(adjacency), graph.n_nodes
+        self._graph = graph._derived(adjacency)
+        n_nodes = graph.n_nodes
         padded = -(-n_nodes // WIDTH) * WIDTH
         matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
         self._weights = dense.DenseWeights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
-        self._levels, self._cache = aligned_zeros(padded, np.float32), aligned_zeros((2, padded), np.int32)
+        self._levels = aligned_zeros(padded, np.float32)
+        self._cache = aligned_zeros((2, padded), np.int32)
 
     def aim(self, target: Target) -> None:
         dense.fill_weights(self._graph, target, self._weights)
@@ -143,8 +152,10 @@ class Dense:
 
 class Packed:
     def __init__(self, graph: Graph) -> None:
-        self._source, self._graph = graph, graph._derived(adjacency)
-        self._kind, self._example = np.zeros(graph.n_nodes, np.uint8), np.zeros(packed.MAX_KINDS, np.uint32)
+        self._source = graph
+        self._graph = graph._derived(adjacency)
+        self._kind = np.zeros(graph.n_nodes, np.uint8)
+        self._example = np.zeros(packed.MAX_KINDS, np.uint32)
         self._work: packed.PackedWorkspace | None = None
 
     def serves(self, target: Target) -> bool:
@@ -158,7 +169,8 @@ class Packed:
         layout = self._source._derived(shifted_layout, packed.WIDTH)
         assert layout is not None
         self._layout = layout
-        n_kinds, n_blocks = self._n_kinds, len(self._layout.node) // packed.WIDTH
+        n_kinds = self._n_kinds
+        n_blocks = len(self._layout.node) // packed.WIDTH
 
         def words(*shape: int) -> np.ndarray:
             return aligned_zeros(shape, np.uint64)
@@ -176,7 +188,8 @@ class Packed:
         if self._work is None:
             partial = _partial_totals(self._source)
             # A shifted load reads one word past its vector.
-            bits, spins = words(n_blocks * packed.WORDS + 1), aligned_zeros(len(self._layout.node), np.int8)
+            bits = words(n_blocks * packed.WORDS + 1)
+            spins = aligned_zeros(len(self._layout.node), np.int8)
             self._work = packed.PackedWorkspace(bits, spins, partial, words(len(partial), packed.ROUND_WORDS))
 
     @property

@@ -1,4 +1,4 @@
-"""Perfect draws from a ferromagnet, by coupling from the past.
+"""Perfect draws from a ferromagnet, by coupling from the past (Propp and Wilson 1996).
 
 A Gibbs sweep with shared random numbers keeps the order of two states. So once chains from the highest and the lowest
 state have met, chains from all states have. If they start far enough back to have met by sweep 0, the state there is an
@@ -14,39 +14,46 @@ from .core import Chains, new_streams
 from .gibbs import GibbsSampler
 
 # For one draw: in sweeps, and in sweeps × (sites + edges).
-MAX_SWEEPS, MAX_WORK = 2**18, 2**35
+MAX_SWEEPS = 2**18
+MAX_WORK = 2**35
 _FIRST_SWEEPS = 8
 _SITES_AT_ONCE = 2**20
 
 
 class PerfectSampler:
-    def __init__(self, graph: Graph, n_draws: int) -> None:
+    def __init__(self, graph: Graph, J: np.ndarray, fields: np.ndarray, gauge: np.ndarray, n_draws: int) -> None:
+        """`gauge` is a state that satisfies every edge: the highest one."""
         self._limit = min(MAX_SWEEPS, MAX_WORK // (graph.n_nodes + graph.n_edges))
         self._batch = max(1, _SITES_AT_ONCE // graph.n_nodes)
         self._gibbs = GibbsSampler(graph, 2 * min(n_draws, self._batch))
-
-    def set_parameters(self, J: np.ndarray, fields: np.ndarray, clamp: np.ndarray | None, gauge: np.ndarray) -> None:
-        """`gauge` is a state that satisfies every edge: the highest one."""
-        self._gibbs.set_parameters(J, fields, clamp)
+        self._gibbs.set_parameters(J, fields)
         self._gauge = gauge
+        # How far back to look first. It changes the cost and not the draws.
+        self.sweeps = _FIRST_SWEEPS
 
-    def pilot(self, max_sweeps: int, rng: np.random.Generator) -> int | None:
-        """About how many sweeps the extremes take to meet, or None if it is over `max_sweeps` or near the limit."""
-        chains, sweeps = self._extremes(new_streams(1, rng)), 0
+    @property
+    def work_a_draw(self) -> int:
+        return self.sweeps * len(self._gauge)
+
+    def pilot(self, max_sweeps: int, rng: np.random.Generator) -> bool:
+        """Whether the extremes meet within `max_sweeps`, and well within the limit. If so, it sets `sweeps`."""
+        chains = self._extremes(new_streams(1, rng))
+        sweeps = 0
         while sweeps < min(max_sweeps, self._limit // 8):
             step = max(_FIRST_SWEEPS, sweeps // 2)
             self._gibbs.advance(chains, step)
             sweeps += step
             if np.array_equal(*chains.spins):
-                return sweeps
-        return None
+                self.sweeps = sweeps
+                return True
+        return False
 
-    def draw(self, n_draws: int, sweeps: int, rng: np.random.Generator) -> np.ndarray:
-        """`sweeps` is how far back to look first: it changes the cost and not the draws."""
+    def draw(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         streams = new_streams(n_draws, rng)
         draws = np.empty((n_draws, len(self._gauge)), np.int8)
         for start in range(0, n_draws, self._batch):
-            pending, back = np.arange(start, min(start + self._batch, n_draws)), sweeps
+            pending = np.arange(start, min(start + self._batch, n_draws))
+            back = self.sweeps + self.sweeps // 4
             while len(pending):
                 if back > self._limit:
                     # Dropping or retrying this draw would favour the states that couple quickly.
@@ -55,7 +62,8 @@ class PerfectSampler:
                 self._gibbs.advance(chains, back)
                 highest, lowest = np.split(chains.spins, 2)
                 draws[pending] = highest
-                pending, back = pending[(highest != lowest).any(axis=1)], 2 * back
+                pending = pending[(highest != lowest).any(axis=1)]
+                back = 2 * back
         return draws
 
     def refusal(self) -> TooLargeError:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._base.coding import recode
 from .._kernels.arrays import Target, aligned_zeros
 from .._kernels.rbm import Layer, fill_layers, run_rbm
 from .._kernels.sigmoid import WIDTH
@@ -17,10 +18,8 @@ class RBMSampler(Sampler):
     method = "gibbs"
 
     def __init__(self, n_visible: int, n_hidden: int) -> None:
-        self._hidden, self._visible = (
-            _layer(n_visible, 0, n_hidden, n_visible),
-            _layer(0, n_visible, n_visible, n_hidden),
-        )
+        self._hidden = _layer(n_visible, 0, n_hidden, n_visible)
+        self._visible = _layer(0, n_visible, n_visible, n_hidden)
         self._W = np.zeros((n_visible, n_hidden))
 
     def _read_couplings(self, J: np.ndarray) -> np.ndarray:
@@ -32,9 +31,6 @@ class RBMSampler(Sampler):
             fill_layers(self._W, self._hidden, self._visible)
         return _NO_EDGES
 
-    def _aim(self, target: Target) -> None:
-        self.target = target
-
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
         run_rbm(self._W, self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states))
 
@@ -43,17 +39,19 @@ class RecodedRBMSampler(Sampler):
     """An RBM given to a sampler of Ising models on its bipartite graph."""
 
     def __init__(self, inner: Sampler) -> None:
-        self._inner, self.method, self.statistics = inner, inner.method, inner.statistics
+        self._inner = inner
+        self.method = inner.method
+        self.statistics = inner.statistics
 
-    def _aim(self, target: Target) -> None:
-        W, biases = target.J, target.fields
-        fields = biases / 2 + np.append(W.sum(axis=1), W.sum(axis=0)) / 4
-        self._offset = biases.sum(axis=1, keepdims=True) / 2 + W.sum() / 4
+    def _set_target(self, target: Target) -> None:
+        biases = target.fields
+        J, fields, offset = recode(target.J, biases, sum_at_layers, "binary", "spin")
+        self._offset = np.reshape(offset, (-1, 1))
         if isinstance(self._inner, TemperingSampler):
             # The machine's own biases make a hottest rung that lies far nearer a trained machine than coin tosses.
             self._inner.set_anchor(biases[0] / 2 * (target.beta == 1 and len(biases) == 1))
         self.target = target
-        self._inner._aim(target._replace(J=W.ravel() / 4, fields=fields))
+        self._inner._set_target(target._replace(J=J.ravel(), fields=fields))
 
     def tune(self, chains: Chains, sweeps: int) -> None:
         self._inner.tune(chains, sweeps)
@@ -62,6 +60,11 @@ class RecodedRBMSampler(Sampler):
         self._inner._move(chains, sweeps, totals, states)
         if totals.size:
             totals[..., 0] += self._offset
+
+
+def sum_at_layers(W: np.ndarray) -> np.ndarray:
+    """For each visible and then each hidden unit, the sum of its weights."""
+    return np.append(W.sum(axis=1), W.sum(axis=0))
 
 
 def _layer(start: int, other_start: int, n_units: int, n_other: int) -> Layer:

@@ -1,4 +1,4 @@
-"""Parallel tempering: each chain has a ladder of replicas, from independent sites up to the target."""
+"""Parallel tempering (Geyer 1991): each chain has a ladder of replicas, from independent sites up to the target."""
 
 import math
 
@@ -24,7 +24,8 @@ def count_rungs(n_nodes: int) -> int:
 
 
 class TemperingSampler(Sampler):
-    """Warm-up moves the rungs until all swaps are refused equally often, which maximises round trips.
+    """Warm-up moves the rungs until all swaps are refused equally often, which maximises round trips (Syed
+    et al. 2022).
 
     Replicas remember the parameters that they last ran at. So the target's draws are right while parameters stay
     fixed or drift slowly, but this is no valid step inside a chain that also moves them.
@@ -47,7 +48,7 @@ class TemperingSampler(Sampler):
         """Keep this part of the fields at full strength on every rung. Call it before setting the parameters."""
         self._lanes.weights.anchor[:] = anchor
 
-    def _aim(self, target: Target) -> None:
+    def _set_target(self, target: Target) -> None:
         self._lanes.aim(target)
         self.target = target
 
@@ -63,13 +64,15 @@ class TemperingSampler(Sampler):
                 _even_out(replicas, max(_FIRST_ADAPTATION, next_adaptation // 2))
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        lanes, replicas = self._lanes, self._replicas(chains)
+        lanes = self._lanes
+        replicas = self._replicas(chains)
         run = self._next_run(chains, sweeps, totals, states)
         run_tempering(lanes.graph, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
 
     def _replicas(self, chains: Chains) -> Replicas:
         if "ladder" not in chains.memory:
-            (n_chains, n_sites), n_rungs = chains.spins.shape, self._n_rungs
+            (n_chains, n_sites) = chains.spins.shape
+            n_rungs = self._n_rungs
             spins = np.empty((n_chains, n_rungs // WIDTH, n_sites, WIDTH), np.int8)
             spins[:] = chains.spins[:, None, :, None]
             replicas = Replicas(

@@ -16,7 +16,8 @@ import numpy as np
 from .._base.checks import TooLargeError
 from .._base.memory import check_memory
 
-FORMAT, VERSION = "pymc-ising", 1
+FORMAT = "pymc-ising"
+VERSION = 1
 MANIFEST = "manifest.json"
 _ARRAY = "$array"
 # Besides its own errors, zipfile raises all of these on damaged bytes.

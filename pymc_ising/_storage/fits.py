@@ -8,10 +8,10 @@ import pandas as pd
 
 from .._base.checks import check_choice, check_count
 from .._learn import BoltzmannFit
-from .._learn.machines import Machine, machine_for
+from .._learn.machine import Machine, machine_for
 from .._learn.result import STOPS
 from .._learn.settings import Settings
-from .._learn.state import State
+from .._learn.state import TrainingState
 from .._samplers import Chains
 from .labels import read_labels, write_labels
 
@@ -106,21 +106,22 @@ def read_fit(model: Any, fields: dict[str, Any]) -> BoltzmannFit:
         {name: value for name, value in record.items() if not math.isnan(value)}
         for record in pd.DataFrame(fields["history"]).to_dict("records")
     ]
-    state = State(records=records, **{attribute: saved[key] for key, attribute in _STATE.items()})
+    state = TrainingState(records=records, **{attribute: saved[key] for key, attribute in _STATE.items()})
     _check_state(state, machine_for(model, n_columns, settings))
     stopped = check_choice("stopped", fields["stopped"], STOPS)
     return BoltzmannFit(model, settings, state, stopped, tuple(fields["problems"]))
 
 
-def _check_state(state: State, machine: Machine) -> None:
-    size, n_chains = (machine.n_weights + machine.n_units,), machine.settings.chains
+def _check_state(state: TrainingState, machine: Machine) -> None:
+    size = (machine.family.n_couplings + machine.family.n_units,)
+    n_chains = machine.settings.chains
     n_guesses = state.data_shape[0] if len(state.guesses) else 0
     expected = [
         *((array, size, "float32") for array in (*state.moving, state.drift)),
         *((array, size, "float64") for array in (state.average, state.best) if array is not None),
-        (state.means, (machine.n_units,), "float32"),
-        (state.guesses, (n_guesses, math.ceil(machine.row_width / 8)), "uint8"),
-        (state.chains.spins, (n_chains, machine.n_units), "int8"),
+        (state.means, (machine.family.n_units,), "float32"),
+        (state.guesses, (n_guesses, math.ceil(machine.family.n_sites / 8)), "uint8"),
+        (state.chains.spins, (n_chains, machine.family.n_units), "int8"),
         (state.chains.streams, (n_chains,), "uint64"),
     ]
     if any(array.shape != shape or array.dtype != dtype for array, shape, dtype in expected):
@@ -131,7 +132,7 @@ def _check_state(state: State, machine: Machine) -> None:
         _check_replicas(state, machine)
 
 
-def _check_replicas(state: State, machine: Machine) -> None:
+def _check_replicas(state: TrainingState, machine: Machine) -> None:
     fresh = Chains(state.chains.spins[:1].copy(), state.chains.streams[:1])
     machine.advance(np.zeros_like(state.values), fresh, 1, 0, np.random.default_rng(0))
     memory = state.chains.memory

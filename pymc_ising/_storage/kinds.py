@@ -74,7 +74,8 @@ def _write_labelled(model: LabelledRBMModel) -> Fields:
 
 
 def _read_labelled(fields: Fields) -> LabelledRBMModel:
-    classes, labels = read_labels(fields["classes"]), read_labels(fields["labels"])
+    classes = read_labels(fields["classes"])
+    labels = read_labels(fields["labels"])
     return LabelledRBMModel(**_pick(fields, *_RBM_FIELDS, "U", "b_class"), classes=classes, labels=labels)
 
 

@@ -1,5 +1,6 @@
-"""Layer 2: energies and log Z as PyTensor graphs."""
+"""Layer 3: log weights and log Z as PyTensor graphs. Each family registers its own."""
 
-from .energy import ising_energy, ising_local_fields, ising_statistics, rbm_energy, rbm_free_energy
+from . import ising, rbm
+from .weights import log_pseudo_likelihood, log_weights, total_log_weight
 
-__all__ = ["ising_energy", "ising_local_fields", "ising_statistics", "rbm_energy", "rbm_free_energy"]
+__all__ = ["ising", "log_pseudo_likelihood", "log_weights", "rbm", "total_log_weight"]

@@ -1,7 +1,6 @@
 """Exact log Z as a twice differentiable PyTensor Op, over packed parameters with any leading axes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,14 +12,18 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.rewriting.basic import register_specialize
 from pytensor.tensor.variable import TensorVariable
 
-from .._exact.solver import change_of_means
-from .family import Family, distinct_rows
+from .._base.arrays import distinct_rows
+from .._families import Family
+from .blocks import pack_blocks
 from .python_op import PythonOp
+
+# Balances the rounding and truncation errors of a central difference: both are about 1e-10.
+_DIFFERENCE_STEP = 1e-5
 
 
 def log_normaliser(family: Family, blocks: Sequence[TensorVariable]) -> TensorVariable:
     """log Z for each member of the parameters' batch. Equal members are summed once."""
-    return LogZ(family)(family.pack(blocks))
+    return LogZ(family)(pack_blocks(family, blocks))
 
 
 class _FamilyOp(PythonOp):
@@ -44,10 +47,10 @@ class LogZ(_FamilyOp):
         return [input_shapes[0][:-1]]
 
     def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
-        return [cotangents[0][..., None] * Moments(self.family)(*inputs)[1]]
+        return [cotangents[0][..., None] * LogZGradient(self.family)(*inputs)[1]]
 
 
-class Moments(_FamilyOp):
+class LogZGradient(_FamilyOp):
     """log Z and its gradient, which is the mean of the statistics."""
 
     def make_node(self, packed: TensorVariable) -> Apply:
@@ -70,7 +73,7 @@ class Moments(_FamilyOp):
 
 
 class CovarianceProduct(_FamilyOp):
-    """The Hessian of log Z times a direction, to about nine digits."""
+    """The Hessian of log Z times a direction, to about nine digits, by a central difference of the exact means."""
 
     def make_node(self, packed: TensorVariable, direction: TensorVariable) -> Apply:
         packed, direction = pt.broadcast_arrays(packed, direction.astype("float64"))
@@ -80,7 +83,12 @@ class CovarianceProduct(_FamilyOp):
         packed, direction = inputs
         products = np.empty(packed.shape)
         for index in np.ndindex(packed.shape[:-1]):
-            products[index] = change_of_means(self.family.moments, [packed[index]], [direction[index]])[0]
+            length = np.abs(direction[index]).max(initial=0.0)
+            products[index] = 0.0 if length == 0 else np.nan
+            if 0 < length < np.inf:
+                step = direction[index] / length * _DIFFERENCE_STEP
+                ahead, behind = (self.family.moments(packed[index] + sign * step)[1] for sign in (1, -1))
+                products[index] = (ahead - behind) / (2 * _DIFFERENCE_STEP) * length
         return [products]
 
     def output_shapes(self, node: Apply, input_shapes: list) -> list:
@@ -100,7 +108,7 @@ def _with_more_leading_axes(op: _FamilyOp, node: Apply, *inputs: TensorVariable)
 def local_log_z_from_moments(fgraph: FunctionGraph, node: Apply) -> list | None:
     """Where the gradient is wanted too, one sum gives both."""
     for client, _ in fgraph.clients[node.inputs[0]]:
-        if isinstance(client.op, Moments) and client.op.family == node.op.family:
+        if isinstance(client.op, LogZGradient) and client.op.family == node.op.family:
             return [client.outputs[0]]
     return None
 
@@ -115,16 +123,17 @@ def _solve(family: Family, packed: np.ndarray, with_means: bool) -> list[np.ndar
     return [np.array(result) for result in results]
 
 
-def _solve_batch(family: Family, packed: np.ndarray, with_means: bool) -> tuple[Any, ...]:
+def _solve_batch(family: Family, packed: np.ndarray, with_means: bool) -> tuple:
     if packed.ndim == 1:
-        return family.moments(packed) if with_means else (family.log_z(packed),)
+        return family.moments(packed) if with_means else (family.unpack(packed).log_z(),)
     rows = packed.reshape(-1, packed.shape[-1])
     firsts, sets = distinct_rows(rows)
-    log_z, means = np.empty(len(firsts)), np.empty((len(firsts), rows.shape[1] * with_means))
+    log_z = np.empty(len(firsts))
+    means = np.empty((len(firsts), rows.shape[1] * with_means))
     for number, row in enumerate(rows[firsts]):
         if with_means:
             log_z[number], means[number] = family.moments(row)
         else:
-            log_z[number] = family.log_z(row)
+            log_z[number] = family.unpack(row).log_z()
     log_z = log_z[sets].reshape(packed.shape[:-1])
     return (log_z, means[sets].reshape(packed.shape)) if with_means else (log_z,)

@@ -8,14 +8,15 @@ from typing import Any
 import numba
 import numpy as np
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch import basic as numba_basic
 
+from .._compat import PortableOp
+
 # Part of the key of PyTensor's cache, which holds pickled Ops. Raise it when an Op's attributes change.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
-class PythonOp(Op):
+class PythonOp(PortableOp):
     """Subclasses give `make_node`, `compute` and `output_shapes`, and `pullback` if they have a gradient.
 
     Their ``__props__`` must have a `repr` that tells different values apart.
@@ -31,17 +32,6 @@ class PythonOp(Op):
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list) -> None:
         for cell, variable, value in zip(storage, node.outputs, self.compute(*inputs), strict=True):
             cell[0] = np.asarray(value, variable.dtype)
-
-    def infer_shape(self, *arguments: Any) -> list:
-        # PyTensor 2 passes the graph first, and PyTensor 3 does not.
-        return self.output_shapes(*arguments[-2:])
-
-    def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
-        raise NotImplementedError(f"{self} has no gradient.")
-
-    def L_op(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list:
-        """PyTensor 2's name for `pullback`."""
-        return self.pullback(inputs, outputs, cotangents)
 
 
 def _compute(op: PythonOp, dtypes: tuple[str, ...], inputs: tuple) -> Any:

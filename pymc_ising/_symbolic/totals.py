@@ -43,7 +43,8 @@ class WithTotal(PythonOp):
 @register_canonicalize
 @node_rewriter([Sum])
 def local_sum_from_total(fgraph: FunctionGraph, node: Apply) -> list | None:
-    source, output = node.inputs[0].owner, node.outputs[0]
+    source = node.inputs[0].owner
+    output = node.outputs[0]
     if source and isinstance(source.op, WithTotal) and output.ndim == source.inputs[1].ndim == 0:
         return [source.inputs[1].astype(output.dtype)]
     return None

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 # Blue and vermilion stay apart under the common kinds of colour blindness.
-BLUE, RED, GREY = "#0072b2", "#d55e00", "#8c8c8c"
+BLUE = "#0072b2"
+RED = "#d55e00"
+GREY = "#8c8c8c"
 # Labels come from the data, where a dollar sign is not the start of a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_TICKS = 40

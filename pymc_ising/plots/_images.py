@@ -46,11 +46,14 @@ def plot_field(
     """
     draws = draws_of(source, var_name)
     if draws is None:
-        rates, labels, title = shades_of(source, "source"), labels_of(source), "P(high)"
+        rates = shades_of(source, "source")
+        labels = labels_of(source)
+        title = "P(high)"
     else:
         chains = check_binary(draws).values
         rates = np.mean([(chain > 0).mean(axis=0) for chain in chains], axis=0)
-        labels, title = labels_of(draws), f"P({draws.name or 'site'} is high)"
+        labels = labels_of(draws)
+        title = f"P({draws.name or 'site'} is high)"
     if shape is not None:
         rates = rates.reshape(_check_shape(shape, rates.size))
     if rates.ndim > 2:
@@ -140,12 +143,14 @@ def plot_samples(
     ax
         The axes to draw on. By default, new ones.
     """
-    limit, draws = check_count("limit", limit), draws_of(source, var_name, ("posterior", "prior"))
+    limit = check_count("limit", limit)
+    draws = draws_of(source, var_name, ("posterior", "prior"))
     if draws is None:
         labels = labels_of(source)
         states = shades_of(source[:limit] if np.ndim(source) > 1 else source, "source")  # type: ignore[index]
     else:
-        labels, states = labels_of(draws), shades_of(pick_draws(draws, limit), "source")
+        labels = labels_of(draws)
+        states = shades_of(pick_draws(draws, limit), "source")
     states = np.atleast_2d(states)
     if states.ndim > 3:
         raise ValueError(f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice.")
@@ -201,7 +206,8 @@ def _mosaic(tiles: np.ndarray, aspect: float) -> np.ndarray:
     columns = max(range(1, count + 1), key=merit)
     mosaic = np.full((-(-count // columns) * (height + gap) + gap, columns * (width + gap) + gap), np.nan)
     for number, tile in enumerate(tiles):
-        top, left = number // columns * (height + gap) + gap, number % columns * (width + gap) + gap
+        top = number // columns * (height + gap) + gap
+        left = number % columns * (width + gap) + gap
         mosaic[top : top + height, left : left + width] = tile
     return mosaic
 

@@ -42,7 +42,9 @@ def plot_learning(
     score = next(name for name in _DEFAULT_SCORES if name in shared) if score is None else score
     if score not in shared:
         raise ValueError(f"`score` must be a column of every history: {some_of(shared, 12)}; not {score!r}.")
-    ax, lines, texts = axes(ax), [], []
+    ax = axes(ax)
+    lines = []
+    texts = []
     for name, fit in named.items():
         colour = None
         for column, rows, dashes in ((score, "training", "-"), (f"validation_{score}", "validation", "--")):

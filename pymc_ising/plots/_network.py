@@ -17,7 +17,9 @@ from .._models import IsingModel
 from ._canvas import BLUE, GREY, PLAIN, RED, axes, legend, text_of
 from ._reading import Draws, draws_of, labels_of, model_of
 
-_MOST_EDGES, _MOST_LABELS, _MOST_LEVEL_LABELS = 50_000, 100, 12
+_MOST_EDGES = 50_000
+_MOST_LABELS = 100
+_MOST_LEVEL_LABELS = 12
 _WIDEST = 5.0
 
 

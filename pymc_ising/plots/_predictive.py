@@ -17,7 +17,9 @@ from .._compat import result_group
 from ._canvas import BLUE, GREY, MOST_TICKS, PLAIN, RED, axes, label_ticks, text_of
 from ._reading import Draws, draws_of, labels_of, pick_draws
 
-_MOST_REPLICATES, _MOST_SITES, _MOST_INTERVALS = 1000, 1000, 2000
+_MOST_REPLICATES = 1000
+_MOST_SITES = 1000
+_MOST_INTERVALS = 2000
 
 
 def plot_means(
@@ -46,7 +48,8 @@ def plot_means(
     ax
         The axes to draw on. By default, new ones.
     """
-    level, tables = check_level(level), _read_tables(predicted, data, var_name)
+    level = check_level(level)
+    tables = _read_tables(predicted, data, var_name)
     band = _band_of_replicates(tables, _means, level) if tables.replicated else _band_of_rates(tables, level)
     return _draw(ax, _means(tables.data), band, lambda site: tables.labels[site], "rate", level)
 
@@ -68,7 +71,8 @@ def plot_correlations(
     predicted, data, var_name, level, ax
         As in `plot_means`.
     """
-    level, tables = check_level(level), _read_tables(predicted, data, var_name)
+    level = check_level(level)
+    tables = _read_tables(predicted, data, var_name)
     n_sites = len(tables.labels)
     if n_sites < 2:
         raise ValueError("Correlations need at least two columns.")
@@ -78,7 +82,9 @@ def plot_correlations(
     if tables.replicated:
         band = _band_of_replicates(tables, _correlations, level)
     else:
-        known, rates, centre = (np.abs(tables.data).astype(float), _means(tables.drawn), _correlations(tables.drawn))
+        known = np.abs(tables.data).astype(float)
+        rates = _means(tables.drawn)
+        centre = _correlations(tables.drawn)
         counts = (known.T @ known)[first, second]
         # Both the data's r and the draws' r have a sampling error.
         size = counts * len(tables.drawn) / (counts + len(tables.drawn))
@@ -115,15 +121,16 @@ def _read_tables(predicted: Draws | ArrayLike, data: ArrayLike | None, var_name:
     if labels and isinstance(data, pd.DataFrame):
         table = read_binary(data.rename(columns=str) if labels_of(data) else data, labels=list(map(str, labels)))
     else:
-        table, labels = read_binary(data), labels_of(data) or labels
+        table = read_binary(data)
+        labels = labels_of(data) or labels
     if len(table.shape) < 2 or table.shape[0] < 2:
         raise ValueError(f"The data need at least two rows, one a case, but have shape {table.shape}.")
-    spins = table.spins().reshape(table.shape[0], -1)
+    spins = table.states().reshape(table.shape[0], -1)
     if draws is not None and draws.shape[2:] == table.shape:
         predicted = pick_draws(draws, _MOST_REPLICATES)
     elif draws is not None:
         predicted = draws.values.reshape(-1, *draws.shape[2:])
-    drawn = _fit_to_data(read_binary(predicted, name="`predicted`").spins(), table.shape)
+    drawn = _fit_to_data(read_binary(predicted, name="`predicted`").states(), table.shape)
     return _Comparison(spins, drawn, labels if labels and len(table.shape) == 2 else list(range(spins.shape[1])))
 
 
@@ -148,7 +155,8 @@ def _correlations(spins: np.ndarray) -> np.ndarray:
     """Pearson's r of each pair over the rows that have both, in the order of `numpy.triu_indices`."""
     values = spins.astype(float)
     known = np.abs(values)
-    counts, sums = known.T @ known, values.T @ known
+    counts = known.T @ known
+    sums = values.T @ known
     spreads = np.sqrt(counts**2 - sums**2)
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = (counts * (values.T @ values) - sums * sums.T) / (spreads * spreads.T)
@@ -165,7 +173,8 @@ def _correlation_error(r: np.ndarray, first: np.ndarray, second: np.ndarray, cou
 
 def _band_of_rates(tables: _Comparison, level: float) -> np.ndarray:
     """The drawn rate and the interval's ends, as three rows."""
-    counts, rates = np.maximum(np.count_nonzero(tables.data, axis=0), 1), _means(tables.drawn)
+    counts = np.maximum(np.count_nonzero(tables.data, axis=0), 1)
+    rates = _means(tables.drawn)
     # Fewer trials give the spread that the sampling errors of the data and of the draws have together.
     trials = np.ceil(counts * len(tables.drawn) / (counts + len(tables.drawn)))
     margin = 0.5 / len(tables.drawn)
@@ -190,18 +199,21 @@ def _draw(
     shown = np.flatnonzero(np.isfinite(observed) & np.isfinite(band).all(axis=0))
     if not len(shown):
         raise ValueError(f"No {what} is defined in both the data and the draws: their columns are constant or empty.")
-    observed, (centre, lower, upper) = observed[shown], band[:, shown]
+    observed = observed[shown]
+    (centre, lower, upper) = band[:, shown]
     excess = np.maximum(lower - observed, observed - upper)
     missed = excess > 1e-12
     colours = np.where(missed, RED, "black")
     if len(shown) <= MOST_TICKS:
-        ax, rows = axes(ax, (5.5, 1.6 + 0.2 * len(shown))), np.arange(len(shown))
+        ax = axes(ax, (5.5, 1.6 + 0.2 * len(shown)))
+        rows = np.arange(len(shown))
         ax.hlines(rows, lower, upper, color=BLUE, linewidth=5, alpha=0.4)
         ax.scatter(observed, rows, c=colours, s=18, zorder=3)
         label_ticks(ax, "y", map(name, shown.tolist()))
         ax.set(xlabel=f"{what}: observed (dot) and predicted (bar)", ylim=(len(rows) - 0.5, -0.5))
     else:
-        ax, dense = axes(ax, (4.8, 4.8)), len(shown) > _MOST_INTERVALS
+        ax = axes(ax, (4.8, 4.8))
+        dense = len(shown) > _MOST_INTERVALS
         ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         if not dense:
             ax.hlines(observed, lower, upper, color=BLUE, linewidth=1, alpha=0.25)

@@ -83,7 +83,7 @@ def labels_of(values: object) -> list | None:
 def shades_of(values: ArrayLike, name: str) -> np.ndarray:
     """States of either coding, or probabilities, as numbers from 0 to 1. Missing cells are NaN."""
     if isinstance(values, pd.DataFrame) and not all(dtype.kind == "f" for dtype in values.dtypes):
-        values = np.ma.masked_equal(read_binary(values, name=f"`{name}`").spins(), 0)
+        values = np.ma.masked_equal(read_binary(values, name=f"`{name}`").states(), 0)
     try:
         shades = np.ma.filled(np.ma.asarray(values, float), np.nan)
     except (TypeError, ValueError) as error:

@@ -27,7 +27,8 @@ def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes |
     """
     if not isinstance(fit, MarkovChainFit):
         raise TypeError(f"`fit` must be a result of `fit_markov_chain`, not a {type(fit).__name__}.")
-    limit, chain = check_count("limit", limit), fit._chain
+    limit = check_count("limit", limit)
+    chain = fit._chain
     if not len(chain.histories):
         raise ValueError(f"No sequence is as long as the order, {fit.order}, so the matrix has no row.")
     rows = largest(chain.totals, limit)

@@ -22,11 +22,11 @@ SPINS = [[1, -1], [-1, -1], [1, 1]]
     ],
 )
 def test_every_spelling_reads_alike(table):
-    assert read_binary(table, "binary", ["a", "b"]).spins().tolist() == SPINS
+    assert read_binary(table, "binary", ["a", "b"]).states().tolist() == SPINS
 
 
 def test_words_fit_either_coding_and_numbers_one():
-    assert read_binary(CLEAN.astype(bool), "spin").spins().tolist() == SPINS
+    assert read_binary(CLEAN.astype(bool), "spin").states().tolist() == SPINS
     assert [read_binary(table).encoding for table in (CLEAN, SPINS, [["yes", "no"]])] == [
         "binary",
         "spin",
@@ -49,7 +49,7 @@ def test_words_fit_either_coding_and_numbers_one():
     ],
 )
 def test_missing_cells_and_empty_rows_are_kept(table):
-    assert read_binary(table).spins().tolist() == [[1, 0], [0, 0]]
+    assert read_binary(table).states().tolist() == [[1, 0], [0, 0]]
 
 
 @pytest.mark.parametrize(

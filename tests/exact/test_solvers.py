@@ -77,7 +77,7 @@ def test_parameters_that_are_not_finite(build, bad):
         assert np.isnan(np.hstack(solver.moments(J, b))).all()
         with pytest.raises(ValueError, match="finite"):
             solver.draw(J, b, 1, np.random.default_rng(0))
-    with pytest.raises(ValueError, match="3 edges"):
+    with pytest.raises(ValueError, match="must have the shapes"):
         solver.log_z([1.0], [0, 0, 0])
 
 
@@ -99,21 +99,6 @@ def test_draws_under_strong_frustration(build, strength):
     spins = build(model.graph).draw(model.J, model.b, 20_000, np.random.default_rng(2))
     assert (np.abs(spins.sum(axis=1)) == 1).all()
     oracle.assert_frequencies(spins, oracle.probabilities(model))
-
-
-@each_solver
-def test_clamped_draws(build):
-    model = oracle.random_ising(GRAPHS["torus"])
-    clamp = np.array([1, -1, 0, 0, 0, 0, -1, 0, 0, 1, 0, 0], np.int8)
-    spins = build(model.graph).draw(model.J, model.b.ravel(), 20_000, np.random.default_rng(3), clamp)
-    oracle.assert_frequencies(spins, oracle.probabilities(model, clamp=np.where(clamp, clamp, np.nan)))
-
-
-@each_solver
-def test_covariance(build):
-    model = oracle.random_ising(GRAPHS["torus"])
-    expected = np.cov(statistics(model.graph).T, aweights=oracle.probabilities(model), ddof=0)
-    np.testing.assert_allclose(build(model.graph).covariance(model.J, model.b.ravel()), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["pieces", "sparse", "dense", "torus"])

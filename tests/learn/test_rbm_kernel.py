@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from pymc_ising._samplers import Chains, rbm_sampler
+from pymc_ising._samplers import Chains
+from pymc_ising._samplers.rbm import RBMSampler
 
 from ..oracle import random_rbm
 
@@ -13,7 +14,7 @@ def test_many_chains_at_once_equal_each_alone(shape, scale):
     model, rng = random_rbm(*shape, scale=scale), np.random.default_rng(0)
     clamp = rng.choice([-1, 0, 1], (70, sum(shape)), p=[0.05, 0.9, 0.05])
     fields = np.append(model.b_visible, model.b_hidden)
-    sampler, together = rbm_sampler(*shape, "gibbs", 70), Chains.start(70, sum(shape), rng)
+    sampler, together = RBMSampler(*shape), Chains.start(70, sum(shape), rng)
     start = together.copy()
     sampler.set_parameters(model.W, fields, clamp, 0.9)
     totals, states = sampler.record(together, 50, 4)
@@ -27,7 +28,7 @@ def test_many_chains_at_once_equal_each_alone(shape, scale):
 
 
 def test_weights_changed_in_place_are_noticed():
-    W, sampler = np.zeros((3, 2)), rbm_sampler(3, 2, "gibbs", 1)
+    W, sampler = np.zeros((3, 2)), RBMSampler(3, 2)
     chains = Chains.start(1, 5, np.random.default_rng(0))
     for sign in (1, -1):
         W[0, 0] = 100 * sign

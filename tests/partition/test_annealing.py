@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pymc_ising as pmi
-from pymc_ising._inference import partition, paths
+from pymc_ising._likelihood import annealing, partition
 
 from ..datasets import data_file
 from ..learn.likelihood import draw_rows
@@ -42,8 +42,8 @@ def test_annealing_covers_the_exact_value(kind, encoding, method, with_data):
 
 
 def test_that_check_fails_if_the_sweeps_aim_at_another_temperature(monkeypatch):
-    sweep = paths.Path.sweep
-    monkeypatch.setattr(paths.Path, "sweep", lambda path, chains, beta: sweep(path, chains, 0.8 * beta))
+    sweep = annealing.AnnealingPath._sweep
+    monkeypatch.setattr(annealing.AnnealingPath, "_sweep", lambda path, chains, beta: sweep(path, chains, 0.8 * beta))
     model = MODELS["rbm"]("spin")
     with pytest.raises(AssertionError):
         assert_covers(pmi.log_partition(model, method="ais", **QUICK), log_z(model))

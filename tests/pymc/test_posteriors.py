@@ -7,12 +7,12 @@ from scipy import stats
 
 import pymc_ising as pmi
 from pymc_ising._pymc.posterior.auxiliary import Auxiliary
-from pymc_ising._pymc.posterior.langevin import _Run as LangevinRun
+from pymc_ising._pymc.posterior.langevin import LangevinChain
 from tests import oracle
 from tests.pymc import calibration
 from tests.pymc.posteriors import LIMIT, QUIET, assert_posterior, draw_rows, errors, quadrature, row_log_likelihoods
 
-pytestmark = pytest.mark.filterwarnings("error::pymc_ising._pymc.posterior.report.MixingWarning")
+pytestmark = pytest.mark.filterwarnings("error::pymc_ising.MixingWarning")
 GRAPH = pmi.Graph(4, [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)])
 STEPS = {
     "exchange": {"method": "exchange"},
@@ -50,12 +50,12 @@ def test_one_coupling(step, encoding):
 
 
 @slow
-@pytest.mark.filterwarnings("ignore::pymc_ising._pymc.posterior.report.MixingWarning")
+@pytest.mark.filterwarnings("ignore::pymc_ising.MixingWarning")
 @pytest.mark.parametrize(
     ("method", "owner", "name", "fault"),
     [
         ("exchange", Auxiliary, "draw", lambda self, start, parameters: start),
-        ("langevin", LangevinRun, "_added_noise", lambda self: 0.0),
+        ("langevin", LangevinChain, "_added_noise", lambda self: 0.0),
     ],
 )
 def test_the_comparison_can_fail(method, owner, name, fault, monkeypatch):
@@ -143,7 +143,7 @@ def test_tuned_chains_on_a_lattice_near_its_critical_point(J, method):
     assert_posterior(idata, ["J", "b"], *quadrature(log_posterior, *axes))
 
 
-@pytest.mark.filterwarnings("default::pymc_ising._pymc.posterior.report.MixingWarning")
+@pytest.mark.filterwarnings("default::pymc_ising.MixingWarning")
 @pytest.mark.parametrize("method", ["exchange", "langevin"])
 def test_chains_that_are_too_short_are_reported(method):
     graph = pmi.complete(8)
@@ -154,7 +154,7 @@ def test_chains_that_are_too_short_are_reported(method):
     assert "mix too slowly" in idata["posterior"].attrs["ising_warning"]
 
 
-@pytest.mark.filterwarnings("default::pymc_ising._pymc.posterior.report.MixingWarning")
+@pytest.mark.filterwarnings("default::pymc_ising.MixingWarning")
 def test_a_mode_that_no_chain_visits_is_reported():
     with pm.Model(), pytest.warns(UserWarning, match="all high and all low"):  # noqa: PT031
         pmi.RBM("v", np.full((12, 3), 2.0), pm.Normal("a"), encoding="spin", observed=-np.ones((50, 12)))

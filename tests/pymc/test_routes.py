@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 import pytest
 
 import pymc_ising as pmi
+from pymc_ising._pymc.compiled import plain_function
 from pymc_ising._pymc.posterior import linear
 from pymc_ising._pymc.posterior.routes import choose_route
-from pymc_ising._pymc.posterior.terms import feeders_of, plain_function, start_of, terms_of
+from pymc_ising._pymc.terms import parents_of, start_of, terms_of
 from tests.pymc.posteriors import QUIET
 
 SHORT = {"tune": 5, "chains": 1, **QUIET}
@@ -44,7 +45,7 @@ def test_choice_by_cost(graph, n_rows, couplings, expected):
     with pm.Model() as model:
         pmi.Ising("x", couplings(graph), graph=graph, observed=coins(n_rows, *graph.shape))
     terms = terms_of(model)
-    assert choose_route(terms, "auto", start_of(model, feeders_of(terms)), {}).method == expected
+    assert choose_route(terms, "auto", start_of(model, parents_of(terms)), {}).method == expected
 
 
 def test_other_variables_keep_their_steps_and_the_choice_is_told(caplog):
@@ -64,7 +65,7 @@ def test_other_variables_keep_their_steps_and_the_choice_is_told(caplog):
         "NUTS: [study::scale]",
         "Metropolis: [study::count]",
         "IsingGibbs: [study::x]",
-        "effective sample size",
+        "ESS below 200",
     ):
         assert text in caplog.text
     posterior = idata["posterior"]
@@ -155,10 +156,10 @@ def test_coefficients_are_few_and_give_the_parameters_back(parameters, n_coeffic
     with pm.Model() as model:
         pmi.Ising("x", *parameters(), graph=pmi.complete(4), observed=coins(8, 4))
     [term] = terms_of(model)
-    start = start_of(model, term.feeders)
-    coefficients, [linear_map] = linear.linear_maps([term], term.feeders, start)
+    start = start_of(model, term.parents)
+    coefficients, [linear_map] = linear.linear_maps([term], term.parents, start)
     values = [np.random.default_rng(1).normal(size=value.shape) for value in start.values()]
-    vector, *blocks = plain_function(term.feeders, [coefficients, *term.blocks])(*values)
+    vector, *blocks = plain_function(term.parents, [coefficients, *term.blocks])(*values)
     found, expected = linear_map(vector), term.rows.parameters(*blocks)
     assert (len(vector), len(found.couplings)) == (n_coefficients, n_coupling_rows)
     np.testing.assert_allclose(found.couplings[found.coupling_row], expected.couplings[expected.coupling_row])

@@ -30,7 +30,7 @@ def copies(model, times):
     """Many separate copies of a small model, interleaved so that the graph is banded."""
     graph = model.graph
     edges = (graph.edges[:, None, :] * times + np.arange(times)[:, None]).reshape(-1, 2)
-    J, fields, _ = model._spin_parameters()
+    J, fields = model.to_encoding("spin")._parameters
     return pmi.Graph(graph.n_nodes * times, edges), np.repeat(J, times), np.repeat(fields, times)
 
 

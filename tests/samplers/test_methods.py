@@ -6,8 +6,9 @@ import pytest
 from scipy import special, stats
 
 import pymc_ising as pmi
-from pymc_ising._samplers import Chains, draw_model, ising_sampler, perfect, plan_draws
-from pymc_ising._samplers.gauge import ferromagnetic_gauge
+from pymc_ising._samplers import Chains, ising_sampler, perfect
+from pymc_ising._simulation.choice import Budget, choose_draws
+from pymc_ising._simulation.independent import draw_independent
 from tests import oracle
 from tests.datasets import data_file
 
@@ -75,11 +76,14 @@ def test_coupling_from_the_past(flipped):
     J = rng.uniform(0, 0.7, graph.n_edges) * signs[graph.edges].prod(axis=1)
     model = pmi.IsingModel(J, rng.normal(0, 0.3, (2, 3)), graph=graph)
     clamp = np.array([0, 0, -1, 0, 0, 0], np.int8)
-    sampler = perfect.PerfectSampler(graph, 1000)
-    sampler.set_parameters(J, model.b.ravel(), clamp, ferromagnetic_gauge(graph, J))
-    x = sampler.draw(100_000, 1, np.random.default_rng(5))
-    oracle.assert_frequencies(x, oracle.probabilities(model, clamp=np.where(clamp, clamp, np.nan)))
-    np.testing.assert_array_equal(x, sampler.draw(100_000, 37, np.random.default_rng(5)))
+    free = model._densities()[0].given(clamp)
+    sampler = free.family.perfect_sampler(free, 1000)
+    sampler.sweeps = 1
+    x = sampler.draw(100_000, np.random.default_rng(5))
+    whole = np.insert(x, 2, -1, axis=1)
+    oracle.assert_frequencies(whole, oracle.probabilities(model, clamp=np.where(clamp, clamp, np.nan)))
+    sampler.sweeps = 37
+    np.testing.assert_array_equal(x, sampler.draw(100_000, np.random.default_rng(5)))
 
 
 def test_coupling_raises_at_its_work_limit(monkeypatch):
@@ -87,10 +91,9 @@ def test_coupling_raises_at_its_work_limit(monkeypatch):
     graph = pmi.lattice((40, 40))
     with pytest.raises(ValueError, match=r"limit of .* sweeps"):
         pmi.simulate(pmi.IsingModel(1.0, graph=graph), method="exact")
-    sampler = perfect.PerfectSampler(graph, 1)
-    sampler.set_parameters(np.ones(graph.n_edges), np.zeros(1600), None, np.ones(1600, np.int8))
+    sampler = perfect.PerfectSampler(graph, np.ones(graph.n_edges), np.zeros(1600), np.ones(1600, np.int8), 1)
     with pytest.raises(ValueError, match="limit"):
-        sampler.draw(1, 8, np.random.default_rng(0))
+        sampler.draw(1, np.random.default_rng(0))
     with pytest.raises(ValueError, match="frustrated"):
         pmi.simulate(oracle.random_ising(graph), method="exact")
 
@@ -198,8 +201,9 @@ def test_auto_warns_when_it_has_no_good_method():
         pmi.simulate(oracle.random_ising(pmi.lattice((150, 150)), scale=3), 2, tune=0)
 
 
-@pytest.mark.parametrize(("J", "method"), [(0.3, "cftp"), (0.55, "cluster")])
+@pytest.mark.parametrize(("J", "method"), [(0.3, "perfect"), (0.55, "cluster")])
 def test_independent_draws_of_a_large_lattice(J, method):
     model, rng = pmi.IsingModel(J, graph=pmi.lattice((48, 48), periodic=True)), np.random.default_rng(10)
-    assert plan_draws(model.graph, model.J, model.b.ravel(), rng).method == method
-    assert_mean(model.energy(draw_model(model, 160, rng)) / 48**2, onsager_energy(J))
+    [density] = model._densities()
+    assert choose_draws(density, Budget(0.02, 1.0, perfect_draws=1), rng).method == method
+    assert_mean(model.energy(draw_independent(density, 160, rng)) / 48**2, onsager_energy(J))

@@ -16,7 +16,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import pymc_ising as pmi
-from pymc_ising._inference import rounds
+from pymc_ising._simulation import parallel
 from tests import oracle
 
 SMALL = oracle.random_ising(pmi.lattice((3, 4)))
@@ -49,10 +49,10 @@ def assert_same(first, second):
 @pytest.mark.parametrize("case", CASES)
 def test_threads_and_rounds_change_no_draw(case, monkeypatch):
     alone = run(case, cores=1)
-    monkeypatch.setattr(rounds, "_THREADS_FROM_WORK", 0)
+    monkeypatch.setattr(parallel, "_THREADS_FROM_WORK", 0)
     assert_same(alone, run(case, cores=2))
-    monkeypatch.setattr(rounds, "_FIRST_ROUND_WORK", 1)
-    monkeypatch.setattr(rounds, "_LOCAL_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_FIRST_ROUND_WORK", 1)
+    monkeypatch.setattr(parallel, "_LOCAL_SECONDS", 0)
     assert_same(alone, run(case, cores=3))
     energies = alone["posterior"]["energy"].values
     assert len(np.unique(energies, axis=0)) == len(energies)
@@ -93,14 +93,14 @@ def test_a_worker_that_fails_late_is_an_error(failure, raised, monkeypatch):
             self.calls += 1
             return super().submit(fail) if self.calls == 14 else super().submit(*arguments)
 
-    monkeypatch.setattr(rounds, "_FIRST_ROUND_WORK", 1)
-    monkeypatch.setattr(rounds, "_REMOTE_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_FIRST_ROUND_WORK", 1)
+    monkeypatch.setattr(parallel, "_REMOTE_SECONDS", 0)
     with Flaky(2) as pool, pytest.raises(raised):
         run("dense", tune=0, executor=pool)
 
 
 def test_ctrl_c_returns_the_draws_so_far(monkeypatch):
-    whole, run_round, calls = run("dense", tune=0), rounds._run_round, iter(range(8))
+    whole, run_round, calls = run("dense", tune=0), parallel._run_round, iter(range(8))
 
     def interrupted(*arguments):
         results = run_round(*arguments)
@@ -108,9 +108,9 @@ def test_ctrl_c_returns_the_draws_so_far(monkeypatch):
             raise KeyboardInterrupt
         return results
 
-    monkeypatch.setattr(rounds, "_FIRST_ROUND_WORK", 1)
-    monkeypatch.setattr(rounds, "_LOCAL_SECONDS", 0)
-    monkeypatch.setattr(rounds, "_run_round", interrupted)
+    monkeypatch.setattr(parallel, "_FIRST_ROUND_WORK", 1)
+    monkeypatch.setattr(parallel, "_LOCAL_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_run_round", interrupted)
     with pytest.warns(UserWarning, match="7 of 20 draws"):
         part = run("dense", tune=0)
     np.testing.assert_array_equal(part["posterior"]["x"], whole["posterior"]["x"][:, :7])

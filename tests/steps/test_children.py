@@ -92,12 +92,12 @@ def test_separable_children_give_the_models_own_log_odds(name):
     model, conditional = build(SEPARABLE[name])
     assert not conditional.children.coupled
     logp, point = model.compile_logp(**PLAIN), model.initial_point()
-    numbers = conditional.numbers(point)
-    assert numbers.remainder is None
+    target = conditional.target(point)
+    assert target.remainder is None
     states = RNG.choice([-1, 1], (12, 2, 3))
-    left_over = [logp({**point, "x": x}) - numbers.extra.ravel() @ x.ravel() for x in states]
+    left_over = [logp({**point, "x": x}) - target.extra.ravel() @ x.ravel() for x in states]
     assert np.ptp(left_over) < 1e-9
-    assert np.abs(numbers.extra).max() > 0.01
+    assert np.abs(target.extra).max() > 0.01
 
 
 @pytest.mark.parametrize("name", COUPLED)
@@ -111,10 +111,10 @@ def test_an_invalid_parameter_inside_a_mixture_is_not_overlooked():
         pm.Mixture("y", [0.5, 0.5], parts, observed=np.ones((2, 3), int))
 
     model, conditional = build(child)
-    assert conditional.numbers(model.initial_point()).remainder is not None
-    assert conditional.numbers({**model.initial_point(), "w": np.array(0.5)}).remainder is None
+    assert conditional.target(model.initial_point()).remainder is not None
+    assert conditional.target({**model.initial_point(), "w": np.array(0.5)}).remainder is None
 
 
 def test_a_child_with_no_observations():
     model, conditional = build(lambda x: normal(table(2)[classes(x.ravel()[np.array([], int)])], np.array([])))
-    assert not conditional.numbers(model.initial_point()).extra.any()
+    assert not conditional.target(model.initial_point()).extra.any()

@@ -6,7 +6,10 @@ import pytest
 from scipy.special import logsumexp
 
 import pymc_ising as pmi
-from pymc_ising._symbolic import ising_energy, ising_local_fields, ising_statistics, rbm_energy, rbm_free_energy
+from pymc_ising._base.states import SPIN, BinarySpace
+from pymc_ising._families import IsingFamily, RBMFamily
+from pymc_ising._symbolic import log_weights
+from pymc_ising._symbolic.ising import neighbour_sums, pair_totals
 from tests import oracle
 from tests.symbolic.backends import function
 
@@ -17,8 +20,9 @@ def test_ising_energy_fields_and_statistics(graph, batch):
     model = oracle.random_ising(graph)
     values = np.random.default_rng(0).choice([-1, 1], (*batch, graph.n_nodes)).astype(np.int8)
     x, J, b = pt.tensor(dtype="int8", shape=(None,) * values.ndim), pt.vector(), pt.vector()
-    energy = ising_energy(x, J, b, graph)
-    outputs = [energy, ising_local_fields(x, J, b, graph), *ising_statistics(x, graph)]
+    energy = -log_weights(IsingFamily(SPIN, graph), x, J, b)
+    rows = x.reshape((-1, graph.n_nodes)).astype("float64")
+    outputs = [energy, neighbour_sums(x.astype("float64"), J, graph) + b, pair_totals(rows, graph), rows.sum(axis=0)]
     energies, fields, *totals, of_J, of_b = function([x, J, b], [*outputs, *pt.grad(-energy.sum(), [J, b])])(
         values, model.J, model.b.ravel()
     )
@@ -37,8 +41,8 @@ def test_rbm_energies(encoding, scale):
     model = oracle.random_rbm(3, 2, encoding, scale)
     blocks, states = (model.W, model.b_visible, model.b_hidden), oracle.all_states(5, encoding)
     graphs = [
-        rbm_energy(states[:, :3], states[:, 3:], *blocks),
-        rbm_free_energy(oracle.all_states(3, encoding), *blocks, encoding),
+        -log_weights(RBMFamily(BinarySpace(encoding), 3, 2, joint=True), states, *blocks),
+        -log_weights(RBMFamily(BinarySpace(encoding), 3, 2), oracle.all_states(3, encoding), *blocks),
     ]
     joint, free = function([], graphs)()
     np.testing.assert_allclose(-joint, oracle.exponents(model))
@@ -48,8 +52,8 @@ def test_rbm_energies(encoding, scale):
 def test_single_precision_is_kept():
     x, vector, W = pt.bmatrix(), pt.fvector(), pt.fmatrix()
     graphs = [
-        *(ising_energy(x, vector, 0.1, graph) for graph in (pmi.complete(4), pmi.lattice((20, 20)))),
-        rbm_energy(x, x, W, vector, vector),
-        *(rbm_free_energy(x, W, vector, 0.1, encoding) for encoding in oracle.ENCODINGS),
+        *(log_weights(IsingFamily(SPIN, graph), x, vector, 0.1) for graph in (pmi.complete(4), pmi.lattice((20, 20)))),
+        log_weights(RBMFamily(SPIN, 3, 2, joint=True), x, W, vector, vector),
+        *(log_weights(RBMFamily(BinarySpace(encoding), 3, 2), x, W, vector, 0.1) for encoding in oracle.ENCODINGS),
     ]
     assert {graph.dtype for graph in graphs} == {"float32"}

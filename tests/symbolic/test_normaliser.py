@@ -9,7 +9,9 @@ from pytensor.gradient import hessian_vector_product
 from pytensor.graph.replace import vectorize_graph
 
 import pymc_ising as pmi
-from pymc_ising._symbolic.family import IsingFamily, RBMFamily, distinct_rows
+from pymc_ising._base.arrays import distinct_rows
+from pymc_ising._base.states import SPIN, BinarySpace
+from pymc_ising._families import Density, IsingFamily, RBMFamily
 from pymc_ising._symbolic.normaliser import LogZ
 from tests import oracle
 from tests.symbolic.backends import function, op_names
@@ -23,11 +25,11 @@ def example(kind, encoding):
     if kind == "ising":
         model = oracle.random_ising(GRAPH, encoding)
         statistics = np.hstack([states[:, GRAPH.edges].prod(axis=2), states])
-        return IsingFamily(encoding, GRAPH), np.append(model.J, model.b), model, statistics
+        return IsingFamily(BinarySpace(encoding), GRAPH), np.append(model.J, model.b), model, statistics
     model = oracle.random_rbm(3, 2, encoding)
     products = (states[:, :3, None] * states[:, None, 3:]).reshape(32, 6)
     packed = np.concatenate([model.W.ravel(), model.b_visible, model.b_hidden])
-    return RBMFamily(encoding, 3, 2), packed, model, np.hstack([products, states])
+    return RBMFamily(BinarySpace(encoding), 3, 2), packed, model, np.hstack([products, states])
 
 
 @pytest.mark.parametrize("kind", ["ising", "rbm"])
@@ -55,21 +57,21 @@ def test_compiled_and_pickled(mode):
     # Two graphs of one size must not share compiled code.
     for graph in (GRAPH, pmi.Graph(5, [(0, 1), (1, 2), (2, 3), (3, 4)])):
         model = oracle.random_ising(graph)
-        compiled = function([theta], LogZ(IsingFamily("spin", graph))(theta), mode)
+        compiled = function([theta], LogZ(IsingFamily(SPIN, graph))(theta), mode)
         for each in (compiled, pickle.loads(pickle.dumps(compiled))):
             assert each(np.append(model.J, model.b)) == pytest.approx(oracle.log_z(model))
 
 
 def test_one_sum_serves_value_and_gradient():
     theta = pt.vector()
-    log_z = LogZ(IsingFamily("spin", GRAPH))(theta)
-    assert op_names(function([theta], [log_z, pt.grad(log_z, theta)])) == ["Moments"]
+    log_z = LogZ(IsingFamily(SPIN, GRAPH))(theta)
+    assert op_names(function([theta], [log_z, pt.grad(log_z, theta)])) == ["LogZGradient"]
 
 
 def test_a_batch_sums_each_distinct_member_once(monkeypatch):
     family, packed, model, _ = example("ising", "spin")
-    calls, log_z = [], IsingFamily.log_z
-    monkeypatch.setattr(IsingFamily, "log_z", lambda self, row: calls.append(row) or log_z(self, row))
+    calls, log_z = [], Density.log_z
+    monkeypatch.setattr(Density, "log_z", lambda self: calls.append(self) or log_z(self))
     theta, batch = pt.vector(), pt.tensor3()
     compiled = function([batch], vectorize_graph(LogZ(family)(theta), {theta: batch}))
     is_on = np.array([[1, 0, 1], [0, 1, 1]])

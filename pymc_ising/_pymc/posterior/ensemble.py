@@ -6,70 +6,82 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.sparse
 
+from ..compiled import Point
+from ..terms import Rows
 from .auxiliary import SWEEP_COST
 from .linear import LinearMap
-from .terms import Point, Rows
 
 # There is at least a chain a row. Small data get more, up to this many chains, sites, and chains a row.
-_CHAINS, _SITES, _CHAINS_A_ROW = 1024, 2**15, 16
+_CHAINS = 1024
+_SITES = 2**15
+_CHAINS_A_ROW = 16
 # A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
-_ALLOWED_SWEEPS, _ALLOWED_SECONDS, _MAX_SWEEPS = 32, 0.015, 512
-_ENTRIES_AT_ONCE, _COLUMNS_AT_ONCE = 2**22, 256
+_ALLOWED_SWEEPS = 32
+_ALLOWED_SECONDS = 0.015
+_MAX_SWEEPS = 512
+_ENTRIES_AT_ONCE = 2**22
+_COLUMNS_AT_ONCE = 256
 
 
 class Ensemble:
     """One term's chains. They come in pairs with equal parameters, whose difference is pure noise."""
 
     def __init__(self, rows: Rows, linear: LinearMap, chains_a_row: float, rng: np.random.Generator) -> None:
-        self.rows, self.machine, self.linear, self._rng = rows, rows.machine, linear, rng
+        self.rows = rows
+        self.family = rows.family
+        self.linear = linear
+        self._rng = rng
         layout = linear.at_zero
-        kinds = layout.coupling_row * len(layout.fields) + layout.field_row
-        _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
+        _, examples, counts = np.unique(layout.kinds, return_index=True, return_counts=True)
         pairs = np.ceil(counts * chains_a_row / 2).astype(int)
         # How many rows each pair stands for, and one of them.
-        self._weights, self._row_of_pair = np.repeat(counts / pairs, pairs), np.repeat(examples, pairs)
+        self._weights = np.repeat(counts / pairs, pairs)
+        self._row_of_pair = np.repeat(examples, pairs)
         self._pair_layout = layout.of(self._row_of_pair)
-        self.n_pairs, self.method = int(pairs.sum()), "gibbs"
+        self.n_pairs = int(pairs.sum())
+        self.method = "gibbs"
         # The estimate's covariance, as a multiple of the Fisher information.
         self.noise = float((self._weights**2).sum() / 2 / rows.count)
-        self.spins = rng.choice(np.array([-1, 1], np.int8), (2, self.n_pairs, self.machine.n_sites))
+        self.spins = rng.choice(self.family.space.codes, (2, self.n_pairs, self.family.n_units))
         self._data_totals: np.ndarray | None = None
-        matrix, bound = linear.transposed.astype(np.float32), layout.couplings.size
-        self._from_couplings, self._from_fields = matrix[:, :bound], matrix[:, bound:]
+        matrix = linear.transposed.astype(np.float32)
+        bound = layout.couplings.size
+        self._from_couplings = matrix[:, :bound]
+        self._from_fields = matrix[:, bound:]
 
     @property
     def sweep_seconds(self) -> float:
-        return 2 * self.n_pairs * self.machine.sweep_seconds * SWEEP_COST[self.method]
+        return 2 * self.n_pairs * self.family.sweep_seconds * SWEEP_COST[self.method]
 
     def condition_on(self, point: Point) -> None:
-        self._data = self.rows.data.spins(point)
-        if not self.rows.data.is_fixed:
+        self._data = self.rows.states(point)
+        if self.rows.unknown_name is not None:
             self._data_totals = None
 
     def data_gradient(self, coefficients: np.ndarray) -> np.ndarray:
-        """The data's statistics, with an RBM's hidden layer drawn afresh."""
-        if self._data_totals is None or self._data.shape[1] < self.machine.n_sites:
+        """The data's statistics, with any latent units drawn afresh."""
+        if self._data_totals is None or self._data.shape[1] < self.family.n_units:
             parameters = self.linear(coefficients)
-            spins = self.machine.complete(self._data, parameters, self._rng)
-            self._data_totals = self.linear.transposed @ self.machine.totals(spins, parameters)
+            spins = parameters.complete(self._data, self._rng)
+            self._data_totals = self.linear.transposed @ parameters.totals(spins)
         return self._data_totals
 
     def moved(self, spins: np.ndarray, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
         parameters = self.linear(coefficients).of(np.tile(self._row_of_pair, 2))
         flat = spins.reshape(2 * self.n_pairs, -1)
-        return self.machine.advance(flat, parameters, self.method, sweeps, self._rng).reshape(spins.shape)
+        return parameters.advance(flat, self.rows.samplers, self.method, sweeps, self._rng).reshape(spins.shape)
 
     def model_gradients(self, spins: np.ndarray) -> np.ndarray:
         """Two independent estimates of the gradient of the rows' log Z."""
-        halves = [self.machine.totals(half, self._pair_layout, self._weights) for half in spins]
+        halves = [self._pair_layout.totals(half, self._weights) for half in spins]
         return np.array([self.linear.transposed @ half for half in halves])
 
     def differences(self, n_pairs: int) -> Iterator[np.ndarray]:
         """Columns whose outer products add up to the rows' Fisher information, from so many of the pairs."""
         chosen = self._rng.permutation(self.n_pairs)[:n_pairs]
-        height = self.machine.n_couplings + self.machine.n_sites + self.linear.matrix.shape[1]
+        height = self.family.n_couplings + self.family.n_fields + self.linear.matrix.shape[1]
         for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
-            first, second = (self.machine.statistics(half[pairs]) for half in self.spins)
+            first, second = (self.family.statistic_columns(half[pairs]) for half in self.spins)
             layout = self._pair_layout.of(pairs)
             columns = _spread(self._from_couplings, first[0] - second[0], layout.coupling_row)
             columns += _spread(self._from_fields, first[1] - second[1], layout.field_row)
@@ -82,13 +94,13 @@ class Ensemble:
             np.repeat(np.bincount(row, minlength=len(block)), block.shape[1])
             for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
         ]
-        share = min(2 / self.rows.count, 0.05) * (1 if self.machine.family.encoding == "spin" else 1 / 8)
+        share = min(2 / self.rows.count, 0.05) * (1 if np.ptp(self.family.space.values) > 1 else 1 / 8)
         return self.linear.transposed @ scipy.sparse.diags_array(np.sqrt(share * np.concatenate(counts)))
 
     def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
         """Change to cluster moves if a pilot finds that they mix and that Gibbs sweeps do not."""
         parameters = self.linear(coefficients)
-        if self.method == "gibbs" and self.machine.choose_method(parameters, self._rng) == "cluster":
+        if self.method == "gibbs" and parameters.choose_method(self._rng) == "cluster":
             self.method = "cluster"
             return True
         return False
@@ -110,11 +122,12 @@ class Ensembles:
 
     def __init__(self, rows: Sequence[Rows], maps: Sequence[LinearMap], rng: np.random.Generator) -> None:
         self.n_rows = sum(each.count for each in rows)
-        n_sites = sum(each.count * each.machine.n_sites for each in rows)
+        n_sites = sum(each.count * each.family.n_units for each in rows)
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
         self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
         self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
-        self.sweeps, self.n_pairs = 8, min(part.n_pairs for part in self.parts)
+        self.sweeps = 8
+        self.n_pairs = min(part.n_pairs for part in self.parts)
         self.floor_root = scipy.sparse.hstack([part.least_spread() for part in self.parts], format="csr")
         self.floor = (self.floor_root @ self.floor_root.T).astype(np.float32)
 
@@ -143,14 +156,16 @@ class Ensembles:
     def measure(self, coefficients: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarray, int]:
         """The Fisher information from about this many pairs, the gradient, and how many rounds that took."""
         rounds = math.ceil(n_pairs / self.n_pairs)
-        information, gradient = np.zeros((len(coefficients),) * 2, np.float32), np.zeros(len(coefficients))
+        information = np.zeros((len(coefficients),) * 2, np.float32)
+        gradient = np.zeros(len(coefficients))
         waiting: list[np.ndarray] = []
         for left in reversed(range(rounds)):
             gradient += self.advance(coefficients)[0]
             for part in self.parts:
                 waiting += part.differences(math.ceil(n_pairs / rounds))
             if not left or sum(columns.shape[1] for columns in waiting) >= _COLUMNS_AT_ONCE:
-                columns, waiting = np.hstack(waiting), []
+                columns = np.hstack(waiting)
+                waiting = []
                 information += columns @ columns.T
         information /= rounds
         return information, gradient / rounds, rounds
@@ -159,8 +174,7 @@ class Ensembles:
         """Like the noise of `advance`, but between fresh chains that start all high and all low."""
         total = np.zeros(len(coefficients))
         for part in self.parts:
-            start = np.ones_like(part.spins)
-            start[1] = -1
+            start = np.repeat(part.family.space.extremes(part.family.n_units)[:, None], part.n_pairs, axis=1)
             high, low = part.model_gradients(part.moved(start, coefficients, sweeps))
             total += (high - low) / 2
         return total

@@ -13,16 +13,19 @@ import pymc as pm
 from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import check_count
-from ..batch import Parameters
+from ..._simulation.batch import Batch
+from ..compiled import Point, PointFunction
+from ..terms import Rows, Term
 from .auxiliary import Auxiliary
-from .stepper import Compiled, ParameterStep, check_start
-from .terms import Point, Rows, Term
+from .parameter_step import ParameterStep, check_start
 
 _MAX_PROPOSALS = 100
 _MAX_DIRECTIONS = 6
 # Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a
 # coordinate.
-_SINGLE_ROUNDS, _FIRST_WINDOW, _LEAST_WINDOWS = 30, 40, 3
+_SINGLE_ROUNDS = 30
+_FIRST_WINDOW = 40
+_LEAST_WINDOWS = 3
 
 
 def proposals_per_draw(n_unknowns: int) -> int:
@@ -56,16 +59,16 @@ class Exchange(ParameterStep):
         self.rows = [term.rows for term in terms]
         blocks = [block for term in terms for block in term.blocks]
         vector, outputs = self._of_vector([self._remaining_logp(model), *blocks])
-        self.function = Compiled([vector], outputs, compile_kwargs)
+        self.function = PointFunction(model, [vector], outputs, compile_kwargs)
 
-    def start(self) -> "_Run":
-        return _Run(self.function, self.rows, self.unknowns.size, self.sweeps, self.steps, self.rng)
+    def start(self) -> "ExchangeChain":
+        return ExchangeChain(self.function, self.rows, self.unknowns.size, self.sweeps, self.steps, self.rng)
 
 
-class _State(NamedTuple):
+class _Proposal(NamedTuple):
     unknowns: np.ndarray
     logp: float
-    parameters: list[Parameters]
+    parameters: list[Batch]
 
     @property
     def is_valid(self) -> bool:
@@ -74,77 +77,85 @@ class _State(NamedTuple):
         return math.isfinite(self.logp) and all((np.abs(block) < 1e20).all() for block in blocks)
 
 
-class _Run:
+class ExchangeChain:
     def __init__(
         self,
-        function: Compiled,
+        function: PointFunction,
         rows: list[Rows],
         size: int,
         sweeps: int | None,
         steps: int,
         rng: np.random.Generator,
     ) -> None:
-        self._function, self._rows, self._steps, self._rng = function, rows, steps, rng
+        self._function = function
+        self._rows = rows
+        self._steps = steps
+        self._rng = rng
         self._auxiliaries = [Auxiliary(each, sweeps, rng) for each in rows]
-        self._factor, self._scale = 0.02 * np.eye(size), 1.0
+        self._factor = 0.02 * np.eye(size)
+        self._scale = 1.0
         self._target = 0.16 + 0.22 / size
         self._window: list[np.ndarray] = []
-        self._windows_done, self._is_started, self._is_frozen = 0, False, False
+        self._windows_done = 0
+        self._is_started = False
+        self._is_frozen = False
         self._drift = 0.0
 
     def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]:
         self._function.condition_on(point)
-        self._data = [rows.data.spins(point) for rows in self._rows]
+        self._data = [rows.states(point) for rows in self._rows]
         self._state = self._evaluate(unknowns)
         if not self._is_started:
             self._find_scales()
         if not tune and not self._is_frozen:
             self._finish_tuning()
-        chances = [self._joint_move(tune, check=step == 0 and not tune) for step in range(self._steps)]
+        acceptances = [self._joint_move(tune, check=step == 0 and not tune) for step in range(self._steps)]
         return self._state.unknowns, {
-            "exchange_accept": float(np.mean(chances)),
+            "exchange_accept": float(np.mean(acceptances)),
             "exchange_sweeps": max(auxiliary.sweeps for auxiliary in self._auxiliaries),
             "exchange_settled": all(auxiliary.is_settled for auxiliary in self._auxiliaries),
             "exchange_drift": self._drift,
         }
 
-    def _evaluate(self, unknowns: np.ndarray) -> _State:
+    def _evaluate(self, unknowns: np.ndarray) -> _Proposal:
         logp, *blocks = self._function(unknowns)
         pairs = zip(self._rows, blocks[::2], blocks[1::2], strict=True)
-        return _State(unknowns, float(logp), [rows.parameters(J.copy(), b.copy()) for rows, J, b in pairs])
+        return _Proposal(unknowns, float(logp), [rows.parameters(J.copy(), b.copy()) for rows, J, b in pairs])
 
     def _move(self, jump: np.ndarray, check: bool = False) -> float:
-        """One proposal; returns its chance. To `check`, it also notes what twice the sweeps would have changed."""
-        old, new = self._state, self._evaluate(self._state.unknowns + jump)
+        """One proposal; returns its acceptance probability. To `check` also tries twice the sweeps."""
+        old = self._state
+        new = self._evaluate(self._state.unknowns + jump)
         if check:
             self._drift = 0.0
         if not new.is_valid:
             return 0.0
         log_ratio = new.logp - old.logp
-        for rows, spins, auxiliary, before, after in zip(
-            self._rows, self._data, self._auxiliaries, old.parameters, new.parameters, strict=True
+        for spins, auxiliary, before, after in zip(
+            self._data, self._auxiliaries, old.parameters, new.parameters, strict=True
         ):
-            machine, change, proposed = rows.machine, (after - before).merged(), after.merged()
-            data = machine.complete(spins, before, self._rng)
+            change = (after - before).merged()
+            proposed = after.merged()
+            data = before.complete(spins, self._rng)
             drawn = auxiliary.draw(data, proposed)
-            of_drawn = machine.exponent(drawn, change)
-            log_ratio += machine.exponent(data, change) - of_drawn
+            of_drawn = change.exponent(drawn)
+            log_ratio += change.exponent(data) - of_drawn
             if check and auxiliary.sweeps:
-                self._drift += machine.exponent(auxiliary.draw(drawn, proposed), change) - of_drawn
-        chance = math.exp(min(log_ratio, 0.0))
-        if self._rng.random() < chance:
+                self._drift += change.exponent(auxiliary.draw(drawn, proposed)) - of_drawn
+        acceptance = math.exp(min(log_ratio, 0.0))
+        if self._rng.random() < acceptance:
             self._state = new
-        return chance
+        return acceptance
 
     def _joint_move(self, tune: bool, check: bool = False) -> float:
         size = len(self._factor)
-        chance = self._move(self._scale * self._factor @ self._rng.standard_normal(size), check)
+        acceptance = self._move(self._scale * self._factor @ self._rng.standard_normal(size), check)
         if tune:
             self._window.append(self._state.unknowns)
-            self._scale *= math.exp((chance - self._target) / (5 + len(self._window)) ** 0.6)
+            self._scale *= math.exp((acceptance - self._target) / (5 + len(self._window)) ** 0.6)
             if len(self._window) == _FIRST_WINDOW * size << self._windows_done:
                 self._end_window()
-        return chance
+        return acceptance
 
     def _find_scales(self) -> None:
         """Moves of one coordinate at a time find each one's scale, however different, on the way to the mode."""
@@ -154,20 +165,23 @@ class _Run:
             if number % 10 == 0:
                 self._tune_auxiliaries()
             for axis in range(len(self._factor)):
-                chance = self._move(self._factor[axis] * self._rng.standard_normal())
-                self._factor[axis, axis] *= math.exp(1.5 * (chance - 0.35))
-        self._scale, self._is_started = len(self._factor) ** -0.5, True
+                acceptance = self._move(self._factor[axis] * self._rng.standard_normal())
+                self._factor[axis, axis] *= math.exp(1.5 * (acceptance - 0.35))
+        self._scale = len(self._factor) ** -0.5
+        self._is_started = True
 
     def _end_window(self) -> None:
         """Shape the proposal like the later part of the window, keeping a little of the old shape."""
-        size, recent = len(self._factor), np.array(self._window[len(self._window) // 4 :])
+        size = len(self._factor)
+        recent = np.array(self._window[len(self._window) // 4 :])
         old = self._scale * self._factor
         seen = 2.8 / size * np.atleast_2d(np.cov(recent, rowvar=False))
         trust = len(recent) / (len(recent) + 20 * size**2)
         self._factor = np.linalg.cholesky(trust * seen + (1 - trust) * old @ old.T)
         # Keep the volume, which the acceptance rate has already tuned.
         self._scale = math.exp(np.mean(np.log(np.diag(old) / np.diag(self._factor))))
-        self._window, self._windows_done = [], self._windows_done + 1
+        self._window = []
+        self._windows_done = self._windows_done + 1
         self._tune_auxiliaries()
 
     def _finish_tuning(self) -> None:
@@ -177,11 +191,12 @@ class _Run:
         self._is_frozen = True
 
     def _tune_auxiliaries(self) -> None:
-        state, size = self._state, len(self._factor)
+        state = self._state
+        size = len(self._factor)
         axes = np.eye(size)[self._rng.permutation(size)[:_MAX_DIRECTIONS]] * np.diag(self._factor)
         jumps = [*axes, self._factor @ self._rng.standard_normal(size)][-1 if size == 1 else 0 :]
         nearby = [self._evaluate(state.unknowns + 0.01 * jump) for jump in jumps]
-        for index, (rows, auxiliary) in enumerate(zip(self._rows, self._auxiliaries, strict=True)):
+        for index, auxiliary in enumerate(self._auxiliaries):
             here = state.parameters[index]
             directions = [other.parameters[index] - here for other in nearby if other.is_valid] or [here]
-            auxiliary.tune(rows.machine.complete(self._data[index], here, self._rng), here, directions)
+            auxiliary.tune(here.complete(self._data[index], self._rng), here, directions)

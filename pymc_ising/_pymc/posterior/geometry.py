@@ -8,7 +8,8 @@ import scipy.linalg
 import scipy.sparse
 from scipy.linalg.blas import strmv, strsv
 
-from .stepper import Compiled
+from ..._base.arrays import sparse_columns
+from ..compiled import PointFunction
 
 _LEAST_PRECISION = 1e-6
 
@@ -16,19 +17,23 @@ _LEAST_PRECISION = 1e-6
 class Prior:
     """The log density outside the delegated terms, and the coefficients, as functions of the unknowns."""
 
-    def __init__(self, function: Compiled, n_coefficients: int) -> None:
-        self.function, self._no_pull = function, np.zeros(n_coefficients)
+    def __init__(self, function: PointFunction, n_coefficients: int) -> None:
+        self.function = function
+        self.n_coefficients = n_coefficients
+        self._no_score = np.zeros(n_coefficients)
 
-    def __call__(self, unknowns: np.ndarray, pull: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log density, the coefficients, and the gradient of the first plus `pull` times the second."""
-        logp, coefficients, gradient = self.function(unknowns, self._no_pull if pull is None else pull)
+    def __call__(self, unknowns: np.ndarray, score: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log density, the coefficients, and the gradient of the first plus `score` times the second."""
+        logp, coefficients, gradient = self.function(unknowns, self._no_score if score is None else score)
         return float(logp), coefficients.copy(), gradient.copy()
 
     def differences(self, unknowns: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Half the change in the coefficients, and in minus the gradient, across ± `shift`. 0 where undefined."""
-        (_, ahead, slope_ahead), (_, behind, slope_behind) = self(unknowns + shift), self(unknowns - shift)
+        (_, ahead, slope_ahead) = self(unknowns + shift)
+        (_, behind, slope_behind) = self(unknowns - shift)
         with np.errstate(invalid="ignore"):
-            change, bend = (ahead - behind) / 2, (slope_behind - slope_ahead) / 2
+            change = (ahead - behind) / 2
+            bend = (slope_behind - slope_ahead) / 2
         return np.where(np.isfinite(change), change, 0.0), np.where(np.isfinite(bend), bend, 0.0)
 
 
@@ -52,28 +57,13 @@ def probe(prior: Prior, unknowns: np.ndarray, widths: np.ndarray, last: Probe | 
         change, bend = prior.differences(unknowns, shift)
         if np.allclose(change, last.jacobian @ shift) and np.allclose(bend, last.curvature @ shift):
             return last._replace(slope=slope)
-    changes, bends = _Columns(), _Columns()
-    for index, width in enumerate(widths):
-        change, bend = prior.differences(unknowns, width * np.eye(1, len(widths), index)[0])
-        changes.add(change / width)
-        bends.add(bend / width)
-    return Probe(changes.matrix(), bends.matrix(), slope)
-
-
-class _Columns:
-    def __init__(self) -> None:
-        self._places: list[np.ndarray] = []
-        self._entries: list[np.ndarray] = []
-
-    def add(self, column: np.ndarray) -> None:
-        self._height = len(column)
-        self._places.append(np.flatnonzero(column))
-        self._entries.append(column[self._places[-1]])
-
-    def matrix(self) -> scipy.sparse.csc_array:
-        starts = np.cumsum([0, *map(len, self._places)])
-        arrays = (np.concatenate(self._entries), np.concatenate(self._places), starts)
-        return scipy.sparse.csc_array(arrays, (self._height, len(self._places)))
+    size = len(widths)
+    columns = (
+        np.concatenate(prior.differences(unknowns, width * np.eye(1, size, index)[0])) / width
+        for index, width in enumerate(widths)
+    )
+    both = sparse_columns(columns, prior.n_coefficients + size)
+    return Probe(both[:-size], both[-size:], slope)
 
 
 class Factor:
@@ -103,13 +93,13 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 class Metric:
-    """The mean curvature in the unknowns over some probes, when the coefficients' is `stiffness`."""
+    """The mean curvature in the unknowns over some probes, when the coefficients' is `precision`."""
 
-    def __init__(self, stiffness: np.ndarray, probes: Sequence[Probe]) -> None:
+    def __init__(self, precision: np.ndarray, probes: Sequence[Probe]) -> None:
         distinct = list({id(each.jacobian): each.jacobian for each in probes}.values())
         if all(_same(distinct[0], other) for other in distinct[1:]):
             distinct = distinct[:1]
-        self._of_data = sum(_sandwich(stiffness, jacobian) for jacobian in distinct) / np.float32(len(distinct))
+        self._of_data = sum(_sandwich(precision, jacobian) for jacobian in distinct) / np.float32(len(distinct))
         curvature: Any = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
         links = curvature - scipy.sparse.diags_array(curvature.diagonal())
         # A prior's squared slope has the same mean as its curvature, and is not negative in a heavy tail.

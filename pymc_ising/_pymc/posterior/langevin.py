@@ -25,27 +25,35 @@ from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import check_count
 from ..._base.memory import check_memory
-from .approach import approach
+from ..compiled import Point, PointFunction
+from ..terms import Rows, Term
 from .ensemble import Ensembles
+from .find_mode import find_mode
 from .geometry import Factor, Metric, Prior, Probe, probe
 from .hamiltonian import Hamiltonian, Position
 from .linear import LinearMap, linear_maps
 from .mixing import FAR_TOO_FLAT, Noise, Tamer
-from .stepper import Compiled, ParameterStep, check_start
-from .terms import Point, Rows, Term
+from .parameter_step import ParameterStep, check_start
 
 # Warm-up windows double from this many steps. Each measures the curvature a few times, evenly spread.
-_FIRST_WINDOW, _LOOKS = 32, 8
+_FIRST_WINDOW = 32
+_LOOKS = 8
 # However short `tune` is, warm-up takes this many windows, and up to that many while the curvature still
 # changes.
-_LEAST_WINDOWS, _PATIENT_WINDOWS = 3, 5
-_PAIRS_A_COEFFICIENT, _FEW_PAIRS, _AMPLE_PAIRS, _MANY_PAIRS = 10, 320, 4000, 20_000
+_LEAST_WINDOWS = 3
+_PATIENT_WINDOWS = 5
+_PAIRS_A_COEFFICIENT = 10
+_FEW_PAIRS = 320
+_AMPLE_PAIRS = 4000
+_MANY_PAIRS = 20_000
 _WANTED_MEMORY = 0.1
 # A slow posterior gets up to this many times the steps a draw, while a draw lasts less than this long.
-_MAX_THINNING, _SECONDS_A_DRAW = 8, 0.04
+_MAX_THINNING = 8
+_SECONDS_A_DRAW = 0.04
 # Up to this many unknowns, the metric follows the hyperparameters at every draw.
 _QUICK_TO_FACTORISE = 400
-_DRAWS_BETWEEN_SCOUTS, _SCOUT_STEPS = 100, 25
+_DRAWS_BETWEEN_SCOUTS = 100
+_SCOUT_STEPS = 25
 
 
 class Langevin(ParameterStep):
@@ -88,27 +96,29 @@ class Langevin(ParameterStep):
         check_memory(n_bytes, "The Langevin step's matrices", "Use fewer parameters.")
         self.prior: Prior = Prior(self._compile(model, coefficients, compile_kwargs), size)
 
-    def _compile(self, model: pm.Model, coefficients: TensorVariable, options: dict | None) -> Compiled:
+    def _compile(self, model: pm.Model, coefficients: TensorVariable, options: dict | None) -> PointFunction:
         vector, (logp, coefficients) = self._of_vector([self._remaining_logp(model), coefficients])
-        pull = pt.vector(dtype="float64")
+        score = pt.vector(dtype="float64")
         try:
-            gradient = pt.grad(rewrite_pregrad(logp + (pull * coefficients).sum()), vector)
+            gradient = pt.grad(rewrite_pregrad(logp + (score * coefficients).sum()), vector)
         except (NotImplementedError, NullTypeGradError) as error:
             raise ValueError(
                 "The Langevin step needs the gradient of the priors and of the couplings, and PyTensor has "
                 f'none ({error}). With few parameters, use method="exchange".'
             ) from error
-        return Compiled([vector, pull], [logp, coefficients, gradient], options)
+        return PointFunction(model, [vector, score], [logp, coefficients, gradient], options)
 
-    def start(self) -> "_Run":
-        return _Run(self)
+    def start(self) -> "LangevinChain":
+        return LangevinChain(self)
 
 
-class _Run:
+class LangevinChain:
     _noise: Noise
 
     def __init__(self, step: Langevin) -> None:
-        self._settings, self._prior, self._rng = step, step.prior, step.rng
+        self._settings = step
+        self._prior = step.prior
+        self._rng = step.rng
         self._chains = Ensembles(step.rows, step.maps, step.rng)
         self._chains.sweeps = step.sweeps or self._chains.sweeps
         self._hamiltonian = Hamiltonian(step.prior, step.target_accept, step.rng)
@@ -129,13 +139,13 @@ class _Run:
         if not tune and not self._is_frozen:
             self._finish_tuning()
         self._follow_hyperparameters()
-        chances = [self._step(tune) for _ in range(self._steps)]
+        acceptances = [self._step(tune) for _ in range(self._steps)]
         if tune:
             self._tuning_draws.append(self._position.unknowns.astype(np.float32))
         else:
             self._scout()
         return self._position.unknowns, {
-            "langevin_accept": float(np.mean(chances)),
+            "langevin_accept": float(np.mean(acceptances)),
             "langevin_steps": self._steps,
             "langevin_sweeps": self._chains.sweeps,
             "langevin_autocorrelation": self._noise.autocorrelation(margin=2.5),
@@ -147,18 +157,19 @@ class _Run:
     def _step(self, tune: bool) -> float:
         gradient, noise = self._chains.advance(self._position.coefficients)
         self._noise.add(noise)
-        pull = self._tamer(gradient, self._stiffness) + self._added_noise()
-        self._position, chance = self._hamiltonian.move(self._position, pull, self._stiffness, self._metric.factor)
+        score = self._tamer(gradient, self._precision) + self._added_noise()
+        self._position, acceptance = self._hamiltonian.move(self._position, score, self._precision, self._metric.factor)
         if tune:
-            self._hamiltonian.adapt(chance)
+            self._hamiltonian.adapt(acceptance)
             self._learn()
-        return chance
+        return acceptance
 
     def _added_noise(self) -> np.ndarray:
         """Its covariance is A less F and the chains' noise. The floor under F is part of A alone."""
-        taken, root = 1 + self._chains.noise, self._chains.floor_root
+        taken = 1 + self._chains.noise
+        root = self._chains.floor_root
         share = max(1 - self._settings.step_size * taken, 0)
-        main = self._stiffness.times(self._rng.standard_normal(root.shape[0]))
+        main = self._precision.times(self._rng.standard_normal(root.shape[0]))
         return math.sqrt(share) * main + math.sqrt(taken) * (root @ self._rng.standard_normal(root.shape[1]))
 
     def _start(self) -> None:
@@ -168,8 +179,9 @@ class _Run:
         # Zero weights are a saddle of an RBM, and a spike of a hierarchical prior.
         jittered = unknowns + 0.01 * self._rng.standard_normal(len(unknowns))
         unknowns = jittered if np.isfinite(self._prior(jittered)[0]) else unknowns
-        self._position, self._information, last = approach(unknowns, self._prior, self._chains)
-        self._probes, self._is_started = [last], True
+        self._position, self._information, last = find_mode(unknowns, self._prior, self._chains)
+        self._probes = [last]
+        self._is_started = True
         self._rebuild()
         while not self._windows_done:
             self._step(tune=True)
@@ -200,20 +212,24 @@ class _Run:
         self._probes = self._probes[-_LOOKS * (1 if has_moved or self._windows_done < 2 else 2) :]
         self._tune_sweeps()
         self._rebuild()
-        self._windows_done, self._window_steps = self._windows_done + 1, 0
+        self._windows_done = self._windows_done + 1
+        self._window_steps = 0
 
     def _rebuild(self) -> None:
-        stiffness = (self._information + self._chains.floor) / np.float32(self._settings.step_size)
-        self._stiffness, self._metric = Factor(stiffness), Metric(stiffness, self._probes)
+        precision = (self._information + self._chains.floor) / np.float32(self._settings.step_size)
+        self._precision = Factor(precision)
+        self._metric = Metric(precision, self._probes)
         self._measured = np.zeros_like(self._information)
-        self._centre, self._widths = self._position.unknowns, self._metric.widths
+        self._centre = self._position.unknowns
+        self._widths = self._metric.widths
         noise = np.float32(self._chains.noise)
-        self._noise = Noise(stiffness * (noise * self._settings.step_size), self._chains.floor * noise, self._rng)
+        self._noise = Noise(precision * (noise * self._settings.step_size), self._chains.floor * noise, self._rng)
         self._hamiltonian.restart_adaptation()
 
     def _tune_sweeps(self) -> None:
         """Aim the chains' memory, which falls geometrically with the sweeps, at a small value."""
-        chains, memory = self._chains, self._noise.autocorrelation(margin=1)
+        chains = self._chains
+        memory = self._noise.autocorrelation(margin=1)
         if self._settings.sweeps:
             return
         factor = math.log(_WANTED_MEMORY) / math.log(np.clip(memory, 0.02, 0.9))
@@ -231,13 +247,14 @@ class _Run:
         ):
             self._step(tune=True)
         if self._settings.steps is None:
-            leap_seconds = 1e-4 + 1e-9 * len(self._information) ** 2
-            seconds = self._steps * (self._chains.step_seconds + self._hamiltonian.leaps * leap_seconds)
+            leapfrog_seconds = 1e-4 + 1e-9 * len(self._information) ** 2
+            seconds = self._steps * (self._chains.step_seconds + self._hamiltonian.n_steps * leapfrog_seconds)
             limit = int(np.clip(_SECONDS_A_DRAW / seconds, 2, _MAX_THINNING))
             self._steps *= _thinning(np.array(self._tuning_draws[len(self._tuning_draws) // 3 :]), limit)
         self._noise.restart()
         self._tamer.restart()
-        self._tuning_draws, self._is_frozen = [], True
+        self._tuning_draws = []
+        self._is_frozen = True
 
     def _follow_hyperparameters(self) -> None:
         """The metric may depend on the other variables, which stand still in this step, but not on the unknowns."""
@@ -259,8 +276,8 @@ def _thinning(draws: np.ndarray, limit: int) -> int:
         return 1
     centred = draws - draws.mean(axis=0)
     variance = (centred**2).mean(axis=0) + 1e-30
-    chance = math.sqrt(math.log(1 + draws.shape[1]) / len(draws))
+    margin = math.sqrt(math.log(1 + draws.shape[1]) / len(draws))
     for lag in range(1, limit):
-        if ((centred[lag:] * centred[:-lag]).mean(axis=0) / variance).max() < 0.42 + chance:
+        if ((centred[lag:] * centred[:-lag]).mean(axis=0) / variance).max() < 0.42 + margin:
             return lag
     return limit

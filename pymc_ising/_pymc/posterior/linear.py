@@ -19,7 +19,6 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -28,19 +27,18 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.variable import TensorVariable
 
+from ..._base.arrays import distinct_rows, sparse_columns
 from ..._base.checks import TooLargeError
-from ..._symbolic.family import distinct_rows
-from ..batch import Parameters
-from .terms import Point, Rows, Term, plain_function
+from ..._compat import INDEXING_OPS
+from ..._simulation.batch import Batch
+from ..compiled import Point, plain_function
+from ..terms import Rows, Term
 
 # The step holds several square matrices of this side, and factorises them.
 MAX_COEFFICIENTS = 12_000
 
 # Linear in all their float inputs at once. The others are indices and shapes.
-_REARRANGING = (
-    *(Alloc, DimShuffle, Join, MakeVector, Repeat, Reshape, SpecifyShape, Sum, ViewOp),
-    *(op for name, op in vars(subtensor).items() if isinstance(op, type) and name.rstrip("1").endswith("Subtensor")),
-)
+_REARRANGING = (Alloc, DimShuffle, Join, MakeVector, Repeat, Reshape, SpecifyShape, Sum, ViewOp, *INDEXING_OPS)
 _ADDING = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Cast, ps.Second)
 
 
@@ -52,7 +50,9 @@ def find_coefficients(
     rewrite_graph(graph, include=("canonicalize",))
     blocks = _gather_random_factors(list(graph.outputs), unknowns)
     varying = _varying(blocks, unknowns)
-    found, seen, stack = [], set(), [block for block in blocks if block in varying]
+    found = []
+    seen = set()
+    stack = [block for block in blocks if block in varying]
     while stack:
         if (variable := stack.pop()) in seen:
             continue
@@ -105,12 +105,14 @@ def _gather_random_factors(blocks: list[TensorVariable], unknowns: Sequence[Tens
 class LinearMap:
     """One term's distinct couplings and fields, flat, as ``offset + matrix @ coefficients``."""
 
-    def __init__(self, at_zero: Parameters, matrix: scipy.sparse.csr_array) -> None:
-        self.at_zero, self.matrix = at_zero, matrix
+    def __init__(self, at_zero: Batch, matrix: scipy.sparse.csr_array) -> None:
+        self.at_zero = at_zero
+        self.matrix = matrix
         self.transposed = matrix.T.tocsr()
 
-    def __call__(self, coefficients: np.ndarray) -> Parameters:
-        base, change = self.at_zero, self.matrix @ coefficients
+    def __call__(self, coefficients: np.ndarray) -> Batch:
+        base = self.at_zero
+        change = self.matrix @ coefficients
         return replace(
             base,
             couplings=base.couplings + change[: base.couplings.size].reshape(base.couplings.shape),
@@ -164,20 +166,18 @@ def _probe(blocks_at: Callable[[np.ndarray], list], size: int, all_rows: list[Ro
 
     offsets = distinct(np.zeros(size))
     flat_offset = np.concatenate(offsets, axis=None)
-    places, entries = [], []
-    for index in range(size):
-        column = np.concatenate(distinct(np.eye(1, size, index)[0]), axis=None) - flat_offset
-        places.append(np.flatnonzero(column))
-        entries.append(column[places[-1]])
-    starts = np.cumsum([0, *map(len, places)])
-    matrix = scipy.sparse.csc_array(
-        (np.concatenate(entries), np.concatenate(places), starts), (len(flat_offset), size)
-    ).tocsr()
+    columns = (np.concatenate(distinct(np.eye(1, size, index)[0]), axis=None) - flat_offset for index in range(size))
+    matrix = sparse_columns(columns, len(flat_offset)).tocsr()
 
-    maps, start, whole = [], 0, blocks_at(np.zeros(size))
+    maps = []
+    start = 0
+    whole = blocks_at(np.zeros(size))
     for number, rows in enumerate(all_rows):
-        J, b = 2 * number, 2 * number + 1
+        J = 2 * number
+        b = 2 * number + 1
         layout = rows.parameters(whole[J], whole[b])
-        at_zero = Parameters(offsets[J], sets[J][1][layout.coupling_row], offsets[b], sets[b][1][layout.field_row])
+        at_zero = Batch(
+            rows.family, offsets[J], sets[J][1][layout.coupling_row], offsets[b], sets[b][1][layout.field_row]
+        )
         maps.append(LinearMap(at_zero, matrix[start : (start := start + offsets[J].size + offsets[b].size)]))
     return maps

@@ -9,12 +9,14 @@ from .geometry import Factor
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
 
-_DIRECTIONS, _POWER_ROUNDS = 3, 12
-# Against the stiffness, a gradient's usual size is under 1 in each coefficient, and in root mean square.
-_LARGEST_ENTRY, _LARGEST_MEAN = 4.0, 1.0
+_DIRECTIONS = 3
+_POWER_ROUNDS = 12
+# Against the precision, a gradient's usual size is under 1 in each coefficient, and in root mean square.
+_LARGEST_ENTRY = 4.0
+_LARGEST_MEAN = 1.0
 
 
-def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def leading_eigenvectors(information: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The leading principal components of the statistics. Slow collective changes show in them first."""
     scale = 1 / np.sqrt(np.diag(information) + 1e-12)[:, None]
     vectors = rng.standard_normal((len(information), min(_DIRECTIONS, len(information))))
@@ -24,11 +26,11 @@ def loudest_directions(information: np.ndarray, rng: np.random.Generator) -> np.
 
 
 class Noise:
-    """Running statistics of the gradient's noise, along the loudest directions and in each coefficient."""
+    """Running statistics of the gradient's noise, along the leading eigenvectors and in each coefficient."""
 
     def __init__(self, covariance: np.ndarray, floor: np.ndarray, rng: np.random.Generator) -> None:
         """`covariance` is what the step takes the noise's to be, of which `floor` is only padding."""
-        self._directions = loudest_directions(covariance, rng)
+        self._directions = leading_eigenvectors(covariance, rng)
         self._expected = np.append(self.along_directions(covariance), np.diag(covariance)) + 1e-30
         self._floor = self.along_directions(floor)
         self.restart()
@@ -42,13 +44,14 @@ class Noise:
 
     def curvature(self) -> float:
         """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
-        count, n_directions = max(self._count, 1), len(self._directions)
-        chance = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
+        count = max(self._count, 1)
+        n_directions = len(self._directions)
+        margin = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
         variances = self._squares / count
-        lowest = ((variances[:n_directions] * chance + self._floor) / self._expected[:n_directions]).min()
+        lowest = ((variances[:n_directions] * margin + self._floor) / self._expected[:n_directions]).min()
         if lowest < FAR_TOO_FLAT:
             return float(lowest)
-        return float(max((variances / self._expected).max() / chance, min(lowest, 1.0)))
+        return float(max((variances / self._expected).max() / margin, min(lowest, 1.0)))
 
     def _project(self, noise: np.ndarray) -> np.ndarray:
         return np.concatenate([self._directions @ noise, noise])
@@ -57,11 +60,13 @@ class Noise:
         values = self._project(noise)
         self._products += values * self._last
         self._squares += values**2
-        self._last, self._count = values, self._count + 1
+        self._last = values
+        self._count = self._count + 1
 
     def autocorrelation(self, margin: float) -> float:
         """The highest lag-1 autocorrelation, less `margin` standard errors."""
-        (n_directions, size), count = self._directions.shape, max(self._count, 2)
+        (n_directions, size) = self._directions.shape
+        count = max(self._count, 2)
         correlations = self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
         along, each = np.split(correlations, [n_directions])
         lower = [r - margin * math.sqrt(max(1 - r**2, 0) / count) for r in (*along, each.mean())]
@@ -94,12 +99,13 @@ class Tamer:
     def share(self) -> float:
         return self._tamed / max(self._calls, 1)
 
-    def __call__(self, gradient: np.ndarray, stiffness: Factor) -> np.ndarray:
+    def __call__(self, gradient: np.ndarray, precision: Factor) -> np.ndarray:
         # A prior at odds with the data keeps the usual gradient away from zero.
         usual = gradient if self._usual is None else self._usual
         surplus = gradient - usual
-        length = np.linalg.norm(stiffness.solve(surplus)) / (_LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY)
-        excess = max(1.0, length, np.abs(surplus / np.sqrt(stiffness.diagonal)).max() / _LARGEST_ENTRY)
-        self._calls, self._tamed = self._calls + 1, self._tamed + (excess > 1)
+        length = np.linalg.norm(precision.solve(surplus)) / (_LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY)
+        excess = max(1.0, length, np.abs(surplus / np.sqrt(precision.diagonal)).max() / _LARGEST_ENTRY)
+        self._calls = self._calls + 1
+        self._tamed = self._tamed + (excess > 1)
         self._usual = usual + 0.03 * surplus / excess
         return usual + surplus / excess

@@ -2,22 +2,26 @@
 
 import logging
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.stats.convergence import log_warnings, warn_treedepth
 
+from ..._compat import InferenceData
+from ..._diagnose import diagnose
 from .mixing import FAR_TOO_FLAT
-from .terms import Term
 
 logger = logging.getLogger("pymc.ising")
 
-# Convergence is checked on at most this many numbers, so that the checks stay quick.
+# Past this many free parameters, PyMC's own convergence checks are slow.
 CHECKED_NUMBERS = 1500
 
 _TRUSTED_DRIFT = 0.1
-_TRUSTED_MEMORY, _TRUSTED_DISAGREEMENT, _TRUSTED_CURVATURE, _TRUSTED_TAMING = 0.4, 8.0, 3.0, 0.25
+_TRUSTED_MEMORY = 0.4
+_TRUSTED_DISAGREEMENT = 8.0
+_TRUSTED_CURVATURE = 3.0
+_TRUSTED_TAMING = 0.25
 
 
 class MixingWarning(UserWarning):
@@ -67,33 +71,10 @@ def settings(method: str, stats: dict[str, np.ndarray]) -> dict[str, Any]:
     return {"ising_sweeps": int(stats[name].max())} if name in stats else {}
 
 
-def check_convergence(idata: Any, model: pm.Model, terms: Sequence[Term]) -> None:
-    """PyMC's checks, on each field's mean value in place of its sites, and on a sample of any large variable."""
-    import arviz as az
-    from pymc.stats.convergence import log_warnings, warn_divergences, warn_treedepth
-
-    log_warnings(warn_divergences(idata) + warn_treedepth(idata))
-    posterior, fields = idata["posterior"], {term.rv.name for term in terms}
-    names = [rv.name for rv in model.free_RVs if rv.name in posterior]
-    n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    if n_chains < 2 or n_draws < 100:
-        logger.info("Convergence can be checked only with at least 2 chains of 100 draws.")
-        return
-    high_rhat, low_ess = [], []
-    for name in names:
-        draws = posterior[name].values.reshape(n_chains, n_draws, -1)
-        if name in fields:
-            draws = draws.mean(axis=2, keepdims=True)
-        chosen = draws[..., :: math.ceil(draws.shape[2] * len(names) / CHECKED_NUMBERS) or 1].transpose(2, 0, 1)
-        moving = [series for series in chosen.astype(float) if np.ptp(series) > 0 or name not in fields]
-        if any(not az.rhat(series) <= 1.01 for series in moving):
-            high_rhat.append(name)
-        if any(az.ess(series) < 100 * n_chains for series in moving):
-            low_ess.append(name)
-    if high_rhat:
-        logger.info(f"The rhat statistic is larger than 1.01 for some values of {', '.join(high_rhat)}.")
-    if low_ess:
-        logger.warning(
-            "The effective sample size per chain is smaller than 100 for some values of "
-            f"{', '.join(low_ess)}: take more draws."
-        )
+def log_convergence(idata: InferenceData, model: pm.Model) -> None:
+    """`diagnose` in place of PyMC's checks, with their limit on the effective sample size."""
+    log_warnings(warn_treedepth(idata))
+    posterior = idata["posterior"]
+    if names := [rv.name for rv in model.free_RVs if rv.name in posterior and posterior[rv.name].size]:
+        for problem in diagnose(idata, var_names=names, min_ess=100 * posterior.sizes["chain"]).problems:
+            logger.warning(problem)

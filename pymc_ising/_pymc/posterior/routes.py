@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import TooLargeError, some_of
+from ..compiled import Point
+from ..terms import Term, parents_of
 from .exchange import proposals_per_draw
-from .terms import Point, Term, feeders_of
 
 METHODS = ("auto", "exact", "exchange", "langevin")
 
 # Costs come from counts, never from clocks, so that a model takes the same route on every machine.
 _EXACT_SECONDS_A_DRAW = 0.03
-_EXCHANGE_SECONDS_A_DRAW, _EXCHANGE_UNKNOWNS, _TYPICAL_SWEEPS = 0.1, 10, 25
+_EXCHANGE_SECONDS_A_DRAW = 0.1
+_EXCHANGE_UNKNOWNS = 10
+_TYPICAL_SWEEPS = 25
 # With fewer rows than this, the Langevin step saves little.
 _MANY_ROWS = 32
 
@@ -31,7 +34,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
     """`foreign` names each argument that brings its own sampler, with the variables it takes (None for all)."""
     if pseudo := [term for term in terms if term.field.op.likelihood == "pseudo"]:
         terms = [term for term in terms if term not in pseudo]
-    random = [term for term in terms if term.feeders]
+    random = [term for term in terms if term.parents]
     obstacles = {term: _obstacle(term, method, foreign) for term in random}
     for term, obstacle in obstacles.items():
         if obstacle and not term.family.is_tractable:
@@ -51,7 +54,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
     if method == "exact":
         return Route("exact", "it was asked for")
 
-    seconds = {term: _exact_seconds(term, point, _size(feeders_of(random), point)) for term in random}
+    seconds = {term: _exact_seconds(term, point, _size(parents_of(random), point)) for term in random}
     costly = [term for term in open_terms if seconds[term] > _EXACT_SECONDS_A_DRAW / len(random)]
     total = sum(seconds.values())
     if total <= _EXACT_SECONDS_A_DRAW:
@@ -67,32 +70,32 @@ def _obstacle(term: Term, method: str, foreign: dict[str, set | None]) -> str:
         return 'method="exact" needs it. Leave `method` at "auto".'
     if term.field.op.likelihood == "exact":
         return 'it has likelihood="exact".'
-    if discrete := [value.name for value in term.feeders if not value.dtype.startswith("float")]:
+    if discrete := [value.name for value in term.parents if not value.dtype.startswith("float")]:
         return (
             f"its parameters depend on the discrete {some_of(discrete)}, which only the exact log Z can "
             "serve. Use a continuous shrinkage prior in place of indicators, a smaller model, or "
             'likelihood="pseudo".'
         )
     for argument, taken in foreign.items():
-        if names := [value.name for value in term.feeders if taken is None or value in taken]:
+        if names := [value.name for value in term.parents if taken is None or value in taken]:
             return f"`{argument}` would take {some_of(names)}, for which it needs the exact log Z. Leave it out."
     return ""
 
 
 def _without_log_z(terms: Sequence[Term], exact_seconds: float, point: Point) -> Route:
-    size = _size(feeders_of(terms), point)
-    sweep = sum(term.rows.count * term.rows.machine.sweep_seconds for term in terms)
+    size = _size(parents_of(terms), point)
+    sweep = sum(term.rows.count * term.family.sweep_seconds for term in terms)
     exchange_seconds = proposals_per_draw(size) * (_TYPICAL_SWEEPS * sweep + 3e-4)
     has_few_rows = sum(term.rows.count for term in terms) < _MANY_ROWS
     if size <= _EXCHANGE_UNKNOWNS and (has_few_rows or exchange_seconds <= _EXCHANGE_SECONDS_A_DRAW):
-        method, seconds, why = (
-            "exchange",
-            exchange_seconds,
-            f"{size} unknown{'s are' if size > 1 else ' is'} few",
-        )
+        method = "exchange"
+        seconds = exchange_seconds
+        why = f"{size} unknown{'s are' if size > 1 else ' is'} few"
     else:
         why = f"{size:,} unknowns are too many" if size > _EXCHANGE_UNKNOWNS else "the rows are too many"
-        method, seconds, why = "langevin", 2 * _TYPICAL_SWEEPS * sweep + 4e-9 * size**2, f"{why} for exchange"
+        method = "langevin"
+        seconds = 2 * _TYPICAL_SWEEPS * sweep + 4e-9 * size**2
+        why = f"{why} for exchange"
     if exact_seconds <= 2 * seconds:
         return Route("exact", f"the exact log Z takes about {_time(exact_seconds)} a draw, and {method} little less")
     cost = "is out of reach" if math.isinf(exact_seconds) else f"would take about {_time(exact_seconds)} a draw"

@@ -1,4 +1,4 @@
-"""What the rest of a model says about a field: a log-odds for each cell where it is separable, else a function."""
+"""What the rest of a model says about a field: log factors by cell where it is separable, else a function."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,22 +18,27 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.shape import Shape, Shape_i
 
+from ..._compat import joined_places
 from .locality import NO_CELL, Locality, is_matrix_product
 
 
 class Children:
     """The log-probability terms that depend on `value`, split by whether they are sums over its cells.
 
-    For a separable term, one evaluation with all cells low and one with all high give every cell's log-odds:
-    `differences` are those tensors, for `log_odds` to add up. `valid` says whether both passed the terms' checks of
-    their parameters, in which case every mixture of the two does.
+    For a separable term, one evaluation for each of `levels`, with all cells at it, gives every cell's log factors:
+    `by_level` are those tensors, for `log_factors` to add up. `valid` says whether all passed the terms' checks of
+    their parameters, in which case every mixture of them does.
     """
 
-    def __init__(self, terms: Sequence[Variable], value: Variable, low: int, point: dict[Variable, np.ndarray]) -> None:
-        self.terms, self.coupled = list(terms), []
-        self.differences: list[Variable] = []
+    def __init__(
+        self, terms: Sequence[Variable], value: Variable, levels: Sequence[int], point: dict[Variable, np.ndarray]
+    ) -> None:
+        self.terms = list(terms)
+        self.coupled = []
+        self.by_level: list[Variable] = []
         self._cells: list[np.ndarray | None] = []
         self._size = point[value].size
+        self._n_levels = len(levels)
         bare, conditions = zip(*map(_without_checks, terms), strict=True) if terms else ((), ())
         locality = Locality([*bare, *(one for some in conditions for one in some)], value, point)
         pieces: list[tuple[Variable, Variable | None]] = []
@@ -44,28 +49,30 @@ class Children:
             if locality.coupled.intersection([*(part for part, _ in own_pieces), *own_checks]):
                 self.coupled.append(term)
             else:
-                pieces, checks = pieces + own_pieces, checks + own_checks
+                pieces = pieces + own_pieces
+                checks = checks + own_checks
         outputs = [part if weight is None else part * weight for part, weight in pieces]
         outputs.append(pt.all([pt.all(check) for check in checks]) if checks else pt.as_tensor(np.array(True)))
-        at_low, at_high = (_with_all_cells(outputs, value, level, point[value].shape) for level in (low, 1))
-        self.valid = at_low.pop() & at_high.pop()
-        for (part, _), lower, higher in zip(pieces, at_low, at_high, strict=True):
+        evaluations = [_with_all_cells(outputs, value, level, point[value].shape) for level in levels]
+        self.valid = pt.all([evaluation.pop() for evaluation in evaluations])
+        for (part, _), *at_levels in zip(pieces, *evaluations, strict=True):
             cells = locality.cells[part].ravel()
             self._cells.append(None if np.array_equal(cells, np.arange(self._size)) else cells - NO_CELL)
-            self.differences.append((higher.astype("float64") - lower).ravel())
+            self.by_level.append(pt.stack([one.astype("float64").ravel() for one in at_levels]))
         self._indexing = [
             x for x in ancestors(locality.indices, _shapes(locality.indices)) if isinstance(x, SharedVariable)
         ]
         self._data = [x for x in ancestors(terms) if isinstance(x, SharedVariable)]
         self._structure = self._read_structure()
 
-    def log_odds(self, differences: Sequence[np.ndarray]) -> np.ndarray:
-        """Infinite where the terms rule one value out, and NaN where they rule out both."""
-        total = np.zeros(self._size)
-        with np.errstate(invalid="ignore"):
-            for cells, difference in zip(self._cells, differences, strict=True):
-                total += difference if cells is None else np.bincount(cells, difference, self._size + 1)[1:]
-        return total
+    @np.errstate(invalid="ignore")
+    def log_factors(self, by_level: Sequence[np.ndarray]) -> np.ndarray:
+        """Shape (levels, cells)."""
+        parts = [
+            part if cells is None else np.array([np.bincount(cells, row, self._size + 1)[1:] for row in part])
+            for cells, part in zip(self._cells, by_level, strict=True)
+        ]
+        return sum(parts[1:], parts[0]) if parts else np.zeros((self._n_levels, self._size))
 
     def is_outdated(self) -> bool:
         """Whether `pm.set_data` has changed a shape or an index that the analysis rests on."""
@@ -104,10 +111,8 @@ def _conjuncts(condition: Variable, locality: Locality) -> Iterator[Variable]:
         isinstance(node.op, joins)
         or (isinstance(getattr(node.op, "scalar_op", None), ps.AND) and condition.dtype == "bool")
     ):
-        for part in node.inputs:
-            # On PyMC 5, a join's first input is its axis.
-            if part.ndim or not isinstance(node.op, pt.basic.Join):
-                yield from _conjuncts(part, locality)
+        for place in joined_places(node) if isinstance(node.op, pt.basic.Join) else range(len(node.inputs)):
+            yield from _conjuncts(node.inputs[place], locality)
     else:
         yield condition
 
@@ -119,14 +124,15 @@ def _summands(
     if total in locality.coupled and (rebuild := _linear_map(total, locality)):
         for place, part in enumerate(total.owner.inputs):
             if locality.depends(part):
-                yield from _summands(part, _pull_back(total, place, rebuild, weight), locality)
+                yield from _summands(part, _input_weight(total, place, rebuild, weight), locality)
     elif locality.depends(total):
         yield total, weight
 
 
 def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] | None:
     """The operation behind `total`, if it is linear in the inputs that depend on the field."""
-    node, scalar_op = total.owner, getattr(total.owner.op, "scalar_op", None)
+    node = total.owner
+    scalar_op = getattr(total.owner.op, "scalar_op", None)
     moving = [place for place, part in enumerate(node.inputs) if locality.depends(part)]
     if isinstance(node.op, Sum):
         return lambda part: part.sum(node.op.axis)
@@ -145,10 +151,11 @@ def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] 
     return node.op if is_linear and total.dtype != "bool" else None
 
 
-def _pull_back(total: Variable, place: int, rebuild: Callable[..., Variable], weight: Variable | None) -> Variable:
+def _input_weight(total: Variable, place: int, rebuild: Callable[..., Variable], weight: Variable | None) -> Variable:
     """The weight of each element of one input. It is a gradient, taken in floats since integers have none."""
     inputs = list(total.owner.inputs)
-    part, inputs[place] = inputs[place], inputs[place].type.clone(dtype="float64")()
+    part = inputs[place]
+    inputs[place] = inputs[place].type.clone(dtype="float64")()
     output = rebuild(*inputs)
     gradient = pytensor.grad(pt.sum(output if weight is None else output * weight), inputs[place])
     return graph_replace(gradient, {inputs[place]: part.astype("float64")}, strict=False)

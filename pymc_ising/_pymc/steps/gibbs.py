@@ -11,11 +11,12 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from ..._base.checks import check_choice, check_count
-from ..._base.coding import from_spins, to_spins
+from ..._compat import PortableStep
 from ..._samplers import CHAIN_METHODS
-from ..._samplers.moving import MovingSampler, Outcome
+from ..._simulation.moving import MovingSampler, Outcome
+from ..compiled import Point
 from ..fields import field_of
-from .conditional import Conditional, Numbers
+from .conditional import Conditional, ConditionalTarget
 from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
@@ -40,19 +41,21 @@ class FieldGibbsState(StepMethodState):
     history: dict[int, dict[str, Any]]
 
 
-class FieldGibbs(BlockedStep):
+class FieldGibbs(PortableStep, BlockedStep):
     """One instance serves one variable: given several, PyMC makes a compound step of them."""
 
     _state_class = FieldGibbsState
-    _serves_rbm: ClassVar[bool]
+    _family_name: ClassVar[str]
     stats_dtypes_shapes: dict[str, tuple[type, list]]
     history: dict[int, dict[str, Any]]
 
     def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
         model = pm.modelcontext(kwargs.get("model"))
-        if vars is None:
-            vars = [variable for variable in model.free_RVs if cls.competence(variable, False)]
-        return super().__new__(cls, vars, **{**kwargs, "blocked": False})
+        return super().__new__(cls, cls._or_all_served(vars, model), **{**kwargs, "blocked": False})
+
+    @classmethod
+    def _or_all_served(cls, vars: Any, model: pm.Model) -> Any:
+        return [variable for variable in model.free_RVs if cls.competence(variable, False)] if vars is None else vars
 
     def __init__(
         self,
@@ -61,20 +64,18 @@ class FieldGibbs(BlockedStep):
         sweeps: int | None = None,
         method: str = "auto",
         model: pm.Model | None = None,
-        initial_point: dict[str, np.ndarray] | None = None,
+        initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
         rng: Any = None,
         blocked: bool = False,
     ) -> None:
         self._model = model = pm.modelcontext(model)
-        if vars is None:
-            vars = [variable for variable in model.free_RVs if self.competence(variable, False)]
-        self.vars = [self._value] = get_value_vars_from_user_vars(vars, model)
+        self.vars = [self._value] = get_value_vars_from_user_vars(self._or_all_served(vars, model), model)
         variable = model.values_to_rvs[self._value]
         if not self.competence(variable, False):
-            served = "RBM" if self._serves_rbm else "Ising"
             raise ValueError(
-                f"{type(self).__name__} serves `pymc_ising.{served}` variables, and {variable.name!r} is not one."
+                f"{type(self).__name__} serves `pymc_ising.{self._family_name}` variables, "
+                f"and {variable.name!r} is not one."
             )
         self.sweeps = 1 if sweeps is None else check_count("sweeps", sweeps)
         self.method = check_choice("method", method, ("auto", *CHAIN_METHODS))
@@ -94,94 +95,89 @@ class FieldGibbs(BlockedStep):
     @classmethod
     def competence(cls, var: Any, has_grad: bool) -> Competence:
         field = field_of(var)
-        is_served = field is not None and (field.graph is None) == cls._serves_rbm
+        is_served = field is not None and field.family.name == cls._family_name
         return Competence.IDEAL if is_served else Competence.INCOMPATIBLE
 
     def set_rng(self, rng: Any) -> None:
-        """PyMC 5 starts a chain here."""
-        self.rng, self.history = get_random_generator(rng, copy=False), {}
-
-    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
-        """PyMC 6 starts a chain here."""
-        self.set_rng(rng)
+        self.rng = get_random_generator(rng, copy=False)
+        self.history = {}
 
     def reset_tuning(self) -> None:
         self.tune = True
 
-    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Sweep the field, given the rest of the point."""
         value = np.asarray(point[self._value.name])
         if value.shape != self._conditional.shape or self._conditional.children.is_outdated():
             self._analyse(point)
         conditional = self._conditional
-        if not self.history and not ((value == 1) | (value == conditional.low)).all():
-            raise ValueError(f"The starting values of {self._value.name!r} must all be {conditional.low} or 1.")
-        before, spins = to_spins(value.ravel()), conditional.template.copy()
-        spins.ravel()[conditional.cells] = before
-        numbers = conditional.numbers(point)
-        outcomes = (
-            self._by_kernel(numbers, spins) if numbers.remainder is None else self._by_site(numbers, spins, point)
-        )
-        after = spins.ravel()[conditional.cells]
-        moved = from_spins(after, "spin" if conditional.low else "binary", self._value.dtype).reshape(value.shape)
-        return {**point, self._value.name: moved}, [self._report(numbers, outcomes, spins, before, after)]
+        space = conditional.family.space
+        if not self.history and not np.isin(value, space.values).all():
+            allowed = " or ".join(map(str, space.values))
+            raise ValueError(f"The starting values of {self._value.name!r} must all be {allowed}.")
+        before = space.to_states(value.ravel())
+        states = conditional.template.copy()
+        states.ravel()[conditional.cells] = before
+        target = conditional.target(point)
+        outcomes = self._by_kernel(target, states) if target.remainder is None else self._by_site(target, states, point)
+        after = states.ravel()[conditional.cells]
+        moved = space.to_values(after, self._value.dtype).reshape(value.shape)
+        return {**point, self._value.name: moved}, [self._report(target, outcomes, states, before, after)]
 
     def _say_slow(self, cause: str) -> None:
         if not self._has_said_slow:
             _log.info(f"A child of {self._value.name!r} {cause}, so they are drawn one by one: exact, but far slower.")
         self._has_said_slow = True
 
-    def _analyse(self, point: dict[str, np.ndarray]) -> None:
+    def _analyse(self, point: Point) -> None:
         self._conditional = Conditional(
             self._model, self._value, point, self.method == "tempering", self._compile_kwargs
         )
-        kind = self._conditional.kind
-        self._sampler = MovingSampler(self.method, kind.sampler, kind.choose, kind.exponents, self._serves_rbm)
+        self._sampler = MovingSampler(self.method, self._conditional.may_temper)
         self.history = {}
 
-    def _by_kernel(self, numbers: Numbers, spins: np.ndarray) -> list[Outcome]:
+    def _by_kernel(self, target: ConditionalTarget, states: np.ndarray) -> list[Outcome]:
         outcomes = []
-        for number, (rows, parameters, _) in enumerate(numbers.groups):
+        for number, (rows, density) in enumerate(target.groups):
             state = self.history.setdefault(number, {})
             if not isinstance(rows, slice):
                 # Such groups may have other members at the next step, so they remember nothing.
                 state = {"method": "gibbs" if self.method == "auto" else self.method}
-            own = spins[rows]
-            outcomes.append(self._sampler.step(state, own, parameters, self.sweeps, self.tune, self.rng))
-            spins[rows] = own
+            own = states[rows]
+            outcomes.append(self._sampler.step(state, own, density, self.sweeps, self.tune, self.rng))
+            states[rows] = own
         return outcomes
 
-    def _by_site(self, numbers: Numbers, spins: np.ndarray, point: dict[str, np.ndarray]) -> list[Outcome]:
-        conditional: Any = self._conditional
+    def _by_site(self, target: ConditionalTarget, states: np.ndarray, point: Point) -> list[Outcome]:
+        assert target.remainder is not None
+        target.remainder.condition_on(point)
         self._say_slow("has an invalid parameter for some values of its sites")
-        walker = SiteBySite(conditional, numbers, spins, *conditional.remainder_at(numbers.remainder, point))
+        value = np.array(point[self._value.name], self._value.dtype, order="C")
+        walker = SiteBySite(self._conditional, target, states, value)
         for _ in range(self.sweeps):
             walker.sweep(self.rng)
         self.history.setdefault(0, {})
-        return [Outcome(conditional.kind.exponents(p, spins[rows]), _SITE_BY_SITE) for rows, p, _ in numbers.groups]
+        return [Outcome(own.family.exponents(own, states[rows]), _SITE_BY_SITE) for rows, own in target.groups]
 
     def _report(
         self,
-        numbers: Numbers,
+        target: ConditionalTarget,
         outcomes: list[Outcome],
-        spins: np.ndarray,
+        states: np.ndarray,
         before: np.ndarray,
         after: np.ndarray,
     ) -> dict[str, Any]:
-        exponent = sum((o.exponents + group.offsets).sum() for o, group in zip(outcomes, numbers.groups, strict=True))
-        if numbers.extra is not None:
-            exponent -= np.einsum("rs,rs", numbers.extra, self._conditional.kind.levels(spins))
-        low, size, last = (
-            self._conditional.low,
-            max(1, len(after)),
-            max(outcomes, key=lambda outcome: outcome.method),
-        )
+        family = self._conditional.family
+        pairs = zip(outcomes, target.groups, strict=True)
+        exponent = sum((outcome.exponents + group.density.offset).sum() for outcome, group in pairs)
+        if target.extra is not None:
+            exponent -= family.field_terms(target.extra, states).sum()
         values = (
             -exponent,
-            low + (1 - low) * np.count_nonzero(after > 0) / size,
-            np.count_nonzero(after != before) / size,
-            numbers.is_symmetric,
-            *last[1:],
+            family.magnetization(family.order_totals(after[None]), len(after))[0],
+            np.count_nonzero(after != before) / len(after),
+            target.is_symmetric,
+            *max(outcomes, key=lambda outcome: outcome.method)[1:],
         )
         return dict(zip(self.stats_dtypes[0], values, strict=True))
 
@@ -215,7 +211,7 @@ class IsingGibbs(FieldGibbs):
     """
 
     name = "ising_gibbs"
-    _serves_rbm = False
+    _family_name = "Ising"
 
 
 class RBMGibbs(FieldGibbs):
@@ -226,7 +222,7 @@ class RBMGibbs(FieldGibbs):
     """
 
     name = "rbm_gibbs"
-    _serves_rbm = True
+    _family_name = "RBM"
 
 
 STEP_METHODS.extend([IsingGibbs, RBMGibbs])

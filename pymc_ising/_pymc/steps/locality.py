@@ -21,12 +21,11 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
+from ..._compat import LOOKUP_OPS, joined_places
+
 NO_CELL = -1
 
-_LOOKUPS = tuple(
-    getattr(subtensor, name, subtensor.AdvancedSubtensor) for name in ("AdvancedSubtensor", "AdvancedSubtensor1")
-)
-_MOVERS = (DimShuffle, Reshape, SpecifyShape, subtensor.Subtensor, basic.Alloc, basic.Split, *_LOOKUPS)
+_MOVERS = (DimShuffle, Reshape, SpecifyShape, subtensor.Subtensor, basic.Alloc, basic.Split, *LOOKUP_OPS)
 _COPIES = (ViewOp, DeepCopyOp, basic.ScalarFromTensor, basic.TensorFromScalar)
 _ALONG_AXES = ("Softmax", "LogSoftmax", "LogSumExp", "Argmax", "CumOp")
 
@@ -77,17 +76,18 @@ class Locality:
             self.coupled.update(node.outputs)
 
     def _follow(self, node: Apply) -> Sequence[np.ndarray]:
-        op, local = node.op, [self.cells[x] for x in node.inputs if x in self.cells]
+        op = node.op
+        local = [self.cells[x] for x in node.inputs if x in self.cells]
         if isinstance(op, (Elemwise, *_COPIES)):
             return [_merge(local)] * len(node.outputs)
         if isinstance(op, basic.MakeVector):
             return [np.array([self._cells_of(x) for x in node.inputs])]
-        if isinstance(op, _LOOKUPS) and node.inputs[0] not in self.cells:
+        if isinstance(op, LOOKUP_OPS) and node.inputs[0] not in self.cells:
             return [_merge([self._look_up(node, index) for index in node.inputs if index in self.cells])]
         if isinstance(op, _MOVERS):
             return self._move(node, [0])
         if isinstance(op, basic.Join):
-            return self._move(node, [place for place, x in enumerate(node.inputs) if x.ndim])
+            return self._move(node, joined_places(node))
         if getattr(op, "set_instead_of_inc", False):
             return self._move(node, [0, 1])
         if isinstance(op, CAReduce) or type(op).__name__ in _ALONG_AXES:
@@ -164,7 +164,7 @@ def _only_values_matter(node: Apply, places: list[int]) -> bool:
         return True
     if type(op).__name__ in _ALONG_AXES or hasattr(op, "set_instead_of_inc"):
         return True
-    if isinstance(op, _LOOKUPS):
+    if isinstance(op, LOOKUP_OPS):
         return all(place == 0 or _is_index_array(node.inputs[place]) for place in places)
     return places == [0] if places and isinstance(op, _MOVERS) else not places
 

@@ -1,72 +1,77 @@
-"""Exact updates where a child couples the field's cells: its log-probability is evaluated for every change."""
+"""Exact updates where one observation depends on several sites: its log-probability is evaluated for every change."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from .conditional import Conditional, Numbers
+from .conditional import Conditional, ConditionalTarget
 
 
 class SiteBySite:
-    """Moves `spins`, and with them `value`, the flat array that `remainder` reads."""
+    """Moves `states`, and with them `value`, which the target's remainder reads."""
 
     def __init__(
-        self,
-        conditional: Conditional,
-        numbers: Numbers,
-        spins: np.ndarray,
-        value: np.ndarray,
-        remainder: Callable[[], float],
+        self, conditional: Conditional, target: ConditionalTarget, states: np.ndarray, value: np.ndarray
     ) -> None:
-        self._kind, self._low, self._groups = conditional.kind, conditional.low, numbers.groups
-        self._spins, self._value, self._remainder = spins, value, remainder
-        self._couplings: list = [None] * len(spins)
-        self._fields, self._clamp = np.empty(spins.shape), np.zeros_like(spins)
-        for rows, parameters, _ in numbers.groups:
-            self._fields[rows], self._clamp[rows] = (
-                parameters.fields,
-                0 if parameters.clamp is None else parameters.clamp,
-            )
-            for row in np.arange(len(spins))[rows]:
-                self._couplings[row] = parameters.J
-        self._cells = np.arange(spins.size)[conditional.cells]
-        self._places = np.column_stack(np.divmod(self._cells, spins.shape[1])).tolist()
+        assert target.remainder is not None
+        self._family = conditional.family
+        self._groups = target.groups
+        self._remainder = target.remainder
+        self._states = states
+        self._value = value
+        self._flat_value = value.ravel()
+        self._codes = self._family.space.codes.tolist()
+        self._value_of = dict(zip(self._codes, self._family.space.values, strict=True))
+        self._couplings: list = [None] * len(states)
+        self._fields = np.empty((len(states), target.groups[0].density.fields.shape[1]))
+        self._clamp = np.zeros_like(states)
+        for rows, density in target.groups:
+            self._fields[rows] = density.fields
+            self._clamp[rows] = 0 if density.clamp is None else density.clamp
+            for row in np.arange(len(states))[rows]:
+                self._couplings[row] = density.couplings
+        self._cells = np.arange(states.size)[conditional.cells]
+        self._places = np.column_stack(np.divmod(self._cells, states.shape[1])).tolist()
         self._free = np.flatnonzero(self._clamp.ravel()[self._cells] == 0)
-        self._auxiliary = np.setdiff1d(np.flatnonzero(self._clamp == 0), self._cells)
-        np.copyto(spins, self._clamp, where=self._clamp != 0)
-        self._copy_out()
-        self._current = remainder()
+        self._latent = np.setdiff1d(np.flatnonzero(self._clamp == 0), self._cells)
+        self._assign(states)
+        self._current = float(self._remainder(value)[0])
 
     def sweep(self, rng: np.random.Generator) -> None:
-        """Gibbs draws, then flips of pairs and of everything, which pass constraints that single flips cannot."""
-        for place, noise in zip(self._auxiliary, rng.logistic(size=len(self._auxiliary)), strict=True):
-            row, site = divmod(place, self._spins.shape[1])
-            self._spins[row, site] = 1 if noise < self._log_odds(row, site) else -1
-        for cell, noise in zip(self._free, rng.logistic(size=len(self._free)), strict=True):
-            self._offer((cell,), noise)
-        n_pairs = len(self._free) // 2
-        if n_pairs:
-            for pair, noise in zip(rng.choice(self._free, (n_pairs, 2)), rng.exponential(size=n_pairs), strict=True):
-                self._offer(tuple(pair), -noise)
-        self._offer_reversal(rng.logistic())
+        """Barker (1965) updates, then changes of pairs and of everything, which pass constraints that those cannot."""
+        low = self._codes[0]
+        high = self._codes[-1]
+        for place, noise in zip(self._latent, rng.logistic(size=len(self._latent)), strict=True):
+            row, unit = divmod(place, self._states.shape[1])
+            self._states[row, unit] = low
+            self._states[row, unit] = high if noise < self._gain(row, unit, high) else low
+        self._propose(self._free[:, None], rng.logistic(size=len(self._free)), rng)
+        if n_pairs := len(self._free) // 2:
+            self._propose(rng.choice(self._free, (n_pairs, 2)), -rng.exponential(size=n_pairs), rng)
+        before = self._states.copy()
+        exponent = self._exponent()
+        self._assign(self._family.space.reflect(before))
+        if not self._accepts(self._exponent() - exponent, rng.logistic()):
+            self._assign(before)
 
-    def _offer(self, cells: tuple, threshold: float) -> None:
-        """Flip the cells, and keep that if the log-probability rises by more than the threshold."""
-        if not self._accepts(sum(map(self._flip, cells)), threshold):
-            for cell in cells:
-                self._flip(cell)
-
-    def _offer_reversal(self, threshold: float) -> None:
-        before, signs = self._exponent(), np.where(self._clamp, 1, -1).astype(np.int8)
-        self._spins *= signs
-        self._copy_out()
-        if not self._accepts(self._exponent() - before, threshold):
-            self._spins *= signs
-            self._copy_out()
+    def _propose(self, sets: np.ndarray, thresholds: np.ndarray, rng: np.random.Generator) -> None:
+        """Give each set of cells other values, and keep them if the log-probability rises by over its threshold."""
+        shifts = rng.integers(1, len(self._codes), sets.shape)
+        for cells, own_shifts, threshold in zip(sets.tolist(), shifts.tolist(), thresholds, strict=True):
+            gain = 0.0
+            undo = []
+            for cell, shift in zip(cells, own_shifts, strict=True):
+                row, site = self._places[cell]
+                undo.append((cell, old := self._states.item(row, site)))
+                new = self._codes[self._codes.index(old) - shift]
+                gain += self._gain(row, site, new)
+                self._set(cell, new)
+            if not self._accepts(gain, threshold):
+                for cell, old in reversed(undo):
+                    self._set(cell, old)
 
     def _accepts(self, own_gain: float, threshold: float) -> bool:
-        proposed = self._remainder()
+        proposed = float(self._remainder(self._value)[0])
         if math.isfinite(self._current):
             accepted = threshold < own_gain + proposed - self._current
         else:
@@ -76,18 +81,16 @@ class SiteBySite:
             self._current = proposed
         return accepted
 
-    def _flip(self, cell: int) -> float:
-        """Returns the gain in the field's own exponent."""
-        row, site = self._places[cell]
-        self._spins[row, site] = spin = -self._spins[row, site]
-        self._value[cell] = 1 if spin > 0 else self._low
-        return spin * self._log_odds(row, site)
-
-    def _log_odds(self, row: int, site: int) -> float:
-        return self._kind.log_odds(self._couplings[row], self._fields[row], self._spins[row], site)
+    def _gain(self, row: int, unit: int, code: int) -> float:
+        return self._family.gain(self._couplings[row], self._fields[row], self._states[row], unit, code)
 
     def _exponent(self) -> float:
-        return sum(self._kind.exponents(parameters, self._spins[rows]).sum() for rows, parameters, _ in self._groups)
+        return sum(self._family.exponents(density, self._states[rows]).sum() for rows, density in self._groups)
 
-    def _copy_out(self) -> None:
-        self._value[:] = np.where(self._spins.ravel()[self._cells] > 0, 1, self._low)
+    def _set(self, cell: int, code: int) -> None:
+        self._states[*self._places[cell]] = code
+        self._flat_value[cell] = self._value_of[code]
+
+    def _assign(self, states: np.ndarray) -> None:
+        self._states[:] = np.where(self._clamp, self._clamp, states)
+        self._flat_value[:] = self._family.space.to_values(self._states.ravel()[self._cells])

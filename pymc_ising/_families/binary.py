@@ -1,0 +1,142 @@
+"""What Boltzmann machines share: two values a unit, in either coding, and products of pairs as statistics."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from .._base.coding import LOW, SCALE_AND_SHIFT, from_spins, recode, to_spins
+from .._base.intake import Observations, read_values
+from .._kernels.updates import Moving
+from .family import Density, Family
+
+
+@dataclass(frozen=True)
+class BinaryFamily(Family):
+    kernel_encoding: ClassVar[str]
+    # For the learners: the fewest free chains by default, and the cost of one weight's gradient on one row.
+    least_chains: ClassVar[int]
+    gradient_seconds: ClassVar[float]
+
+    @abstractmethod
+    def sum_at_units(self, couplings: np.ndarray) -> np.ndarray:
+        """For each unit, the sum of its couplings."""
+
+    @abstractmethod
+    def ends(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The entries of the first axis at the two ends of each coupling. They broadcast to the couplings' shape."""
+
+    @abstractmethod
+    def pair_totals(self, weighted: np.ndarray, values: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
+        """What a unit's neighbours add to its field."""
+
+    @property
+    def _kernel_step(self) -> int:
+        """The log-odds that a field of 1 gives."""
+        return 1 - LOW[self.kernel_encoding]
+
+    def recoded(self, couplings: np.ndarray, fields: np.ndarray, target: str) -> tuple[np.ndarray, np.ndarray, Any]:
+        return recode(couplings.reshape(self.block_shapes[0]), fields, self.sum_at_units, self.space.encoding, target)
+
+    def read(self, data: Any, name: str, labels: Sequence[Hashable] | None, shape: tuple[int, ...]) -> Observations:
+        return read_values(data, shape, self.space.encoding, labels, name)
+
+    def density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
+        return Density(self, *self.recoded(couplings, fields, self.kernel_encoding))
+
+    def recode_means(self, pairs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.space.encoding == self.kernel_encoding:
+            return pairs, sites
+        scale, shift = SCALE_AND_SHIFT[self.space.encoding]
+        first, second = self.ends(scale * shift * sites)
+        return shift**2 + scale**2 * pairs + first + second, shift + scale * sites
+
+    def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        # Single precision counts exactly up to 2^24.
+        values = self.space.to_values(states, np.float32 if len(states) < 2**20 else np.float64)
+        weighted = values if weights is None else values * weights[:, None].astype(values.dtype)
+        return self.pair_totals(weighted, values), weighted
+
+    def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = np.ascontiguousarray(self.space.to_values(states).T)
+        return np.multiply(*self.ends(values)).reshape(self.n_couplings, len(states)), values
+
+    def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return np.einsum("...u,...u->...", fields, from_spins(states, self.kernel_encoding))
+
+    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
+        field = fields[unit] + self.local_field(couplings, state, unit)
+        return (code - int(state[unit])) / 2 * self._kernel_step * field
+
+    @np.errstate(invalid="ignore")
+    def fields_from(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray | None] | None:
+        fields = log_factors[1] - log_factors[0]
+        fields *= 1 / self._kernel_step
+        if np.isfinite(fields).all():
+            return fields, None
+        if np.isnan(fields).any():
+            return None
+        forced = np.where(np.isinf(fields), np.sign(fields), 0).astype(np.int8)
+        return np.where(forced, 0.0, fields), forced
+
+    def asymmetry(self, density: Density) -> np.ndarray:
+        return np.abs(recode(density.couplings, density.fields, self.sum_at_units, self.kernel_encoding, "spin")[1])
+
+    def probabilities(self, means: np.ndarray) -> np.ndarray:
+        return (means - LOW[self.kernel_encoding]) / self._kernel_step
+
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        return states.sum(axis=1, dtype=np.int32)
+
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        low = self.space.values[0]
+        return ((1 - low) * totals / n_units + 1 + low) / 2
+
+    def uncoupled_log_z(self, fields: np.ndarray) -> float:
+        return float(sum_out_units(fields, self.kernel_encoding))
+
+    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        return to_spins(rng.random((n_draws, self.n_units), np.float32) < expit(self._kernel_step * fields))
+
+    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
+        return logit(((rows > 0).sum(axis=0) + 0.5) / ((rows != 0).sum(axis=0) + 1)) / self._kernel_step
+
+    # Learning, which is in binary coding
+
+    @property
+    @abstractmethod
+    def site_edges(self) -> np.ndarray:
+        """The pairs of sites that are coupled directly."""
+
+    @property
+    @abstractmethod
+    def learning_rate(self) -> float:
+        """RMSProp moves every weight by about the rate, and a unit's input feels all of its weights."""
+
+    @abstractmethod
+    def gap_seconds(self, n_gaps: int) -> float:
+        """About how long the exact sum over so many missing cells of a row takes."""
+
+    @abstractmethod
+    def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each cell, the log of how much likelier its row would be with that cell flipped."""
+
+    @abstractmethod
+    def step_couplings(
+        self, moving: Moving, gradients: tuple, offsets: np.ndarray, decays: np.ndarray, rule: tuple
+    ) -> None:
+        """The optimiser's centred step, given the couplings' and the fields' gradients and a decay for each site."""
+
+
+def sum_out_units(inputs: np.ndarray, encoding: str) -> np.ndarray:
+    """The log of the sum over independent units with these inputs: a few times quicker than `logaddexp`."""
+    size = np.abs(inputs)
+    larger = size if encoding == "spin" else np.maximum(inputs, 0)
+    gap = np.minimum((1 - LOW[encoding]) * size, 50.0)
+    return (larger + np.log1p(np.exp(-gap))).sum(axis=-1)

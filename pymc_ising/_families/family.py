@@ -1,0 +1,295 @@
+"""The one description of a kind of model, and a member of it.
+
+Parameters come in blocks, such as (J, b) or (W, b_visible, b_hidden). The first block is the couplings, and the others
+side by side are the fields. The exponent is all of them times a state's statistics.
+
+A value has `n_sites` sites. A state has `n_units` units: the sites, then any latent ones, which are summed out or
+drawn. States are int8 codes (see `_base/states.py`).
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .._base.intake import Observations
+from .._base.states import StateSpace
+from .._exact.solver import Advance, Solver, unwatched
+from .._samplers import PerfectSampler, Sampler
+
+Labels = tuple[Hashable, ...] | None
+
+
+class Part(NamedTuple):
+    """A stretch of a state's units, as results name it."""
+
+    name: str
+    shape: tuple[int, ...]
+    labels: Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """exp(offset + exponent), with the parameters in the form that the family's kernels and solvers take.
+
+    For samplers, `fields`, `offset` and `clamp` may have a leading axis, with one row a chain.
+    """
+
+    family: "Family"
+    couplings: np.ndarray
+    fields: np.ndarray
+    offset: Any = 0.0
+    clamp: np.ndarray | None = None
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What the family has derived from these parameters."""
+        return {}
+
+    def tempered(self, beta: float) -> "Density":
+        if beta == 1:
+            return replace(self)
+        return Density(self.family, beta * self.couplings, beta * self.fields, beta * self.offset, self.clamp)
+
+    def given(self, known: np.ndarray | None) -> "Density":
+        """The density of the units where `known` is 0 or absent. Its total is the weight of the others' states."""
+        if known is None or not known.any():
+            return self
+        return self.family.condition(self, np.pad(known, (0, self.family.n_units - len(known))))
+
+    def log_weights(self, states: np.ndarray) -> np.ndarray:
+        """The log of each value's term, with latent units summed out."""
+        return self.offset + self.family.log_weights(self, states)
+
+    def log_z(self, advance: Advance = unwatched) -> float:
+        return self.offset + self.family.solver.log_z(self.couplings, self.fields, advance)
+
+    def marginals(self, advance: Advance = unwatched) -> tuple[float, np.ndarray]:
+        """log Z, and the probabilities that `pymc_ising.marginals` gives, by site."""
+        log_z, _, means = self.family.solver.moments(self.couplings, self.fields, advance)
+        return self.offset + log_z, self.family.probabilities(means)[: self.family.n_sites]
+
+    def draw_exactly(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        return self.family.solver.draw(self.couplings, self.fields, n_draws, rng)
+
+    def is_symmetric(self) -> bool:
+        """Whether a global relabelling of the values, such as a sign flip, leaves the distribution as it is."""
+        if self.clamp is not None and self.clamp.any():
+            return False
+        # A change of coding leaves rounding errors.
+        tolerance = 1e-12 * max(self.couplings.max(initial=0.0), -self.couplings.min(initial=0.0))
+        return bool(self.family.asymmetry(self).max() <= tolerance)
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """An exponential family without its parameters. It is hashable, so PyTensor Ops can hold it."""
+
+    name: ClassVar[str]
+    # Whether cluster moves are worth a pilot run.
+    tries_clusters: ClassVar[bool] = False
+
+    space: StateSpace
+    # The last exact sums, which a sampler of other variables would otherwise repeat at each step.
+    memo: dict = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "memo": {}}
+
+    # Shapes and names
+
+    @property
+    @abstractmethod
+    def block_shapes(self) -> tuple[tuple[int, ...], ...]: ...
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[Part, ...]: ...
+
+    @property
+    def value_shape(self) -> tuple[int, ...]:
+        return self.parts[0].shape
+
+    @property
+    def value_labels(self) -> Labels:
+        return self.parts[0].labels
+
+    @property
+    def coupling_labels(self) -> Labels:
+        return None
+
+    @cached_property
+    def n_sites(self) -> int:
+        return math.prod(self.value_shape)
+
+    @cached_property
+    def n_units(self) -> int:
+        return sum(math.prod(part.shape) for part in self.parts)
+
+    @property
+    def n_latent(self) -> int:
+        return self.n_units - self.n_sites
+
+    @cached_property
+    def n_couplings(self) -> int:
+        return math.prod(self.block_shapes[0])
+
+    @cached_property
+    def n_fields(self) -> int:
+        return sum(map(math.prod, self.block_shapes[1:]))
+
+    @abstractmethod
+    def read(self, data: Any, name: str, labels: Sequence[Hashable] | None, shape: tuple[int, ...]) -> Observations:
+        """A user's values of this shape, checked, with their columns in the order of `labels`."""
+
+    # Parameters and statistics, in the user's coding
+
+    @abstractmethod
+    def density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
+        """From couplings of any shape, and flat fields with any leading axes."""
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def unpack(self, packed: np.ndarray) -> Density:
+        """From all the blocks, flat and side by side."""
+        return self.density(packed[: self.n_couplings], packed[self.n_couplings :])
+
+    def moments(self, packed: np.ndarray) -> tuple[float, np.ndarray]:
+        """log Z and its gradient, which is the mean of the statistics."""
+        density = self.unpack(packed)
+        log_z, pairs, sites = self.solver.moments(density.couplings, density.fields)
+        return log_z + density.offset, np.concatenate(self.recode_means(pairs, sites), axis=None)
+
+    @abstractmethod
+    def recode_means(self, pairs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means of the user's statistics, from those that the solver gives."""
+
+    @abstractmethod
+    def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """What multiplies the couplings, summed over the weighted states, and the fields, for each of them."""
+
+    @abstractmethod
+    def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What multiplies each coupling and each field, as integers with one column a state."""
+
+    def latent_fields(self, states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+        """What values add to the fields of the latent units, which are binary and independent given a value."""
+        return np.empty((len(states), 0))
+
+    # Conditionals, for a density
+
+    @abstractmethod
+    def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
+        """The exponent of each whole state, without the offset."""
+
+    @abstractmethod
+    def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
+        """The same for many values and one row of fields, with latent units summed out."""
+
+    @abstractmethod
+    def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """The fields' part of each state's exponent."""
+
+    @abstractmethod
+    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
+        """The rise in one state's exponent if a unit took this code."""
+
+    @abstractmethod
+    def condition(self, density: Density, known: np.ndarray) -> Density:
+        """See `Density.given`."""
+
+    @abstractmethod
+    def fields_from(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """Fields, and a clamp if need be, that weigh each unit's values by these (values, rows, units).
+
+        None if some unit is left with no value.
+        """
+
+    @abstractmethod
+    def asymmetry(self, density: Density) -> np.ndarray:
+        """For each unit, how strongly its fields break the family's symmetry, on the scale of a spin's field."""
+
+    # Exact sums
+
+    @property
+    @abstractmethod
+    def solver(self) -> Solver:
+        """Raises `TooLargeError` past the limits."""
+
+    @property
+    @abstractmethod
+    def exact_seconds(self) -> float:
+        """About how long log Z and its gradient take. Infinite past the limits."""
+
+    @property
+    def is_tractable(self) -> bool:
+        return math.isfinite(self.exact_seconds)
+
+    @property
+    @abstractmethod
+    def row_cost(self) -> int:
+        """About how many nanoseconds `log_weights` takes a row."""
+
+    @abstractmethod
+    def probabilities(self, means: np.ndarray) -> np.ndarray:
+        """Each unit's marginal probabilities, from the solver's means."""
+
+    # Samplers
+
+    @abstractmethod
+    def sampler(self, method: str, n_chains: int) -> Sampler:
+        """`n_chains` counts the whole run's chains, however many this sampler is given."""
+
+    def perfect_sampler(self, density: Density, n_draws: int) -> PerfectSampler | None:
+        """Coupling from the past, where it applies."""
+        return None
+
+    def influence(self, density: Density) -> float:
+        """A bound on how far a unit's neighbours together can sway it. Below 1, Gibbs sweeps mix (Dobrushin 1968)."""
+        return math.inf
+
+    def suits_clusters(self, density: Density, surely: bool) -> bool:
+        """Whether the couplings favour cluster moves, and if `surely`, the fields and clamps too."""
+        return False
+
+    @property
+    def sweep_work(self) -> int:
+        """A rough size of one chain's Gibbs sweep."""
+        return self.n_units + self.n_couplings
+
+    @property
+    def sweep_seconds(self) -> float:
+        return 2e-9 * self.n_units + 1e-10 * self.n_couplings
+
+    @abstractmethod
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        """The second of a sampler's totals, for each state."""
+
+    @abstractmethod
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        """The order parameter, from those."""
+
+    # Independent units, the base of annealing
+
+    @abstractmethod
+    def uncoupled_log_z(self, fields: np.ndarray) -> float: ...
+
+    @abstractmethod
+    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray: ...
+
+    @abstractmethod
+    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
+        """The fields that have the frequencies of some values, kept off 0 and 1."""
+
+    def rival_bases(self, density: Density) -> list[np.ndarray]:
+        """Fields that may be a far better base than none, for pilot runs to try."""
+        return []
+
+    def log_weight_ratios(
+        self, density: Density, base: np.ndarray, states: np.ndarray, lower: float, upper: float
+    ) -> np.ndarray:
+        """On the way from `base` to the density, the log of each state's weight at the upper β over the lower."""
+        return (upper - lower) * (self.log_weights(density, states) - self.field_terms(base, states))

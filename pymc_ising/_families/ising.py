@@ -1,0 +1,108 @@
+"""The Ising model: binary sites on a graph. Its kernels and solvers take spin coding."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._exact import Solver, exact_seconds, exact_solver
+from .._exact.enumeration import enumeration_seconds
+from .._kernels.arrays import Run
+from .._kernels.layout import adjacency
+from .._kernels.reference import record_states
+from .._kernels.updates import Moving, step_edges
+from .._samplers import PerfectSampler, Sampler, ising_sampler
+from .._samplers.core import new_target
+from .._samplers.gauge import ferromagnetic_gauge
+from .binary import BinaryFamily
+from .family import Density
+from .graphical import GraphFamily
+
+
+@dataclass(frozen=True)
+class IsingFamily(GraphFamily, BinaryFamily):
+    name = "Ising"
+    kernel_encoding = "spin"
+    tries_clusters = True
+    least_chains = 16
+    gradient_seconds = 1e-10
+
+    @property
+    def block_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return (self.graph.n_edges,), (self.graph.n_nodes,)
+
+    def sum_at_units(self, couplings: np.ndarray) -> np.ndarray:
+        return self.graph._sum_at_nodes(couplings)
+
+    def ends(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return by_unit[self.graph.edges[:, 0]], by_unit[self.graph.edges[:, 1]]
+
+    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
+        edges, neighbours = self.neighbourhood(unit)
+        return couplings[edges] @ state[neighbours]
+
+    def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
+        totals = np.empty((len(states), 1, 2))
+        run = Run(np.ascontiguousarray(states), np.empty(0, np.uint64), 0, totals, np.empty((0, 0, 0), np.int8))
+        record_states(self.graph._derived(adjacency), new_target(density.couplings, density.fields), run, 0)
+        return totals[:, 0, 0]
+
+    def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
+        spins = states.astype(float)
+        return np.einsum("rs,rs->r", spins, (self.coupling_matrix(density) @ spins.T).T / 2 + density.fields)
+
+    def condition(self, density: Density, known: np.ndarray) -> Density:
+        inputs = self.coupling_matrix(density) @ known.astype(float)
+        offset = density.offset + known @ (inputs / 2 + density.fields)
+        return Density(*self.among(density, known == 0), (density.fields + inputs)[known == 0], offset)
+
+    @property
+    def solver(self) -> Solver:
+        return exact_solver(self.graph)
+
+    @property
+    def exact_seconds(self) -> float:
+        return exact_seconds(self.graph)
+
+    @property
+    def row_cost(self) -> int:
+        return 5 * self.n_sites + min(2 * self.n_couplings, self.n_sites**2 // 16)
+
+    def sampler(self, method: str, n_chains: int) -> Sampler:
+        return ising_sampler(self.graph, method, n_chains)
+
+    def perfect_sampler(self, density: Density, n_draws: int) -> PerfectSampler | None:
+        gauge = ferromagnetic_gauge(self.graph, density.couplings)
+        return None if gauge is None else PerfectSampler(self.graph, density.couplings, density.fields, gauge, n_draws)
+
+    def influence(self, density: Density) -> float:
+        return self.sum_at_units(np.tanh(np.abs(density.couplings))).max()
+
+    def suits_clusters(self, density: Density, surely: bool) -> bool:
+        """They are known to mix where there is no frustration, and no field or clamp opposes another."""
+        clamp = density.clamp
+        gauge = ferromagnetic_gauge(self.graph, density.couplings, clamp)
+        if gauge is None or not surely:
+            return gauge is not None
+        aligned = gauge * (density.fields if clamp is None else np.where(clamp, clamp, density.fields))
+        is_one_way = aligned.min() >= 0 or aligned.max() <= 0
+        return bool(is_one_way and (clamp is None or not clamp.any() or gauge.min() > 0))
+
+    @property
+    def site_edges(self) -> np.ndarray:
+        return self.graph.edges
+
+    @property
+    def learning_rate(self) -> float:
+        return 0.4 / math.sqrt(4 + 2 * self.n_couplings / self.n_units)
+
+    def gap_seconds(self, n_gaps: int) -> float:
+        return min(self.exact_seconds, enumeration_seconds(n_gaps))
+
+    def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return -rows * ((self.graph._matrix(couplings) @ (rows > 0).T).T + fields)
+
+    def step_couplings(
+        self, moving: Moving, gradients: tuple, offsets: np.ndarray, decays: np.ndarray, rule: tuple
+    ) -> None:
+        step_edges(moving, self.graph.edges, *gradients, offsets, float(decays[0]), rule)

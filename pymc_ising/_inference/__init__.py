@@ -1,1 +1,0 @@
-"""Layer 2: simulation and normalising constants of plain models."""

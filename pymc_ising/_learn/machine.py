@@ -1,0 +1,172 @@
+"""A Boltzmann machine in training, with or without class labels.
+
+Its parameters are one flat array in binary coding: the weights, then a bias for each unit. Its rows are int8 spins of
+the family's sites, of which the data's columns are the first.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_expit
+
+from .._base.coding import to_spins
+from .._base.states import BINARY
+from .._families import BinaryFamily, RBMFamily
+from .._kernels.products import binary_product, log_weight_ratios
+from .._models.base import BinaryModel
+from .._models.labelled import UNLABELLED
+from .._samplers import Chains, Sampler
+from .._simulation.cache import SamplerCache
+from .gradients import gradient_of
+from .settings import Settings
+
+# The ladder of a tempered run adapts for this many sweeps, and then stays.
+_WARM_UP_SWEEPS = 1024
+
+
+class Machine:
+    def __init__(self, model: BinaryModel, family: BinaryFamily, n_columns: int, settings: Settings) -> None:
+        self.family = family
+        self.n_columns = n_columns
+        self.settings = settings
+        self.encoding = model.encoding
+        self._template = model
+        self._gradient = gradient_of(family)
+        self._samplers = SamplerCache()
+        # The penalty is on the weights of the user's coding, and spin weights are a quarter of binary ones.
+        self.decays = np.full(family.n_sites, settings.weight_decay / (16 if self.encoding == "spin" else 1))
+        # The offsets of a machine that is not centred: where the user's coding has its zero.
+        self.origin = np.full(family.n_units, 0.5 if self.encoding == "spin" else 0.0, np.float32)
+
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the weights and the biases."""
+        n_weights = self.family.n_couplings
+        return values[:n_weights].reshape(self.family.block_shapes[0]), values[n_weights:]
+
+    def values_of(self, model: BinaryModel) -> np.ndarray:
+        return np.concatenate(model.to_encoding("binary")._parameters, axis=None)
+
+    def model(self, values: np.ndarray) -> BinaryModel:
+        """The model in the user's coding."""
+        model = self._template._with(*self.split(values), "binary").to_encoding(self.encoding)
+        if self.settings.biases:
+            return model
+        return model._with(model._parameters[0], np.zeros(self.family.n_units), self.encoding)
+
+    def gradient(
+        self, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, data_weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        couplings, biases = self.split(values)
+        by_layer = (biases[: rows.shape[1]], biases[rows.shape[1] :])[: len(self.family.parts)]
+        return self._gradient((rows > 0).astype(np.float32), weights, data_weights, couplings, *by_layer)
+
+    def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
+        """Move the free chains, which have taken `done` sweeps."""
+        sampler = self._sampler(self.settings.method, self.settings.chains, values)
+        (sampler.tune if done < _WARM_UP_SWEEPS else sampler.advance)(chains, sweeps)
+
+    def fill(
+        self,
+        values: np.ndarray,
+        cells: np.ndarray,
+        y: np.ndarray | None,
+        guesses: np.ndarray | None,
+        sweeps: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Whole rows: the data's cells, and for all else a draw by clamped sweeps that start from `guesses`."""
+        if guesses is None:
+            return cells
+        clamp = _widen(cells, self.family.n_sites)
+        return self._fill_gaps(values, np.where(clamp, clamp, guesses), clamp, sweeps, rng)
+
+    def _fill_gaps(
+        self, values: np.ndarray, rows: np.ndarray, clamp: np.ndarray, sweeps: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        if len(incomplete := np.flatnonzero(~clamp.all(axis=1))):
+            chains = Chains.at(_widen(rows[incomplete], self.family.n_units), rng)
+            clamp = _widen(clamp[incomplete], self.family.n_units)
+            self._sampler("gibbs", self.settings.batch_size, values, clamp).advance(chains, sweeps)
+            rows[incomplete] = chains.spins[:, : self.family.n_sites]
+        return rows
+
+    def _sampler(self, method: str, n_chains: int, values: np.ndarray, clamp: np.ndarray | None = None) -> Sampler:
+        return self._samplers.get(method, n_chains, replace(self.family.density(*self.split(values)), clamp=clamp))
+
+    def weight_variance(self, variances: np.ndarray) -> float:
+        """The sum over weights of the product of the variances at their two ends."""
+        return float(self.family.pair_totals(variances[None], variances[None]).sum())
+
+    def pseudo_log_likelihood(self, values: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """For each row, the sum over its known cells of log p(cell | the rest of the row)."""
+        log_odds = self.family.flip_log_odds(*self.split(values), rows)[:, : self.n_columns]
+        return (log_expit(-log_odds) * (cells != 0)).sum(axis=1)
+
+
+class LabelledMachine(Machine):
+    """An RBM whose visible layer ends in one unit a class, exactly one of them on (Larochelle and Bengio 2008)."""
+
+    def __init__(self, model: BinaryModel, n_columns: int, settings: Settings) -> None:
+        n_visible, n_hidden = model._parameters[0].shape
+        family = RBMFamily(BINARY, n_visible, n_hidden, labels=model._family.value_labels)
+        super().__init__(model, family, n_columns, settings)
+        self._group = slice(n_columns, family.n_sites)
+        self._n_classes = family.n_sites - n_columns
+        self.decays[self._group] *= 4 if self.encoding == "spin" else 1
+        self.origin[self._group] = 0
+
+    def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
+        weights, biases = self.split(values)
+        sampler = self._sampler("gibbs", self.settings.chains, values)
+        for _ in range(sweeps):
+            # The sweep ends by drawing the class units one by one. Nothing has seen them, so they can be drawn again.
+            sampler.advance(chains, 1)
+            hidden = (chains.spins[:, self.family.n_sites :] > 0).astype(weights.dtype)
+            scores = hidden @ weights[self._group].T + biases[self._group]
+            chains.spins[:, self._group] = self.one_hot(draw_classes(scores, rng))
+
+    def fill(
+        self,
+        values: np.ndarray,
+        cells: np.ndarray,
+        y: np.ndarray | None,
+        guesses: np.ndarray | None,
+        sweeps: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """A missing label is drawn from p(y | v), and then missing cells given the label."""
+        assert y is not None
+        visible = cells if guesses is None else np.where(cells, cells, guesses[:, : self.n_columns])
+        if (unlabelled := y == UNLABELLED).any():
+            y = y.copy()
+            y[unlabelled] = draw_classes(self.class_scores(values, visible[unlabelled]), rng)
+        group = self.one_hot(y)
+        rows = np.hstack([visible, group])
+        return rows if guesses is None else self._fill_gaps(values, rows, np.hstack([cells, group]), sweeps, rng)
+
+    def class_scores(self, values: np.ndarray, visible: np.ndarray) -> np.ndarray:
+        """log p(y | v), up to a constant for each row."""
+        weights, biases = self.split(values)
+        inputs = binary_product((visible > 0).astype(weights.dtype), weights[: self.n_columns]) + biases[len(weights) :]
+        rises = np.ones((len(visible), self._n_classes), bool)
+        return biases[self._group] + log_weight_ratios(inputs, weights[self._group], rises)
+
+    def one_hot(self, y: np.ndarray) -> np.ndarray:
+        return to_spins(y[:, None] == np.arange(self._n_classes))
+
+
+def machine_for(model: BinaryModel, n_columns: int, settings: Settings) -> Machine:
+    if model._classes:
+        return LabelledMachine(model, n_columns, settings)
+    return Machine(model, replace(model._family, space=BINARY), n_columns, settings)
+
+
+def draw_classes(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One draw from the softmax of each row."""
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def _widen(spins: np.ndarray, width: int) -> np.ndarray:
+    wide = np.zeros((len(spins), width), np.int8)
+    wide[:, : spins.shape[1]] = spins
+    return wide

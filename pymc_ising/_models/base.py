@@ -1,0 +1,65 @@
+"""What the package needs from any model with known parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Self
+
+import numpy as np
+
+from .._base.coding import Encoding, check_encoding
+from .._base.frozen import Frozen
+from .._base.intake import Observations
+from .._families import BinaryFamily, Density, Family
+
+
+class PlainModel(Frozen, ABC):
+    @property
+    @abstractmethod
+    def _family(self) -> Family: ...
+
+    @property
+    @abstractmethod
+    def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        """The couplings and the flat fields."""
+
+    @property
+    def _classes(self) -> tuple[Hashable, ...] | None:
+        return None
+
+    def _densities(self) -> list[Density]:
+        """The parts of Z: one, or one a class."""
+        return [self._family.density(*self._parameters)]
+
+    def _read(self, data: object, name: str = "the data") -> Observations:
+        family = self._family
+        return family.read(data, name, family.value_labels, family.value_shape)
+
+
+class BinaryModel(PlainModel):
+    """A Boltzmann machine, which the learners can train."""
+
+    encoding: Encoding
+
+    @property
+    @abstractmethod
+    def _family(self) -> BinaryFamily: ...
+
+    @abstractmethod
+    def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
+        """A model of the same shape and names, with other `_parameters`."""
+
+    def to_encoding(self, encoding: str) -> Self:
+        """The same distribution in another coding. Energies and log Z shift by a constant."""
+        if check_encoding(encoding) == self.encoding:
+            return self
+        return self._with(*self._family.recoded(*self._parameters, encoding)[:2], encoding)
+
+
+def check_model(model: object, may_have_classes: bool = True) -> PlainModel:
+    if isinstance(model, PlainModel) and (may_have_classes or model._classes is None):
+        return model
+    if isinstance(model, PlainModel):
+        cure = "Pass one class's model, `.given_class(y)`."
+    else:
+        cure = "Pass its `.model`." if hasattr(model, "model") else "Draw from a PyMC variable with `pymc.draw`."
+    raise TypeError(f"`model` must be an IsingModel, an RBMModel or the like, not a {type(model).__name__}. {cure}")

@@ -1,0 +1,123 @@
+"""A batch of states whose members may have different parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+
+from .._base.arrays import distinct_rows
+from .._families import Density, Family
+from .._samplers import Chains
+from .cache import SamplerCache
+from .choice import choose_chain
+from .independent import DEFAULT_SWEEPS
+
+Members = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of flat couplings and of flat fields, in the user's coding, and which row each member takes."""
+
+    family: Family
+    couplings: np.ndarray
+    coupling_row: np.ndarray
+    fields: np.ndarray
+    field_row: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.field_row)
+
+    def of(self, members: Members) -> "Batch":
+        return replace(self, coupling_row=self.coupling_row[members], field_row=self.field_row[members])
+
+    def merged(self) -> "Batch":
+        """The same, with no two equal rows."""
+        couplings, by_coupling = distinct_rows(self.couplings)
+        fields, by_field = distinct_rows(self.fields)
+        coupling_part = self.couplings[couplings], by_coupling[self.coupling_row]
+        return Batch(self.family, *coupling_part, self.fields[fields], by_field[self.field_row])
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """A number for each member, the same where they take the same rows."""
+        return self.coupling_row * len(self.fields) + self.field_row
+
+    def by_couplings(self) -> Iterator[tuple[int, Members]]:
+        """Each row of couplings that is in use, with its members."""
+        if len(self.couplings) == 1:
+            yield 0, slice(None)
+            return
+        for row in np.unique(self.coupling_row):
+            yield row, np.flatnonzero(self.coupling_row == row)
+
+    def density_of(self, member: int) -> Density:
+        return self.family.density(self.couplings[self.coupling_row[member]], self.fields[self.field_row[member]])
+
+    def __sub__(self, other: "Batch") -> "Batch":
+        return replace(self, couplings=self.couplings - other.couplings, fields=self.fields - other.fields)
+
+    def complete(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Values with any latent units drawn, which makes their exponent linear in the parameters."""
+        family = self.family
+        if states.shape[1] == family.n_units:
+            return states
+        inputs = self.fields[self.field_row, -family.n_latent :]
+        for row, members in self.by_couplings():
+            inputs[members] += family.latent_fields(states[members], self.couplings[row])
+        is_high = rng.random(inputs.shape) < expit(np.ptp(family.space.values) * inputs)
+        return np.hstack([states, family.space.codes[is_high.view(np.int8)]])
+
+    def totals(self, states: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The gradient of the members' weighted exponents in every coupling and field, flat and in that order."""
+        couplings = np.zeros(self.couplings.shape)
+        if len(couplings) == 1:
+            couplings[0], by_member = self.family.statistics(states, weights)
+        else:
+            by_member = np.empty((len(states), self.family.n_fields))
+            for row, members in self.by_couplings():
+                own_weights = None if weights is None else weights[members]
+                couplings[row], by_member[members] = self.family.statistics(states[members], own_weights)
+        if len(self.fields) == 1:
+            fields = np.ones(len(states), by_member.dtype) @ by_member
+        else:
+            entries = np.ones(len(states)), (self.field_row, np.arange(len(states)))
+            fields = scipy.sparse.csr_array(entries, (len(self.fields), len(states))) @ by_member
+        return np.concatenate([couplings.ravel(), fields.ravel()])
+
+    def exponent(self, states: np.ndarray) -> float:
+        """The sum over the members."""
+        return float(self.totals(states) @ np.concatenate([self.couplings.ravel(), self.fields.ravel()]))
+
+    def advance(
+        self, states: np.ndarray, samplers: SamplerCache, method: str, sweeps: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where each member's chain ends."""
+        ends = np.empty_like(states)
+        for row, members in self.by_couplings():
+            chains = Chains.at(states[members], rng)
+            rows = self.field_row[members]
+            fields = self.fields[rows[:1] if (rows == rows[0]).all() else rows]
+            samplers.get(method, len(rows), self.family.density(self.couplings[row], fields)).advance(chains, sweeps)
+            ends[members] = chains.spins
+        return ends
+
+    def draw_exactly(self, rng: np.random.Generator) -> np.ndarray:
+        states = np.empty((len(self), self.family.n_units), np.int8)
+        kinds = self.kinds
+        for kind in np.unique(kinds):
+            members = np.flatnonzero(kinds == kind)
+            states[members] = self.density_of(members[0]).draw_exactly(len(members), rng)
+        return states
+
+    def draw_by_chains(self, samplers: SamplerCache, sweeps: int | None, rng: np.random.Generator) -> np.ndarray:
+        """The ends of chains from random starts."""
+        method = self.choose_method(rng)
+        start = Chains.start(len(self), self.family.n_units, rng, self.family.space).spins
+        return self.advance(start, samplers, method, sweeps or DEFAULT_SWEEPS[method], rng)
+
+    def choose_method(self, rng: np.random.Generator) -> str:
+        """The cheapest chain that mixes for the first member."""
+        return choose_chain(self.density_of(0), rng).method

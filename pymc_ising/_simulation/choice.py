@@ -1,0 +1,132 @@
+"""The one policy that chooses how to draw: by exact sums, by coupling from the past, or by which kind of chain.
+
+Costs come from counts, never from clocks. A pilot has its own chains and random streams, so the choice cannot bias the
+draws that follow.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._families import Density, Family
+from .._samplers import Chains, PerfectSampler
+from .._samplers.tempering import count_rungs
+
+UNRESOLVED = "Gibbs sweeps mixed slowly in a pilot run, but the model is too large to temper unasked"
+# Coupling from the past is cheap if a pilot meets within this many sweeps.
+CHEAP_COUPLING = 1000
+
+_WEAK_INFLUENCE = 0.8
+_PILOT_WARM_UP = 64
+_PILOT_LOOKS = 32
+_PILOT_SPACING = 4
+# The share of the sites' variance that may lie between chains. This one means about 13 sweeps an independent draw.
+_BETWEEN_CHAINS = 0.1
+# Tempering is chosen unasked only up to this many sites, and this many neighbours read in a sweep of the ladder.
+_TEMPERING_NODES = 20_000
+_TEMPERING_WORK = 2**27
+
+
+class Budget(NamedTuple):
+    """The seconds that exact sums may take: always, and where plain chains mix badly."""
+
+    always: float
+    if_chains_fail: float
+    # If not 0, coupling from the past is tried before chains, for about this many draws at a time.
+    perfect_draws: int = 0
+
+    def allows(self, seconds: float, chains_mix: bool = True) -> bool:
+        return seconds < (self.always if chains_mix else max(self.always, self.if_chains_fail))
+
+
+class Choice(NamedTuple):
+    """`method` is "exact", "perfect" or a chain's."""
+
+    method: str
+    reason: str
+    perfect: PerfectSampler | None = None
+
+
+def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> Choice:
+    """Exact draws where the budget allows, else the cheapest chain that mixes."""
+    seconds = exact_seconds(density)
+    if budget.allows(seconds):
+        return Choice("exact", "exact sums are cheap")
+    perfect = density.family.perfect_sampler(density, budget.perfect_draws) if budget.perfect_draws else None
+    if perfect and perfect.pilot(CHEAP_COUPLING, rng):
+        return Choice("perfect", "coupling from the past is cheap", perfect)
+    chain = choose_chain(density, rng)
+    if budget.allows(seconds, chains_mix=chain.method != "tempering"):
+        return Choice("exact", f"{chain.reason}, and exact sums are affordable")
+    return chain
+
+
+def exact_seconds(density: Density) -> float:
+    """The cost of summing over the units that are not clamped."""
+    if density.clamp is not None and density.clamp.all():
+        return 0.0
+    return replace(density).given(density.clamp).family.exact_seconds
+
+
+def choose_chain(density: Density, rng: np.random.Generator, may_temper: bool = True) -> Choice:
+    family = density.family
+    if not (may_temper or family.tries_clusters):
+        return Choice("gibbs", "no other method applies")
+    density = _weakest_row(density)
+    if family.influence(density) < _WEAK_INFLUENCE:
+        return Choice("gibbs", "the couplings are weak enough for Gibbs sweeps to mix quickly")
+    if _mixes(density, "gibbs", rng):
+        return Choice("gibbs", "Gibbs sweeps mixed quickly in a pilot run")
+    can_temper = may_temper and _can_temper(family)
+    if family.suits_clusters(density, surely=can_temper):
+        return Choice("cluster", "Gibbs sweeps mixed slowly in a pilot run, and the couplings are not frustrated")
+    if not can_temper:
+        return Choice("gibbs", UNRESOLVED)
+    if not family.tries_clusters:
+        return Choice("tempering", "Gibbs sweeps mixed slowly in a pilot run")
+    if _mixes(density, "cluster", rng):
+        return Choice("cluster", "cluster moves mixed quickly in a pilot run, and Gibbs sweeps did not")
+    return Choice("tempering", "neither Gibbs sweeps nor cluster moves mixed quickly in a pilot run")
+
+
+def _weakest_row(density: Density) -> Density:
+    """The row that fields and clamps hold least firmly, as the likeliest to mix slowly."""
+    if density.fields.ndim == 1:
+        return density
+    hold = np.tanh(density.family.asymmetry(density))
+    clamp = density.clamp
+    row = int((hold if clamp is None else np.where(clamp, 1.0, hold)).sum(axis=1).argmin())
+    clamp = None if clamp is None else clamp[min(row, len(clamp) - 1)]
+    return Density(density.family, density.couplings, density.fields[min(row, len(density.fields) - 1)], 0.0, clamp)
+
+
+def _can_temper(family: Family) -> bool:
+    work = count_rungs(family.n_units) * 2 * family.n_couplings
+    return family.n_units <= _TEMPERING_NODES and work <= _TEMPERING_WORK
+
+
+def _mixes(density: Density, method: str, rng: np.random.Generator) -> bool:
+    """Whether chains from scattered starts soon agree on how often each unit takes each value."""
+    family = density.family
+    n_chains = 32 if family.sweep_work <= 2**13 else 8 if family.sweep_work <= 2**18 else 4
+    sampler = family.sampler(method, n_chains)
+    sampler.set_parameters(density.couplings, density.fields, density.clamp)
+    chains = Chains.start(n_chains, family.n_units, rng, family.space)
+    chains.spins[:2] = family.space.extremes(family.n_units)
+    sampler.advance(chains, _PILOT_WARM_UP)
+    counts = np.zeros((len(family.space.codes), *chains.spins.shape), np.int8)
+    for _ in range(_PILOT_LOOKS):
+        sampler.advance(chains, _PILOT_SPACING)
+        for count, code in zip(counts[1:], family.space.codes[1:], strict=True):
+            count += (chains.spins == code).view(np.int8)
+    counts[0] = _PILOT_LOOKS - counts.sum(axis=0, dtype=np.int8)
+    if ((counts.max(axis=1) == _PILOT_LOOKS).sum(axis=0, dtype=np.int8) > 1).any():
+        return False
+    between = within = 0.0
+    for count in counts:
+        rates = count / np.float32(_PILOT_LOOKS)
+        mean = rates.mean(axis=0)
+        between += rates.var(axis=0, ddof=1).sum()
+        within += (mean * (1 - mean)).sum()
+    return bool(between <= _BETWEEN_CHAINS * within)
