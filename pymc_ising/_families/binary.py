@@ -76,7 +76,7 @@ class BinaryFamily(Family):
 
     @np.errstate(invalid="ignore")
     def fields_from(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray | None] | None:
-        fields = log_factors[1] - log_factors[0]
+        fields = np.subtract(log_factors[1], log_factors[0], dtype=float)
         fields *= 1 / self._kernel_step
         if np.isfinite(fields).all():
             return fields, None
