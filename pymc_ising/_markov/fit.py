@@ -9,14 +9,20 @@ from .._base.progress import ProgressBar
 from .chain import UNVISITED_RULES, check_order
 from .labels import MISSING, Codebook, check_states, sort_labels
 from .misreads import warn_of_odd_labels
-from .reading import BLOCK_SIZE, Sequences, read_blocks
+from .panel import PanelColumns, read_sequences
+from .reading import BLOCK_SIZE, Sequences
 from .result import MarkovChainFit
 from .tally import BlockCounter
+from .waves import Interval
 
 
 def fit_markov_chain(
     sequences: Sequences,
     *,
+    id: Hashable | list[Hashable] = None,
+    time: Hashable = None,
+    state: Hashable = None,
+    interval: Interval | None = None,
     states: Iterable[Hashable] | None = None,
     order: int = 1,
     unvisited: str = "nan",
@@ -33,8 +39,14 @@ def fit_markov_chain(
     ----------
     sequences : iterable, str, array, Series or DataFrame
         One sequence (a flat list, a Series, a string of characters) or several (a list of lists, the rows
-        of an array or frame, a grouped Series). States are any hashable labels. None and NaN are gaps,
-        which no step crosses. A generator is read once, and never held in memory.
+        of an array or frame, or a long frame with `id`, `time` and `state`). States are any hashable labels.
+        None and NaN are gaps, which no step crosses. A generator is read once, and never held in memory.
+    id, time, state : optional
+        For a frame with one row a person and time, in any order: the names of those columns or index levels.
+        `id` may be a list of names, or left out for one sequence. Times are numbers, dates, periods or an ordered
+        categorical. A skipped wave is a gap, and two rows for one id and time are an error.
+    interval : number or duration, optional
+        The time from one wave to the next. By default, the shortest between two rows of one person.
     states : iterable, optional
         All the states, in the order wanted. Any other label in the data is then an error. By default,
         the labels seen, sorted.
@@ -62,7 +74,7 @@ def fit_markov_chain(
     counter = BlockCounter(order)
     n_values = 0
     with ProgressBar("Counting", None, progressbar) as bar:
-        for block in read_blocks(sequences, book, order):
+        for block in read_sequences(sequences, PanelColumns(id, time, state, interval), book, order):
             counter.add(block, len(book))
             n_values += len(block.codes)
             if n_values > BLOCK_SIZE:  # Small data are slow only while numba compiles.

@@ -12,8 +12,9 @@ import scipy.sparse as sp
 from pandas.api.extensions import ExtensionArray
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
+from .._base.checks import warn
 from .labels import MISSING, Codebook
-from .misreads import check_wide_frame
+from .misreads import LONG_FORM, check_series, check_wide_frame
 
 # One sequence of states, or several.
 Sequences = Iterable[Hashable] | Iterable[Iterable[Hashable]] | pd.DataFrame | SeriesGroupBy
@@ -25,7 +26,7 @@ _REFUSED = (
     (set | frozenset, "a set, which has no order. Pass a list"),
     (os.PathLike, "a path. Read the file first, with `read_text()` or `pandas.read_csv`"),
     (io.IOBase, "an open file. Pass `file.read()` for characters, or `(line.split() for line in file)`"),
-    (DataFrameGroupBy, "a grouped frame. Pick the column of states: `frame.groupby('id')['state']`"),
+    (DataFrameGroupBy, "a grouped frame. Pass the frame itself, and name its columns in `id`, `time` and `state`"),
     (sp.sparray | sp.spmatrix, "a sparse matrix. Pass sequences of states, not a table of counts"),
 )
 
@@ -45,15 +46,17 @@ def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """The blocks of `data`, in order, each of bounded size."""
     _refuse_wrong_type(data)
     if isinstance(data, SeriesGroupBy):
+        warn(f"A grouped Series is read in row order, so a skipped wave passes for one step. {LONG_FORM}")
         return _many((group for _, group in data), book, order)
     if isinstance(data, pd.DataFrame):
         _refuse_one_column(data.shape)
-        if not book.fixed:
-            check_wide_frame(data)
+        check_wide_frame(data, book.fixed)
         return _table(data, book, order)
+    if isinstance(data, pd.Series):
+        check_series(data)
     # The cells of a column are labels even when they are tuples.
     tuples_are_labels = isinstance(data, pd.Series | pd.Index | np.ndarray)
-    data = _unwrap(data)
+    data = unwrap(data)
     if isinstance(data, np.ndarray) and data.ndim != 1:
         if data.ndim != 2:
             raise ValueError(f"An array must be one sequence, or one a row, not of shape {data.shape}.")
@@ -80,11 +83,11 @@ def _refuse_one_column(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"The table has one column. Did you mean one sequence of length {shape[0]:,} (pass the column: "
             f"`frame.iloc[:, 0]` or `array[:, 0]`), or {shape[0]:,} sequences of length 1 (pass "
-            "`frame.values.tolist()` or `array.tolist()`)?"
+            f"`frame.values.tolist()` or `array.tolist()`)? {LONG_FORM}"
         )
 
 
-def _unwrap(data: Any) -> Any:
+def unwrap(data: Any) -> Any:
     """The array behind a Series or another library's container; anything else as it is."""
     if isinstance(data, pd.Series | pd.Index):
         return data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array
@@ -164,7 +167,7 @@ def _as_sequence(item: Any) -> Any:
         )
     if type(item) is not np.ndarray:
         _refuse_wrong_type(item)
-        item = _unwrap(item)
+        item = unwrap(item)
     if isinstance(item, np.ndarray) and item.ndim != 1:
         raise ValueError(f"Each of several sequences must be flat, but one has shape {item.shape}.")
     if isinstance(item, np.ndarray | ExtensionArray):

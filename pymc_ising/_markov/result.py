@@ -20,10 +20,12 @@ from .chain import MAX_DENSE_CELLS, UNVISITED_RULES, ChainCounts, check_order, c
 from .frames import as_frame, transition_frame
 from .labels import MISSING, Codebook, check_states, history_index, label_index
 from .likelihood import clopper_pearson, max_log_likelihood, order_table, score_blocks
-from .reading import Sequences, read_blocks
+from .panel import PanelColumns, read_sequences
+from .reading import Sequences
 from .simulate import simulate_paths
 from .structure import Structure, find_structure, stationary_law
 from .tally import find_rows, sum_by
+from .waves import Interval
 
 MAX_SIMULATED = 100_000_000
 _MAX_PRINTED_CELLS = 10_000
@@ -117,7 +119,15 @@ class MarkovChainFit:
         return pd.Series(self._chain.step_probabilities(steps), self.states.rename("to"), name="probability")
 
     def log_likelihood(
-        self, sequences: Sequences | None = None, *, initial: bool = True, per_sequence: bool = False
+        self,
+        sequences: Sequences | None = None,
+        *,
+        id: Hashable | list[Hashable] = None,
+        time: Hashable = None,
+        state: Hashable = None,
+        interval: Interval | None = None,
+        initial: bool = True,
+        per_sequence: bool = False,
     ) -> float | np.ndarray:
         r"""The natural log of the probability of sequences.
 
@@ -130,6 +140,8 @@ class MarkovChainFit:
         ----------
         sequences : optional
             In any form that :func:`fit_markov_chain` reads. By default, the fitted data.
+        id, time, state, interval : optional
+            For a long frame, as in :func:`fit_markov_chain`. Its sequences are in order of their ids' first rows.
         initial : bool, default True
             Include the probability of each opening. False conditions on it.
         per_sequence : bool, default False
@@ -141,7 +153,8 @@ class MarkovChainFit:
                 raise ValueError("A fit keeps only counts. Pass the sequences to get a value for each.")
             opening = chain.openings.counts @ np.log(chain.opening_probabilities(chain.openings.rows))
             return max_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
-        values = score_blocks(chain, read_blocks(sequences, self._codebook, self.order), initial, per_sequence)
+        blocks = read_sequences(sequences, PanelColumns(id, time, state, interval), self._codebook, self.order)
+        values = score_blocks(chain, blocks, initial, per_sequence)
         if np.isnan(values).any():
             warn(f"The log-likelihood is NaN where a start or a step has no estimate. {_FILL_ADVICE}")
         return values if per_sequence else float(values[0])

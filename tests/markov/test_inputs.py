@@ -105,7 +105,6 @@ ROWS = [[0, 1, 1, 0], [1, 1, 0, None], [0, 0, None, None]]
         lambda x: map(tuple, x),
         lambda x: (iter(row) for row in x),
         lambda x: [np.array(x[0], np.uint8), x[1], np.array(x[2], float)],
-        lambda x: pd.DataFrame(x).melt(ignore_index=False).groupby(level=0)["value"],
     ],
 )
 def test_forms_of_several_sequences(convert):
