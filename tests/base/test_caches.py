@@ -1,0 +1,76 @@
+"""Compiled code is keyed on all its source. `.ci/upgrade` tries a real upgrade."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pymc_ising
+
+ROOT = Path(pymc_ising.__file__).parent
+MODULES = {
+    "__init__": "",
+    "constants": "FACTOR = 2",
+    "unused": "",
+    "parts": """
+from typing import NamedTuple
+from ._kernels.compile import inlined
+from .constants import FACTOR
+class Old(NamedTuple):
+    x: int
+@inlined
+def scale(pair):
+    return FACTOR * pair.x
+""",
+    "loops": """
+from typing import TYPE_CHECKING
+from . import parts
+from ._kernels.compile import kernel
+if TYPE_CHECKING:
+    from . import unused
+@kernel
+def run(pair):
+    return parts.scale(pair)
+""",
+}
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A few modules of our own making, around the real cache."""
+    for name in ("_base/sources.py", "_kernels/compile.py"):
+        (tmp_path / "toy" / name).parent.mkdir(parents=True)
+        shutil.copy(ROOT / name, tmp_path / "toy" / name)
+    for name, source in MODULES.items():
+        (tmp_path / "toy" / f"{name}.py").write_text(source)
+    return tmp_path / "toy"
+
+
+def run(package, name="Old"):
+    """The kernel's result, and whether it came from the cache."""
+    code = f"from toy import loops, parts; print(loops.run(parts.{name}(7)), len(loops.run.stats.cache_hits))"
+    variables = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    output = subprocess.check_output([sys.executable, "-Bc", code], cwd=package.parent, env=variables)
+    return tuple(map(int, output.split()))
+
+
+def test_a_kernel_is_compiled_again_only_if_its_source_changes(package):
+    assert run(package) == (14, 0)
+    (package / "unused.py").write_text("CHANGED = True")
+    (package / "loops.py").write_text(MODULES["loops"])
+    assert run(package) == (14, 1)
+    (package / "constants.py").write_text("FACTOR = 3")
+    assert run(package) == (21, 0)
+    (package / "parts.py").write_text(MODULES["parts"].replace("Old", "New"))
+    assert run(package, "New") == (21, 0)
+    assert len(list(package.glob("__pycache__/*.nb?"))) == 2
+
+
+def test_nothing_uses_numbas_own_cache_or_hides_an_import_from_the_key():
+    for path in ROOT.rglob("*.py"):
+        source = path.read_text(encoding="utf-8")
+        assert "cache=True" not in source, path
+        assert not any(line.startswith(("import pymc_ising", "from pymc_ising")) for line in source.splitlines()), path
