@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from .._base.graph import Graph
+from .._base.memory import check_memory
 from .._kernels import blocks, dense, lanes, packed
 from .._kernels.arrays import Run, Target, aligned_zeros
 from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, shifted_layout
@@ -134,8 +135,11 @@ class Lanes:
 
 class Dense:
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph._derived(adjacency)
         n_nodes = graph.n_nodes
+        # Three matrices, and the lists of neighbours.
+        n_bytes = 14.0 * n_nodes**2 + 24.0 * graph.n_edges
+        check_memory(n_bytes, f"Sweeps of {n_nodes:,} nodes with dense couplings", "Use fewer nodes or `cores`.")
+        self._graph = graph._derived(adjacency)
         padded = -(-n_nodes // WIDTH) * WIDTH
         matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
         self._weights = dense.DenseWeights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
