@@ -50,8 +50,12 @@ def probabilities(model, beta=1.0, clamp=None, log_factor=0.0):
 
 
 def frequency_p_value(values, expected):
-    """Pearson's test of nearly independent draws, shaped (..., sites), with rare states pooled."""
-    counts = np.bincount(state_numbers(values).ravel(), minlength=len(expected))
+    """Pearson's test of nearly independent draws, shaped (..., sites)."""
+    return counts_p_value(np.bincount(state_numbers(values).ravel(), minlength=len(expected)), expected)
+
+
+def counts_p_value(counts, expected):
+    """Pearson's test, with rare states pooled."""
     if counts[expected == 0].any():
         return 0.0
     wanted = counts.sum() * expected

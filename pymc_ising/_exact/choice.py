@@ -1,13 +1,16 @@
 """The cost of exact inference on a graph, and the choice between the two ways."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from .._base.checks import TooLargeError
 from .._base.graph import Graph
-from .elimination import Elimination, elimination_seconds
+from .elimination import Elimination, TwoPasses
 from .enumeration import MAX_SPINS, Enumeration, enumeration_seconds
-from .ordering import MAX_WIDTH, best_ordering
+from .ordering import MAX_WIDTH, Ordering, best_ordering
 from .solver import Solver
 
 MAX_WORK = 2**33
@@ -18,10 +21,10 @@ WAYS_OUT = (
     "`pymc_ising.sample`, which needs no log Z."
 )
 # Enumeration this quick beats any search for an order, and needs no compiling.
-_QUICK_SECONDS = 6e-5
+QUICK_SECONDS = 6e-5
 
 
-class _Plan(NamedTuple):
+class SolverPlan(NamedTuple):
     solver: Solver | None
     seconds: float
     obstacle: str = ""
@@ -44,24 +47,25 @@ def exact_solver(graph: Graph) -> Solver:
     return solver
 
 
-def _choose(graph: Graph) -> _Plan:
+def _choose(graph: Graph) -> SolverPlan:
     seconds = enumeration_seconds(graph.n_nodes)
     is_dense = graph.n_edges > graph.n_nodes**2 / 3
-    if math.isinf(seconds) or not (is_dense or seconds < _QUICK_SECONDS):
-        choice = _plan_elimination(graph)
+    if math.isinf(seconds) or not (is_dense or seconds < QUICK_SECONDS):
+        choice = plan_elimination(graph, 2, lambda order: Elimination(graph, order))
         if choice.seconds <= seconds:
             return choice
-    return _Plan(Enumeration(graph), seconds)
+    return SolverPlan(Enumeration(graph), seconds)
 
 
-def _plan_elimination(graph: Graph) -> _Plan:
-    ordering = best_ordering(graph)
+def plan_elimination(graph: Graph, n_states: np.ndarray | int, build: Callable[[Ordering], TwoPasses]) -> SolverPlan:
+    """Elimination over nodes with these numbers of states, or what stands in its way."""
+    ordering = best_ordering(graph, n_states)
     if ordering is None:
-        obstacle = f"need a table over more than {MAX_WIDTH} spins, its limit, in every order tried"
+        obstacle = f"need a table of more than 2^{MAX_WIDTH} entries, its limit, in every order tried"
     elif ordering.work > MAX_WORK:
         obstacle = f"handle {ordering.work:.2g} table entries, and its limit is {MAX_WORK:.2g}"
-    elif (solver := Elimination(graph, ordering)).n_bytes > MAX_BYTES:
+    elif (solver := build(ordering)).n_bytes > MAX_BYTES:
         obstacle = f"take {solver.n_bytes / 2**30:.1f} GiB, and its limit is {MAX_BYTES / 2**30:.0f} GiB"
     else:
-        return _Plan(solver, elimination_seconds(ordering))
-    return _Plan(None, math.inf, obstacle)
+        return SolverPlan(solver, solver.seconds)
+    return SolverPlan(None, math.inf, obstacle)

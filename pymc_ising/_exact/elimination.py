@@ -1,6 +1,7 @@
 """Variable elimination (Dechter 1999): the plan of steps, and the passes over it."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,77 +16,38 @@ from .tables import Steps, draw_steps, locate_bits, needs_logs, run_steps
 _ONE_SEGMENT = 2**20
 
 
-def elimination_seconds(ordering: Ordering) -> float:
-    """About how long one gradient takes."""
-    return 2e-5 + 1.5e-7 * len(ordering.order) + 1e-9 * ordering.work
-
-
-class Elimination(Solver):
+class TwoPasses(Solver):
     """Sums the nodes out in order, then goes back through the same tables for means or draws."""
 
     method = "elimination"
+    # About how long one gradient takes.
+    seconds: float
 
-    def __init__(self, graph: Graph, ordering: Ordering) -> None:
-        super().__init__((graph.n_edges,), graph.n_nodes, graph.n_nodes)
+    def __init__(self, graph: Graph, n_fields: int, ordering: Ordering, sizes: np.ndarray, spare: int = 0) -> None:
+        """`sizes` has the length of each step's table, and `spare` more entries follow them all."""
+        super().__init__((graph.n_edges,), n_fields, graph.n_nodes)
         order, scope_start, scope, _ = ordering
-        n = graph.n_nodes
-        widths = np.diff(scope_start)
         # A table goes to the first step of its scope. One with an empty scope ends a component.
-        children = np.flatnonzero(widths)
-        parents = scope[scope_start[children]].astype(np.int64)
-        offset, bounds, self._entries = _lay_out(1 << widths, children, parents)
+        self._children = np.flatnonzero(np.diff(scope_start))
+        self._parents = scope[scope_start[self._children]].astype(np.int64)
+        self._offset, bounds, entries = _lay_out(sizes, self._children, self._parents)
         self._segments = list(zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True))
+        self._entries = entries + spare
         self.n_bytes = 16 * self._entries
 
-        step_of = np.empty(n, np.int64)
-        step_of[order] = np.arange(n)
+        step_of = np.empty(graph.n_nodes, np.int64)
+        step_of[order] = np.arange(graph.n_nodes)
         ends = step_of[graph.edges]
-        edge_start, edge = _group(ends.min(axis=1), n)
-        child_start, by_parent = _group(parents, n)
-        edge_bit, mask = locate_bits(scope_start, scope, edge_start, ends.max(axis=1)[edge])
-        self._steps = Steps(
-            order,
-            scope_start,
-            scope,
-            offset,
-            child_start,
-            children[by_parent],
-            mask,
-            edge_start,
-            edge,
-            edge_bit,
-        )
+        self._edge_start, self._edge = group_by(ends.min(axis=1), graph.n_nodes)
+        self._far_end = ends.max(axis=1)[self._edge]
 
     def _log_z(self, J: np.ndarray, b: np.ndarray, advance: Advance) -> float:
         return self._forward(J, b, advance, 1.0)[0]
 
-    def _moments(self, J: np.ndarray, b: np.ndarray, advance: Advance) -> Moments:
-        log_z, logs, tables = self._forward(J, b, advance, 1 / 4)
-        marginals = np.empty_like(tables)
-        edge_means = np.empty_like(J)
-        site_means = np.empty_like(b)
-        for first, stop in self._backward(J, b, logs, tables, advance):
-            run_steps(self._steps, J, b, first, stop, logs, True, tables, marginals, edge_means, site_means)
-        return log_z, edge_means, site_means
-
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
-        _, logs, tables = self._forward(J, b, advance, 1 / 4)
-        bits = np.empty((self._n_nodes, draws), np.int8)
-        at_once = max(1, _ONE_SEGMENT // max(draws, 1))
-        for first, stop in self._backward(J, b, logs, tables, advance):
-            for end in range(stop, first, -at_once):
-                begin = max(first, end - at_once)
-                draw_steps(self._steps, J, b, begin, end, logs, tables, rng.random((end - begin, draws)), bits)
-        spins = np.empty((draws, self._n_nodes), np.int8)
-        bits *= 2
-        bits -= 1
-        spins.T[self._steps.order] = bits
-        return spins
-
     def _forward(self, J: np.ndarray, b: np.ndarray, advance: Advance, share: float) -> tuple[float, bool, np.ndarray]:
         """log Z, whether the tables hold logarithms, and the tables."""
         check_memory(self.n_bytes, "Variable elimination", "Free some memory, or use a narrower graph.")
-        logs = needs_logs(self._steps, J, b)
+        logs = self._needs_logs(J, b)
         tables = np.empty(self._entries)
         log_z = 0.0
         for first, stop in self._segments:
@@ -98,17 +60,78 @@ class Elimination(Solver):
     ) -> Iterator[tuple[int, int]]:
         """The segments, last first, each once its tables are in place."""
         for first, stop in reversed(self._segments):
-            if stop < self._n_nodes:
+            if stop < len(self._offset):
                 self._fill(J, b, first, stop, logs, tables)
             yield first, stop
             advance(3 / 4 / len(self._segments))
+
+    def _stretches(
+        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance
+    ) -> Iterator[tuple[int, int, bool, np.ndarray, np.ndarray]]:
+        """A few steps at a time, for drawing: their bounds, `logs`, the tables, and a uniform a step and draw."""
+        _, logs, tables = self._forward(J, b, advance, 1 / 4)
+        at_once = max(1, _ONE_SEGMENT // max(draws, 1))
+        for first, stop in self._backward(J, b, logs, tables, advance):
+            for end in range(stop, first, -at_once):
+                begin = max(first, end - at_once)
+                yield begin, end, logs, tables, rng.random((end - begin, draws))
+
+    @abstractmethod
+    def _needs_logs(self, J: np.ndarray, b: np.ndarray) -> bool: ...
+
+    @abstractmethod
+    def _fill(self, J: np.ndarray, b: np.ndarray, first: int, stop: int, logs: bool, tables: np.ndarray) -> float:
+        """Fill these steps' tables, and return their part of log Z."""
+
+
+class Elimination(TwoPasses):
+    """For spins."""
+
+    def __init__(self, graph: Graph, ordering: Ordering) -> None:
+        order, scope_start, scope, work = ordering
+        super().__init__(graph, graph.n_nodes, ordering, 1 << np.diff(scope_start))
+        self.seconds = 2e-5 + 1.5e-7 * len(order) + 1e-9 * work
+        child_start, by_parent = group_by(self._parents, graph.n_nodes)
+        edge_bit, mask = locate_bits(scope_start, scope, self._edge_start, self._far_end)
+        self._steps = Steps(
+            order,
+            scope_start,
+            scope,
+            self._offset,
+            child_start,
+            self._children[by_parent],
+            mask,
+            self._edge_start,
+            self._edge,
+            edge_bit,
+        )
+
+    def _moments(self, J: np.ndarray, b: np.ndarray, advance: Advance) -> Moments:
+        log_z, logs, tables = self._forward(J, b, advance, 1 / 4)
+        marginals, edge_means, site_means = np.empty_like(tables), np.empty_like(J), np.empty_like(b)
+        for first, stop in self._backward(J, b, logs, tables, advance):
+            run_steps(self._steps, J, b, first, stop, logs, True, tables, marginals, edge_means, site_means)
+        return log_z, edge_means, site_means
+
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+        bits = np.empty((len(b), draws), np.int8)
+        for stretch in self._stretches(J, b, draws, rng, advance):
+            draw_steps(self._steps, J, b, *stretch, bits)
+        spins = np.empty((draws, len(b)), np.int8)
+        bits *= 2
+        bits -= 1
+        spins.T[self._steps.order] = bits
+        return spins
+
+    def _needs_logs(self, J: np.ndarray, b: np.ndarray) -> bool:
+        return needs_logs(self._steps, J, b)
 
     def _fill(self, J: np.ndarray, b: np.ndarray, first: int, stop: int, logs: bool, tables: np.ndarray) -> float:
         unused = tables[:0]
         return run_steps(self._steps, J, b, first, stop, logs, False, tables, unused, unused, unused)
 
 
-def _group(keys: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+def group_by(keys: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each key's run starts among the sorted keys, and the order that sorts them."""
     return np.append(0, np.bincount(keys, minlength=n_groups).cumsum()), np.argsort(keys, kind="stable")
 

@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from .._base.graph import Graph
 from .._kernels.compile import allocating_kernel
 
-# The most spins that one table may span.
+# The most nodes that one table may span, and the base-2 logarithm of its most entries.
 MAX_WIDTH = 24
 
 _PROBE_NODES = 4096
@@ -26,12 +26,14 @@ class Ordering(NamedTuple):
     order: np.ndarray
     scope_start: np.ndarray
     scope: np.ndarray
-    # Table entries written, with each counted again for every table that is multiplied into it.
+    # Table entries written, with each counted again for every table that is multiplied into it, and for every two
+    # states that are summed.
     work: float
 
 
-def best_ordering(graph: Graph) -> Ordering | None:
-    """The cheapest of several orders, or None if each needs a table wider than `MAX_WIDTH`."""
+def best_ordering(graph: Graph, n_states: np.ndarray | int = 2) -> Ordering | None:
+    """The cheapest of several orders, or None if each needs too large a table."""
+    counts = np.full(graph.n_nodes, n_states, np.int64)
     is_lattice = len(graph.shape) > 1
     # Both are lower bounds on the width of any order.
     if graph.n_edges > MAX_WIDTH * graph.n_nodes or (is_lattice and sorted(graph.shape)[-2] > MAX_WIDTH):
@@ -42,22 +44,22 @@ def best_ordering(graph: Graph) -> Ordering | None:
     if graph.n_nodes > 4 * _PROBE_NODES:
         # A graph is no easier than a part of it, and a part fails much sooner.
         part = _ball(*_arrays(adjacency), np.diff(adjacency.indptr).argmax(), _PROBE_NODES)
-        if _search(adjacency[part][:, part], (len(part),)) is None:
+        if _search(adjacency[part][:, part], (len(part),), counts[part]) is None:
             return None
-    return _search(adjacency, graph.shape)
+    return _search(adjacency, graph.shape, counts)
 
 
 def _arrays(adjacency: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return adjacency.indptr.astype(np.int32, copy=False), adjacency.indices.astype(np.int32, copy=False)
 
 
-def _search(adjacency: scipy.sparse.csr_array, shape: tuple[int, ...]) -> Ordering | None:
+def _search(adjacency: scipy.sparse.csr_array, shape: tuple[int, ...], counts: np.ndarray) -> Ordering | None:
     best = None
     for order in _candidates(adjacency, shape):
         if len(order) < adjacency.shape[0]:
             continue
         order = np.array(order, np.int32)
-        found = Ordering(order, *_scopes(*_arrays(adjacency), order))
+        found = Ordering(order, *_scopes(*_arrays(adjacency), order, counts[order]))
         if found.work < (np.inf if best is None else best.work):
             best = found
             if best.work <= 2 * _SMALL_TABLE * len(order):
@@ -105,7 +107,9 @@ def _doubled(values: np.ndarray) -> np.ndarray:
 
 
 @allocating_kernel
-def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _scopes(
+    start: np.ndarray, neighbours: np.ndarray, order: np.ndarray, count: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Each step's scope in rising order, and the work: infinite if a scope is too wide."""
     n = len(order)
     step_of = np.empty(n, np.int32)
@@ -147,7 +151,12 @@ def _scopes(start: np.ndarray, neighbours: np.ndarray, order: np.ndarray) -> tup
             stop = scope_start[source + 1]
             tables = tables + 1
         scope_start[step + 1] = end
-        work += tables << (end - first)
+        size = 1.0
+        for index in range(first, end):
+            size *= count[scope[index]]
+        if size > 2**MAX_WIDTH:
+            return scope_start, scope, np.inf
+        work += tables * size * count[step] / 2
         if end > first:
             sibling[step] = child[scope[first]]
             child[scope[first]] = step

@@ -132,13 +132,13 @@ def _draw_blocks(
 def _log_odds(layout: Layout, weights: BlockWeights, work: BlockWorkspace, block: int) -> Vector:
     log_odds = load(work.bias, block * WIDTH, WIDTH)
     for term in range(layout.term_start[block], layout.term_start[block + 1]):
-        neighbours = convert(_neighbours(layout, work.x, term), np.float32)
+        neighbours = convert(load_neighbours(layout, work.x, term), np.float32)
         log_odds = multiply_add(neighbours, load(weights.terms, term * WIDTH, WIDTH), log_odds)
     return log_odds
 
 
 @inlined
-def _neighbours(layout: Layout, x: np.ndarray, term: int) -> Vector:
+def load_neighbours(layout: Layout, x: np.ndarray, term: int) -> Vector:
     if layout.gathered:
         return gather(x, layout.source, term * WIDTH, WIDTH)
     return load(x, layout.source[term], WIDTH)
@@ -169,7 +169,7 @@ def _measure(layout: Layout, weights: BlockWeights, work: BlockWorkspace, member
             if block >= layout.colour_start[1]:
                 for term in range(layout.term_start[block], layout.term_start[block + 1]):
                     couplings = load(weights.once, term * WIDTH - left_out, WIDTH)
-                    fields += select(_neighbours(layout, work.x, term) > 0, couplings, couplings * -1.0)
+                    fields += select(load_neighbours(layout, work.x, term) > 0, couplings, couplings * -1.0)
             own = load(work.x, block * WIDTH, WIDTH)
             exponents += select(own > 0, fields, fields * -1.0)
             spin_sums += select(

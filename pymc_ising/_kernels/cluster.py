@@ -15,12 +15,13 @@ from .sigmoid import draw_exactly
 
 
 @kernel
-def fill_thresholds(target: Target, thresholds: np.ndarray) -> None:
-    for edge in range(len(target.J)):
-        if edge and abs(target.J[edge]) == abs(target.J[edge - 1]):
+def fill_thresholds(gaps: np.ndarray, thresholds: np.ndarray) -> None:
+    """`gaps` is what breaking each edge takes from beta × the exponent."""
+    for edge in range(len(gaps)):
+        if edge and gaps[edge] == gaps[edge - 1]:
             thresholds[edge] = thresholds[edge - 1]
         else:
-            probability = math.exp(-2.0 * abs(target.beta * target.J[edge]))
+            probability = math.exp(-gaps[edge])
             thresholds[edge] = ALL_BITS if probability == 1.0 else np.uint64(probability * 2.0**64)
 
 
@@ -37,7 +38,7 @@ def swendsen_wang(graph: Adjacency, thresholds: np.ndarray, target: Target, run:
         fields = row(target.fields, chain)
         clamp = row(target.clamp, chain)
         key = sweep_key(run, chain, 0, 0)
-        _join(graph.ends, bonds[: _draw_bonds(graph.ends, thresholds, target, x, word(key, 0), bonds)], root)
+        join_bonds(graph.ends, bonds[: _draw_bonds(graph.ends, thresholds, target, x, word(key, 0), bonds)], root)
         coins = word(key, 1)
         for node in range(n_nodes):
             cluster_field[node] = 0.0
@@ -64,14 +65,19 @@ def _draw_bonds(
 
 
 @part
-def _join(ends: np.ndarray, bonds: np.ndarray, parent: np.ndarray) -> None:
+def join_bonds(ends: np.ndarray, bonds: np.ndarray, parent: np.ndarray) -> None:
     """Union-find in which a parent never has a higher number than its child, so one pass finds all roots."""
     for node in range(len(parent)):
         parent[node] = node
     for edge in bonds:
-        first = _find(parent, ends[edge, 0])
-        second = _find(parent, ends[edge, 1])
-        parent[max(first, second)] = min(first, second)
+        unite(parent, ends[edge, 0], ends[edge, 1])
+
+
+@inlined
+def unite(parent: np.ndarray, one: int, other: int) -> None:
+    first = _find(parent, one)
+    second = _find(parent, other)
+    parent[max(first, second)] = min(first, second)
 
 
 @inlined

@@ -96,6 +96,7 @@ for _name, _instruction in {**_INSTRUCTIONS, "lshift": "shl", "rshift": "lshr"}.
         _define_operator(getattr(operator, f"__{_prefix}{_name}__"), _arithmetic(_instruction))
 _define_operator(operator.lt, _comparison("<"), compares=True)
 _define_operator(operator.gt, _comparison(">"), compares=True)
+_define_operator(operator.eq, _comparison("=="), compares=True)
 
 
 def _is_flat(array: types.Type) -> bool:
@@ -256,6 +257,14 @@ def mask_bits(_: Context, mask: Vector) -> Intrinsic:
     """A comparison's lanes as the bits of a uint64, lane 0 lowest."""
     return types.uint64(mask), lambda _, builder, __, given: builder.zext(
         builder.bitcast(given[0], _INT(mask.count)), _INT(64)
+    )
+
+
+@intrinsic
+def count_set(_: Context, mask: Vector) -> Intrinsic:
+    """How many of a comparison's lanes are true."""
+    return types.int64(mask), lambda _, builder, __, given: builder.ctpop(
+        builder.zext(builder.bitcast(given[0], _INT(mask.count)), _INT(64))
     )
 
 

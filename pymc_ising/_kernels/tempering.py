@@ -66,8 +66,8 @@ def run_tempering(
                         lanes.key[lane] = word(key, group * WIDTH + lane)
                     sweep_lanes(graph, weights, target, spins[group], lanes)
                     _tempered_exponents(graph, weights, target, chain, spins[group], exponents[group * WIDTH :])
-                swap_rate += _swap(replicas, chain, target.beta, exponents, key)
-                trips += _count_trips(holder, replicas.journey[chain])
+                swap_rate += swap_rungs(replicas, chain, target.beta, exponents, key)
+                trips += count_trips(holder, replicas.journey[chain])
             read_lane(spins[holder[-1] // WIDTH], holder[-1] % WIDTH, run.spins[chain])
             record(graph, target, run, chain, draw)
             if run.totals.shape[1]:
@@ -87,7 +87,7 @@ def _tempered_exponents(
 
 
 @part
-def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
+def swap_rungs(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
     holder = replicas.holder[chain]
     ladder = replicas.ladder[chain]
     n_pairs = len(holder) - 1
@@ -109,7 +109,7 @@ def _swap(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, ke
 
 
 @part
-def _count_trips(holder: np.ndarray, journey: np.ndarray) -> int:
+def count_trips(holder: np.ndarray, journey: np.ndarray) -> int:
     """1 if a replica has just come back to the target by way of the hottest rung."""
     if journey[holder[0]] == _FROM_TARGET:
         journey[holder[0]] = _FROM_HOTTEST

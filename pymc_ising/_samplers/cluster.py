@@ -35,7 +35,7 @@ class ClusterSampler(Sampler):
 
     def _set_target(self, target: Target) -> None:
         if not same_couplings(getattr(self, "target", None), target):
-            cluster.fill_thresholds(target, self._thresholds)
+            cluster.fill_thresholds(2.0 * np.abs(target.beta * target.J), self._thresholds)
             J = target.J
             self._gauge = None
             if self._graph.edge_direction is not None and len(J) and J.min() == J.max():

@@ -22,7 +22,7 @@ from .core import Chains, Sampler, same_couplings
 
 MANY_CHAINS = 16
 # One chain of a banded graph fills the vectors from this many nodes, and a dense one outruns lanes from that many.
-_LONG_BAND = 1024
+LONG_BAND = 1024
 _LARGE_DENSE = 256
 _SITES_A_PIECE = 32768
 
@@ -66,7 +66,7 @@ def general_kernel(graph: Graph, n_chains: int) -> Kernel:
     many_chains = n_chains >= MANY_CHAINS
     if 12 <= n_nodes <= dense.MAX_NODES and 16 * graph.n_edges >= n_nodes**2:
         return Lanes(graph) if many_chains and n_nodes <= _LARGE_DENSE else Dense(graph)
-    if many_chains and n_nodes < _LONG_BAND:
+    if many_chains and n_nodes < LONG_BAND:
         return Lanes(graph)
     if layout := graph._derived(shifted_layout, WIDTH):
         return Blocks(graph, layout)

@@ -23,7 +23,7 @@ def count_rungs(n_nodes: int) -> int:
     return min(MAX_RUNGS, WIDTH * math.ceil(1.2 * math.sqrt(n_nodes) / WIDTH))
 
 
-class TemperingSampler(Sampler):
+class LadderSampler(Sampler):
     """Warm-up moves the rungs until all swaps are refused equally often, which maximises round trips (Syed
     et al. 2022).
 
@@ -41,16 +41,7 @@ class TemperingSampler(Sampler):
             f"Tempering {n_chains:,} chains with {self._n_rungs} replicas each",
             "Use fewer chains, or another method.",
         )
-        self._lanes = Lanes(graph)
         self._scratch = np.zeros((2, self._n_rungs))
-
-    def set_anchor(self, anchor: np.ndarray) -> None:
-        """Keep this part of the fields at full strength on every rung. Call it before setting the parameters."""
-        self._lanes.weights.anchor[:] = anchor
-
-    def _set_target(self, target: Target) -> None:
-        self._lanes.aim(target)
-        self.target = target
 
     def tune(self, chains: Chains, sweeps: int) -> None:
         replicas = self._replicas(chains)
@@ -62,12 +53,6 @@ class TemperingSampler(Sampler):
             sweeps -= step
             if done + step == next_adaptation:
                 _even_out(replicas, max(_FIRST_ADAPTATION, next_adaptation // 2))
-
-    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        lanes = self._lanes
-        replicas = self._replicas(chains)
-        run = self._next_run(chains, sweeps, totals, states)
-        run_tempering(lanes.graph, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
 
     def _replicas(self, chains: Chains) -> Replicas:
         if "ladder" not in chains.memory:
@@ -85,6 +70,28 @@ class TemperingSampler(Sampler):
             )
             chains.memory.update(replicas._asdict())
         return Replicas(*(chains.memory[name] for name in Replicas._fields))
+
+
+class TemperingSampler(LadderSampler):
+    """For spins."""
+
+    def __init__(self, graph: Graph, n_chains: int) -> None:
+        super().__init__(graph, n_chains)
+        self._lanes = Lanes(graph)
+
+    def set_anchor(self, anchor: np.ndarray) -> None:
+        """Keep this part of the fields at full strength on every rung. Call it before setting the parameters."""
+        self._lanes.weights.anchor[:] = anchor
+
+    def _set_target(self, target: Target) -> None:
+        self._lanes.aim(target)
+        self.target = target
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        lanes = self._lanes
+        replicas = self._replicas(chains)
+        run = self._next_run(chains, sweeps, totals, states)
+        run_tempering(lanes.graph, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
 
 
 def _even_out(replicas: Replicas, sweeps: int) -> None:

@@ -1,0 +1,258 @@
+"""Gibbs sweeps of 32 chains at once, one chain a vector lane: any graph, any parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Run, Target
+from ..compile import inlined, kernel, part
+from ..lanes import read_lane, write_lane
+from ..random import ONE, STEP, mix
+from ..reference import n_rounds, sweep_key
+from ..sigmoid import WIDTH
+from ..simd import Vector, convert, gather, load, lowest_bit, mask_bits, multiply_add, select, splat, store, view
+from .reference import CategoricalSites, add_neighbour, draw_site, record_with_pairs, start_logits
+from .softmax import LOG2_E, choice_margin, choose_quickly, larger
+
+# Codes go between rows and lanes this many nodes at a time, as one 32-bit word.
+_QUAD = 4
+_QUAD_BYTES = _QUAD * WIDTH
+
+
+class NonzeroCouplings(NamedTuple):
+    """Each node's neighbours as in `Adjacency`, without those whose coupling is zero."""
+
+    order: np.ndarray
+    start: np.ndarray
+    neighbour: np.ndarray
+    J: np.ndarray
+    scaled: np.ndarray  # beta × J, float32
+    margin: np.ndarray  # of each node
+
+
+class CategoricalLaneWork(NamedTuple):
+    chain: np.ndarray  # whose fields and clamps each lane uses
+    share: np.ndarray  # of beta, that each lane feels: above 0, and at most 1
+    key: np.ndarray
+    clamp: np.ndarray  # (nodes, 32)
+    bias: np.ndarray  # beta × field in float32: (nodes × K, 1), or a column a lane
+    values: np.ndarray  # (nodes, 32) in float32: the codes less 1
+    logits: np.ndarray
+    words: np.ndarray  # scratch, uint64
+    sums: np.ndarray
+
+
+@kernel
+def fill_weights(sites: CategoricalSites, target: Target, weights: NonzeroCouplings) -> None:
+    graph = sites.graph
+    n_states = len(sites.logits)
+    kept = np.uint64(0)
+    for node in range(len(weights.margin)):
+        size = 0.0
+        for entry in range(graph.start[node], graph.start[node + 1]):
+            coupling = target.J[graph.edge[entry]]
+            weights.neighbour[kept] = graph.neighbour[entry]
+            weights.J[kept] = coupling
+            weights.scaled[kept] = target.beta * coupling
+            kept += np.uint64(coupling != 0.0)
+            size += abs(target.beta * coupling)
+        weights.start[node + 1] = kept
+        degree = weights.start[node + 1] - weights.start[node]
+        if sites.is_ordinal:
+            weights.margin[node] = choice_margin(degree // 2 + 2, size * (n_states - 1) ** 2, n_states)
+        else:
+            weights.margin[node] = choice_margin(degree, size, n_states)
+
+
+@kernel
+def run_lanes(
+    sites: CategoricalSites,
+    weights: NonzeroCouplings,
+    target: Target,
+    run: Run,
+    x: np.ndarray,
+    lanes: CategoricalLaneWork,
+) -> None:
+    """`x` is scratch for the codes, (nodes, 32). Spare lanes repeat the last chain."""
+    for first in range(0, len(run.spins), WIDTH):
+        used = min(WIDTH, len(run.spins) - first)
+        for lane in range(WIDTH):
+            lanes.chain[lane] = first + min(lane, used - 1)
+            lanes.share[lane] = 1.0
+        _to_lanes(run.spins, lanes, x)
+        fill_lanes(target, lanes, first == 0)
+        fill_values(x, lanes)
+        for draw in range(n_rounds(run)):
+            for sweep in range(run.sweeps):
+                for lane in range(WIDTH):
+                    lanes.key[lane] = sweep_key(run, lanes.chain[lane], draw, sweep)
+                sweep_lanes(sites, weights, target, x, lanes)
+            _from_lanes(x, lanes, run.spins[first : first + used])
+            if run.totals.shape[1]:
+                sum_pairs(sites, weights, lanes)
+                for lane in range(used):
+                    record_with_pairs(lanes.sums[lane], sites, target, run, first + lane, draw)
+
+
+@part
+def _to_lanes(rows: np.ndarray, lanes: CategoricalLaneWork, x: np.ndarray) -> None:
+    n_nodes = len(x)
+    for lane in range(WIDTH):
+        lanes.words[lane] = min(lanes.chain[lane], len(rows) - 1)
+        if n_nodes < _QUAD:
+            write_lane(rows[lanes.words[lane]], x, lane)
+    for start in range(0, n_nodes if n_nodes >= _QUAD else 0, _QUAD):
+        first = min(start, n_nodes - _QUAD)
+        for lane in range(WIDTH):
+            store(x, first * WIDTH + lane * _QUAD, load(rows, np.int64(lanes.words[lane]) * n_nodes + first, _QUAD))
+        quads = view(load(x, first * WIDTH, _QUAD_BYTES), np.uint32)
+        for place in range(_QUAD):
+            store(x, (first + place) * WIDTH, convert(quads >> 8 * place, np.int8))
+
+
+@part
+def _from_lanes(x: np.ndarray, lanes: CategoricalLaneWork, rows: np.ndarray) -> None:
+    n_nodes = len(x)
+    for lane in range(len(rows) if n_nodes < _QUAD else 0):
+        read_lane(x, lane, rows[lane])
+    for start in range(0, n_nodes if n_nodes >= _QUAD else 0, _QUAD):
+        first = min(start, n_nodes - _QUAD)
+        quads = splat(np.uint32(0), WIDTH)
+        for place in range(_QUAD):
+            quads |= convert(load(x, (first + place) * WIDTH, WIDTH), np.uint32) << 8 * place
+        store(lanes.logits, 0, view(quads, np.float32))
+        for lane in range(len(rows)):
+            store(rows, lane * n_nodes + first, view(load(lanes.logits, lane, 1), np.int8))
+
+
+@part
+def fill_lanes(target: Target, lanes: CategoricalLaneWork, shared_rows_too: bool) -> None:
+    """Take in the clamps and fields of the lanes' chains."""
+    if shared_rows_too or len(target.clamp) > 1:
+        _to_lanes(target.clamp, lanes, lanes.clamp)
+    if lanes.bias.shape[1] > 1:
+        for lane in range(WIDTH):
+            lanes.words[lane] = lanes.chain[lane] * len(lanes.bias)
+        for index in range(len(lanes.bias)):
+            fields = gather(target.fields[0, index:], lanes.words, 0, WIDTH)
+            store(lanes.bias, index * WIDTH, convert(fields * target.beta, np.float32))
+    elif shared_rows_too or len(target.fields) > 1:
+        fields = target.fields[min(lanes.chain[0], len(target.fields) - 1)]
+        for index in range(len(fields)):
+            lanes.bias[index, 0] = target.beta * fields[index]
+
+
+@part
+def fill_values(x: np.ndarray, lanes: CategoricalLaneWork) -> None:
+    for node in range(len(x)):
+        store(lanes.values, node * WIDTH, convert(load(x, node * WIDTH, WIDTH) - 1, np.float32))
+
+
+@part
+def sweep_lanes(
+    sites: CategoricalSites, weights: NonzeroCouplings, target: Target, x: np.ndarray, lanes: CategoricalLaneWork
+) -> None:
+    scale = convert(load(lanes.share, 0, WIDTH) * LOG2_E, np.float32)
+    words = counters = load(lanes.key, 0, WIDTH)
+    for position in range(len(weights.order)):
+        if position % 4 == 0:
+            words = mix(counters)
+            counters += STEP
+        node = np.uint32(weights.order[position])
+        codes = load(lanes.clamp, node * WIDTH, WIDTH)
+        unsure = mask_bits(codes == 0)
+        if unsure:
+            top = (
+                _ordinal_logits(sites, weights, lanes, node)
+                if sites.is_ordinal
+                else _potts_logits(sites, weights, lanes, node)
+            )
+            bits = convert(words >> 16 * (position % 4), np.uint16)
+            drawn, close = choose_quickly(lanes.logits, sites.counts[node], top, scale, bits, weights.margin[node])
+            codes = select(codes == 0, drawn, codes)
+            unsure &= close
+        store(x, node * WIDTH, codes)
+        store(lanes.values, node * WIDTH, convert(codes - 1, np.float32))
+        while unsure:
+            _settle(sites, weights, target, x, lanes, lowest_bit(unsure), position)
+            unsure &= unsure - ONE
+
+
+@inlined
+def _ordinal_logits(
+    sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
+) -> Vector:
+    # Two sums, so that one addition need not wait for the last.
+    even = odd = splat(np.float32(0), WIDTH)
+    entry = np.uint64(weights.start[node])
+    stop = np.uint64(weights.start[node + 1])
+    while entry + ONE < stop:
+        even = multiply_add(_values(lanes, weights.neighbour[entry]), weights.scaled[entry], even)
+        odd = multiply_add(_values(lanes, weights.neighbour[entry + ONE]), weights.scaled[entry + ONE], odd)
+        entry += ONE + ONE
+    if entry < stop:
+        even = multiply_add(_values(lanes, weights.neighbour[entry]), weights.scaled[entry], even)
+    slope = even + odd
+    top = splat(np.float32(-np.inf), WIDTH)
+    for state in range(sites.counts[node]):
+        logit = multiply_add(slope, state, _bias(lanes, node * len(sites.logits) + state))
+        store(lanes.logits, state * WIDTH, logit)
+        top = larger(top, logit)
+    return top
+
+
+@inlined
+def _potts_logits(sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int) -> Vector:
+    top = splat(np.float32(-np.inf), WIDTH)
+    for state in range(sites.counts[node]):
+        logit = splat(np.float32(0), WIDTH)
+        for entry in range(weights.start[node], weights.start[node + 1]):
+            logit += select(_values(lanes, weights.neighbour[entry]) == state, weights.scaled[entry], 0.0)
+        logit += _bias(lanes, node * len(sites.logits) + state)
+        store(lanes.logits, state * WIDTH, logit)
+        top = larger(top, logit)
+    return top
+
+
+@inlined
+def _values(lanes: CategoricalLaneWork, node: int) -> Vector:
+    return load(lanes.values, node * WIDTH, WIDTH)
+
+
+@inlined
+def _bias(lanes: CategoricalLaneWork, index: int) -> Vector:
+    if lanes.bias.shape[1] == 1:
+        return splat(lanes.bias[np.uint64(index), 0], WIDTH)
+    return load(lanes.bias, index * WIDTH, WIDTH)
+
+
+@inlined
+def _settle(
+    sites: CategoricalSites,
+    weights: NonzeroCouplings,
+    target: Target,
+    x: np.ndarray,
+    lanes: CategoricalLaneWork,
+    lane: int,
+    position: int,
+) -> None:
+    node = weights.order[position]
+    start_logits(sites, target, lanes.chain[lane], node)
+    for entry in range(weights.start[node], weights.start[node + 1]):
+        add_neighbour(sites, weights.J[entry], x[weights.neighbour[entry], lane])
+    x[node, lane] = draw_site(sites, target.beta * lanes.share[lane], 0, node, lanes.key[lane], position)
+    lanes.values[node, lane] = x[node, lane] - 1
+
+
+@part
+def sum_pairs(sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork) -> None:
+    """Put the edges' part of each lane's exponent in ``lanes.sums``, in float64."""
+    sums = splat(0.0, WIDTH)
+    for node in range(len(lanes.values)):
+        own = _values(lanes, node)
+        for entry in range(weights.start[node], weights.start[node + 1]):
+            if weights.neighbour[entry] < node:
+                other = _values(lanes, weights.neighbour[entry])
+                statistic = own * other if sites.is_ordinal else select(own == other, np.float32(1), 0.0)
+                sums += convert(statistic, np.float64) * weights.J[entry]
+    store(lanes.sums, 0, sums)

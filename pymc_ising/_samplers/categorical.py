@@ -1,0 +1,234 @@
+"""Samplers of Potts and ordinal models, whose states are the codes 1 to K and whose fields have K entries a node."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.graph import Graph
+from .._kernels.arrays import Run, Target, aligned_zeros
+from .._kernels.categorical import blocks, cluster, lanes
+from .._kernels.categorical.reference import CategoricalSites, run_reference
+from .._kernels.categorical.tempering import run_tempering
+from .._kernels.cluster import fill_thresholds
+from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, shifted_layout
+from .._kernels.sigmoid import WIDTH
+from .._kernels.team import Member
+from .core import Chains, Sampler, same_couplings
+from .gibbs import LONG_BAND, MANY_CHAINS, Kernel
+from .tempering import LadderSampler
+
+# With fewer edges than this to a strip, bonds are drawn sooner one by one.
+_LEAST_STRIP = 4
+_NO_STRIPS = cluster.Strips(*np.empty((3, 0), np.uint32))
+
+
+def categorical_sampler(graph: Graph, n_states: ArrayLike, interaction: str, method: str, n_chains: int) -> Sampler:
+    """`n_states` has a count a node. `n_chains` counts the whole run's chains, however many this sampler is given.
+
+    The second column of the totals is the size of the largest class (Potts), or the sum of the values (ordinal).
+    """
+    if method == "cluster" and interaction == "ordinal":
+        raise ValueError('Cluster moves need Potts couplings. For an ordinal model use "gibbs" or "tempering".')
+    return _SAMPLERS[method](graph, categorical_sites(graph, n_states, interaction), n_chains)
+
+
+def categorical_sites(graph: Graph, n_states: ArrayLike, interaction: str) -> CategoricalSites:
+    counts = np.array(np.broadcast_to(n_states, graph.n_nodes), np.int64, order="C")
+    is_ordinal = {"potts": False, "ordinal": True}[interaction]
+    return CategoricalSites(graph._derived(adjacency), counts, is_ordinal, np.zeros(counts.max()))
+
+
+class CategoricalGibbs(Sampler):
+    method = "gibbs"
+
+    def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
+        self.fields_per_site = len(sites.logits)
+        self.kernel = _quickest_kernel(graph, sites, n_chains)
+        self.chains_at_once = WIDTH if isinstance(self.kernel, CategoricalLanes) else 1
+
+    def _set_target(self, target: Target) -> None:
+        self.kernel.aim(target)
+        self.target = target
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), 1)
+
+
+class PottsCluster(Sampler):
+    """A sweep is one Swendsen-Wang move and one Gibbs sweep, which still mixes where fields pin large clusters."""
+
+    method = "cluster"
+
+    def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
+        self._graph = graph
+        self._sites = sites
+        self._gibbs = CategoricalGibbs(graph, sites, n_chains)
+        self._work = cluster.workspace(graph.n_nodes, graph.n_edges)
+        self._equal_counts = _is_constant(sites.counts)
+        self.fields_per_site = self._gibbs.fields_per_site
+        self.chains_at_once = self._gibbs.chains_at_once
+
+    def _set_target(self, target: Target) -> None:
+        self._strips = self._graph._derived(_strips) if _is_constant(target.J) else _NO_STRIPS
+        couplings = target.beta * (target.J[:1] if len(self._strips.block) else target.J)
+        self._thresholds = np.empty(len(couplings), np.uint64)
+        fill_thresholds(np.maximum(couplings, 0), self._thresholds)
+        attracts = bool(couplings.min(initial=0) >= 0)
+        self._is_symmetric = attracts and self._equal_counts and _is_constant(target.fields) and not target.clamp.any()
+        self._gibbs._set_target(target)
+        self.target = target
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        model = (self._sites, self._strips, self._thresholds, self.target)
+        for draw in range(max(1, totals.shape[1])):
+            for sweep in range(sweeps):
+                cluster.swendsen_wang(*model, self._next_run(chains, 1), self._work, self._is_symmetric)
+                if sweep < sweeps - 1 or not totals.shape[1]:
+                    self._gibbs.advance(chains, 1)
+                else:
+                    totals[:, draw : draw + 1] = self._gibbs.record(chains, 1, keep_states=False)[0]
+            if states.shape[1]:
+                states[:, draw] = chains.spins
+
+
+class CategoricalTempering(LadderSampler):
+    def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
+        super().__init__(graph, n_chains)
+        self.fields_per_site = len(sites.logits)
+        self._lanes = CategoricalLanes(graph, sites)
+
+    def _set_target(self, target: Target) -> None:
+        self._lanes.aim(target)
+        self.target = target
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        kernel = self._lanes
+        replicas = self._replicas(chains)
+        run = self._next_run(chains, sweeps, totals, states)
+        run_tempering(kernel.sites, kernel.weights, self.target, run, replicas, kernel.scratch(1), self._scratch)
+
+
+_SAMPLERS: dict[str, Callable[[Graph, CategoricalSites, int], Sampler]] = {
+    "gibbs": CategoricalGibbs,
+    "cluster": PottsCluster,
+    "tempering": CategoricalTempering,
+}
+
+
+def _quickest_kernel(graph: Graph, sites: CategoricalSites, n_chains: int) -> Kernel:
+    """Lanes serve whatever has no layout: even with one chain in them, they keep up with the scalar sweep."""
+    many_chains = n_chains >= MANY_CHAINS
+    if not graph.n_edges or (many_chains and graph.n_nodes < LONG_BAND):
+        return CategoricalLanes(graph, sites)
+    layout = graph._derived(shifted_layout, WIDTH)
+    if layout is None and not many_chains:
+        layout = graph._derived(gathered_layout, WIDTH)
+    return CategoricalBlocks(sites, layout) if layout else CategoricalLanes(graph, sites)
+
+
+class CategoricalReference:
+    def __init__(self, sites: CategoricalSites, order: np.ndarray) -> None:
+        self._sites = sites
+        self._order = order
+
+    def aim(self, target: Target) -> None:
+        """It reads the target as it is."""
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        run_reference(self._sites, self._order, target, run)
+
+
+class CategoricalBlocks:
+    def __init__(self, sites: CategoricalSites, layout: Layout) -> None:
+        self._sites = sites
+        self._layout = layout
+        n_states = len(sites.logits)
+        most_terms = int(np.diff(layout.term_start).max())
+        self._can_count = not sites.is_ordinal and most_terms <= blocks.MAX_COUNTED
+        served = aligned_zeros(layout.term_start[-1] * WIDTH, np.int8)
+        served[layout.slot] = -1
+        node = np.maximum(layout.node, 0)
+        self._places = blocks.BlockSites(served, sites.counts.astype(np.int8)[node], node.astype(np.uint64) * n_states)
+        self._counted = blocks.CategoricalBlockWeights(*np.empty((2, 0), np.float32))
+        self._by_edge: blocks.CategoricalBlockWeights | None = None
+        self._by_edge_target: Target | None = None
+        self._work = blocks.CategoricalBlockWork(
+            x=aligned_zeros(len(node), np.int8),
+            clamp=aligned_zeros(len(node), np.int8),
+            bias=aligned_zeros(len(node) * n_states, np.float32),
+            near=aligned_zeros((most_terms, WIDTH), np.int8),
+            logits=aligned_zeros(n_states * WIDTH, np.float32),
+            is_filled=np.zeros(1, bool),
+            alone=Member(0, 1, np.zeros(1, np.int64)),
+        )
+
+    def aim(self, target: Target) -> None:
+        self._work.is_filled[0] = False
+        if self._can_count and _is_constant(target.J):
+            self._weights = self._counted
+            return
+        if self._by_edge is None:
+            terms = aligned_zeros(len(self._places.served), np.float32)
+            self._by_edge = blocks.CategoricalBlockWeights(terms, np.zeros(len(self._layout.node) // WIDTH, np.float32))
+        if not same_couplings(self._by_edge_target, target):
+            blocks.fill_weights(self._sites, self._layout, target, self._by_edge)
+        self._by_edge_target = target
+        self._weights = self._by_edge
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        blocks.run_blocks(self._sites, self._layout, self._places, self._weights, target, run, self._work)
+
+
+class CategoricalLanes:
+    def __init__(self, graph: Graph, sites: CategoricalSites) -> None:
+        self.sites = sites
+        self.weights = lanes.NonzeroCouplings(
+            order=graph._derived(colour_order),
+            start=np.zeros(graph.n_nodes + 1, np.uint32),
+            neighbour=np.zeros(2 * graph.n_edges, np.uint32),
+            J=np.zeros(2 * graph.n_edges),
+            scaled=np.zeros(2 * graph.n_edges, np.float32),
+            margin=np.zeros(graph.n_nodes, np.float32),
+        )
+        self._x = aligned_zeros((graph.n_nodes, WIDTH), np.int8)
+        self._scratch: dict[int, lanes.CategoricalLaneWork] = {}
+
+    def aim(self, target: Target) -> None:
+        lanes.fill_weights(self.sites, target, self.weights)
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        scratch = self.scratch(WIDTH if len(target.fields) > 1 else 1)
+        lanes.run_lanes(self.sites, self.weights, target, run, self._x, scratch)
+
+    def scratch(self, field_columns: int) -> lanes.CategoricalLaneWork:
+        if field_columns not in self._scratch:
+            n_states = len(self.sites.logits)
+            self._scratch[field_columns] = lanes.CategoricalLaneWork(
+                chain=np.zeros(WIDTH, np.int64),
+                share=np.zeros(WIDTH),
+                key=np.zeros(WIDTH, np.uint64),
+                clamp=aligned_zeros(self._x.shape, np.int8),
+                bias=aligned_zeros((len(self._x) * n_states, field_columns), np.float32),
+                values=aligned_zeros(self._x.shape, np.float32),
+                logits=aligned_zeros(n_states * WIDTH, np.float32),
+                words=np.zeros(WIDTH, np.uint64),
+                sums=np.zeros(WIDTH),
+            )
+        return self._scratch[field_columns]
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(values.size and values.flat[0] == values.flat[-1] and values.min() == values.max())
+
+
+def _strips(graph: Graph) -> cluster.Strips:
+    """No strips unless the graph is banded."""
+    lower = graph.edges.min(axis=1)
+    offset = graph.edges.max(axis=1) - lower
+    keys, strip = np.unique(offset * graph.n_nodes + lower // WIDTH, return_inverse=True)
+    if len(keys) * _LEAST_STRIP > graph.n_edges:
+        return _NO_STRIPS
+    offsets, first_blocks = np.divmod(keys, graph.n_nodes)
+    bits = np.bincount(strip, 2.0 ** (lower % WIDTH))
+    return cluster.Strips(*(values.astype(np.uint32) for values in (first_blocks, offsets, bits)))
