@@ -8,7 +8,8 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .graph import Graph, check_graph
-from .parameters import in_label_order, read_coupling_matrix, read_numbers
+from .naming import in_label_order
+from .parameters import read_coupling_matrix, read_numbers
 
 Couplings: TypeAlias = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmatrix
 

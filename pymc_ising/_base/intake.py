@@ -12,6 +12,8 @@ import scipy.sparse
 
 from .checks import some_of
 from .coding import LOW, Encoding, check_encoding, to_spins
+from .containers import as_pandas
+from .naming import in_label_order, in_site_order, names_of
 
 # What a cell that is not a plain number is stored as. Words fit either coding; 0 and -1 fit one each.
 _HIGH = 1
@@ -70,14 +72,10 @@ def read_binary(
 ) -> Observations:
     """Check an array, table or list of binary values, and find its coding if none is given.
 
-    The columns of a DataFrame, or the entries of a Series, are put in the order of `labels`.
+    The names on its last axis, whichever library holds them, are put in the order of `labels`.
     """
-    names = None
-    if isinstance(data, pd.DataFrame | pd.Series):
-        if labels is not None:
-            data = data.take(label_order(data.axes[-1], labels, name), axis=data.ndim - 1)
-        if not isinstance(data.axes[-1], pd.RangeIndex):
-            names = tuple(data.axes[-1])
+    data = in_label_order(name, data, labels)
+    names = names_of(data)
     source = _as_cells(data, name)
     coded = np.ma.isMaskedArray(source) or isinstance(source, pd.DataFrame) or source.dtype.kind not in "biuf"
     cells = _code_table(source) if coded else source
@@ -103,7 +101,8 @@ def read_values(
     name: str = "the data",
 ) -> Observations:
     """`read_binary` for values of a known shape; the result has shape (*batch, number of sites)."""
-    table = read_binary(data, encoding, labels, name)
+    table = read_binary(in_site_order(name, data, labels, shape), encoding, None, name)
+    table = table if labels is None else replace(table, labels=tuple(labels))
     size = int(np.prod(shape))
     if table.shape[-len(shape) :] == shape and len(shape) > 1:
         flat = (*table.shape[: -len(shape)], size)
@@ -118,28 +117,9 @@ def read_values(
 
 def shape_of(data: Any) -> tuple[int, ...]:
     try:
-        return tuple(np.shape(data))
+        return tuple(np.shape(as_pandas(data)))
     except ValueError:  # Ragged rows, which the readers refuse in their own words.
         return ()
-
-
-def label_order(found: pd.Index, labels: Sequence[Hashable], name: str) -> list[int]:
-    """Where each label stands among those `found`. A table without a header is taken in order."""
-    position = {label: index for index, label in enumerate(found)}
-    if len(position) < len(found):
-        raise ValueError(f"Labels are repeated in {name}: {some_of(found[found.duplicated()])}. Rename them.")
-    wanted = set(labels)
-    absent = [label for label in labels if label not in position]
-    extra = [label for label in found if label not in wanted]
-    if not absent and not extra:
-        return [position[label] for label in labels]
-    if isinstance(found, pd.RangeIndex):
-        return list(range(len(found)))
-    faults = [f"{fault}: {some_of(some)}" for fault, some in (("absent", absent), ("unknown", extra)) if some]
-    raise ValueError(
-        f"The labels of {name} do not match the model's ({'; '.join(faults)}). "
-        "Select or rename the columns, or pass a plain array to match by position."
-    )
 
 
 def _as_cells(data: Any, name: str) -> Any:

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 
-from .intake import label_order
+from .containers import as_pandas
+from .naming import in_label_order, in_site_order, names_of
 
 # Inverting or multiplying symmetric matrices leaves about this much asymmetry.
 _ROUNDING = 1e-10
@@ -15,6 +15,7 @@ _ROUNDING = 1e-10
 
 def read_numbers(name: str, value: Any) -> np.ndarray:
     """A float64 copy of `value`, which must be real and finite."""
+    value = as_pandas(value)
     try:
         array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
         if array.dtype.kind not in "biufO":
@@ -33,30 +34,22 @@ def read_numbers(name: str, value: Any) -> np.ndarray:
 def read_site_values(
     name: str, value: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None = None
 ) -> np.ndarray:
-    """A scalar or one value a site, as a float array of `shape`. A Series is matched to the labels."""
-    array = read_numbers(name, in_label_order(name, value, labels))
+    """A scalar or one value a site, as a float array of `shape`. Its names are matched to the labels."""
+    array = read_numbers(name, in_site_order(name, value, labels, shape))
     if array.shape not in ((), shape):
         raise ValueError(f"`{name}` must be a scalar or have shape {shape}, not {array.shape}.")
     return np.broadcast_to(array, shape)
 
 
-def in_label_order(name: str, value: Any, labels: Sequence[Hashable] | None) -> Any:
-    """A Series or the columns of a DataFrame put in the order of `labels`; anything else as it is."""
-    if labels is None or not isinstance(value, pd.Series | pd.DataFrame):
-        return value
-    return value.take(label_order(value.axes[-1], labels, name), axis=value.ndim - 1)
-
-
-def read_coupling_matrix(matrix: Any, name: str = "J") -> tuple[int, np.ndarray, np.ndarray, list | None]:
+def read_coupling_matrix(matrix: Any, name: str = "J") -> tuple[int, np.ndarray, np.ndarray, tuple | None]:
     """The number of nodes, the edges in row order, their values and the labels of a square matrix.
 
     Either the matrix is symmetric, or it gives every pair once.
     """
-    labels = None
-    if isinstance(matrix, pd.DataFrame) and not isinstance(matrix.columns, pd.RangeIndex):
-        labels = list(matrix.columns)
-        if matrix.shape[0] == matrix.shape[1]:
-            matrix = matrix.take(label_order(matrix.index, labels, f"the rows of {name}"))
+    labels = names_of(matrix)
+    shape = getattr(as_pandas(matrix), "shape", ())
+    if len(shape) == 2 and shape[0] == shape[1]:
+        matrix = in_label_order(f"the rows of {name}", matrix, labels or range(shape[0]), axis=0)
     if not scipy.sparse.issparse(matrix):
         matrix = read_numbers(name, matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:

@@ -12,7 +12,8 @@ from .._base.builders import bipartite
 from .._base.coding import LOW, check_encoding, from_spins
 from .._base.graph import read_labels
 from .._base.intake import read_values
-from .._base.parameters import in_label_order, read_numbers, read_site_values
+from .._base.naming import in_label_order
+from .._base.parameters import read_numbers, read_site_values
 from .._base.states import BinarySpace
 from .._families import RBMFamily
 from .base import BinaryModel

@@ -16,7 +16,8 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.couplings import in_edge_order
 from .._base.graph import Graph
-from .._base.parameters import in_label_order, read_numbers
+from .._base.naming import in_label_order
+from .._base.parameters import read_numbers
 
 Parameter: TypeAlias = ArrayLike | TensorVariable
 Shape = tuple[int | None, ...]

@@ -11,7 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 from .._base.coding import check_encoding
 from .._base.couplings import read_graph_couplings
 from .._base.graph import Graph, check_graph, read_labels
-from .._base.parameters import in_label_order
+from .._base.naming import in_label_order
 from .._base.states import BinarySpace
 from .._families import IsingFamily, RBMFamily
 from .._models import IsingModel, PlainModel, RBMModel

@@ -1,0 +1,143 @@
+"""Matching the names on an axis of a user's value to a model's labels."""
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .checks import some_of, warn
+from .containers import as_pandas
+
+Labels = Sequence[Hashable]
+
+# What xarray and ArviZ call a dimension that was given no name. Its coordinates are positions.
+_UNNAMED_DIM = re.compile(r"(^|_)dim_\d+$")
+_BY_POSITION = "pass a plain array to match by position"
+
+
+def names_of(value: Any, axis: int = -1) -> tuple[Hashable, ...] | None:
+    """The names along an axis, unless it has none or they only count its places."""
+    found = _index_of(_named(value), axis)
+    return None if found is None or _counts_places(found) else tuple(found.tolist())
+
+
+def in_site_order(name: str, value: Any, labels: Labels | None, shape: tuple[int, ...]) -> Any:
+    """`in_label_order` for a value that ends in `shape`, or in its flat sites. Without labels, sites have numbers."""
+    value_shape = np.shape(value) if isinstance(value, pd.DataFrame | xr.DataArray) else ()
+    if len(shape) > 1 and value_shape[-len(shape) :] == shape:
+        return as_pandas(value)
+    return in_label_order(name, value, range(math.prod(shape)) if labels is None else labels)
+
+
+def in_label_order(name: str, value: Any, labels: Labels | None, axis: int = -1) -> Any:
+    """`as_pandas(value)` with an axis in the order of `labels`. A `range` stands for things that have only numbers."""
+    is_pandas = isinstance(value, pd.DataFrame | pd.Series)
+    named = _named(value)
+    if labels is None:
+        return as_pandas(named)
+    if isinstance(named, xr.DataArray) and named.ndim:
+        named = _with_labels_on(named, labels, axis)
+        if _UNNAMED_DIM.search(str(named.dims[axis])) and _are_numbers(_index_of(named, axis)):
+            labels = range(len(labels))
+    found = _index_of(named, axis)
+    # Only in pandas can a RangeIndex be the user's own names.
+    if found is None or (not is_pandas and isinstance(named, pd.DataFrame | pd.Series) and _counts_places(found)):
+        return as_pandas(named)
+    order = label_order(found, labels, name, is_strict=is_pandas)
+    if order == list(range(len(found))):
+        return as_pandas(named)
+    if isinstance(named, xr.DataArray):
+        return as_pandas(named.isel({named.dims[axis]: order}))
+    return named.take(order, axis=axis % named.ndim)
+
+
+def label_order(found: pd.Index, labels: Labels, name: str, is_strict: bool = True) -> list[int]:
+    """Where each label stands among those `found`. A table without a header is taken in order.
+
+    Names that have nothing in common with the labels are refused if `is_strict`, and otherwise taken in order.
+    """
+    in_order = list(range(len(found)))
+    order = places_of(labels, found)
+    if isinstance(labels, range):
+        if order not in (None, in_order):
+            warn(
+                f"The labels of {name}, {some_of(found)}, were taken for the model's site numbers and put in order. "
+                f"Sort them, or {_BY_POSITION}."
+            )
+        return order or in_order
+    if order is not None:
+        return order
+    if _counts_places(found):
+        return in_order
+    if found.has_duplicates:
+        raise ValueError(f"Labels are repeated in {name}: {some_of(found[found.duplicated()])}. Rename them.")
+    wanted = set(labels)
+    extra = [label for label in found if label not in wanted]
+    is_doubtful = not is_strict or isinstance(found, pd.RangeIndex) or _counts_places(labels)
+    if is_doubtful and len(extra) == len(found):
+        if len(found) == len(labels):
+            warn(
+                f"The labels of {name}, {some_of(found)}, are not the model's, {some_of(labels)}, so they were "
+                f"matched by position. Rename them, or {_BY_POSITION}."
+            )
+        return in_order
+    present = set(found)
+    absent = [label for label in labels if label not in present]
+    faults = [f"{fault}: {some_of(some)}" for fault, some in (("absent", absent), ("unknown", extra)) if some]
+    raise ValueError(
+        f"The labels of {name} do not match the model's ({'; '.join(faults)}). "
+        f"Select or rename the columns, or {_BY_POSITION}."
+    )
+
+
+def places_of(labels: Labels, found: Labels | pd.Index) -> list[int] | None:
+    """Where each label stands, if those `found` are the same names. A header in a file or in polars is their text."""
+    if len(found) != len(labels):
+        return None
+    for spell in (lambda label: label, label_text):
+        position = {spell(label): index for index, label in enumerate(found)}
+        places = [position.get(spell(label), -1) for label in labels]
+        if -1 not in places and len(set(places)) == len(places):
+            return places
+    return None
+
+
+def label_text(label: Hashable) -> str:
+    """A label where only text will do. NumPy's scalars read as Python's, inside a tuple too."""
+    if isinstance(label, tuple):
+        return str(tuple(part.item() if isinstance(part, np.generic) else part for part in label))
+    return str(label)
+
+
+def _named(value: Any) -> Any:
+    return value if isinstance(value, xr.DataArray) else as_pandas(value)
+
+
+def _index_of(named: Any, axis: int) -> pd.Index | None:
+    if not isinstance(named, pd.DataFrame | pd.Series | xr.DataArray) or not -named.ndim <= axis < named.ndim:
+        return None
+    return named.indexes.get(named.dims[axis]) if isinstance(named, xr.DataArray) else named.axes[axis]
+
+
+def _counts_places(names: Labels | pd.Index) -> bool:
+    if isinstance(names, pd.RangeIndex):
+        return names.step > 0
+    return all(isinstance(name, int | np.integer) and name == place for place, name in enumerate(names))
+
+
+def _are_numbers(found: pd.Index | None) -> bool:
+    return found is not None and found.dtype.kind in "iu" and _counts_places(found.sort_values().tolist())
+
+
+def _with_labels_on(array: xr.DataArray, labels: Labels, axis: int) -> xr.DataArray:
+    """The order of a DataArray's dimensions is an accident of its arithmetic: the one with the labels is meant."""
+    matches = [dim for dim in array.dims if dim in array.indexes and places_of(labels, array.indexes[dim])]
+    if len(matches) != 1 or not -array.ndim <= axis < array.ndim or _are_numbers(array.indexes[matches[0]]):
+        return array
+    dims = [dim for dim in array.dims if dim != matches[0]]
+    dims.insert(axis % array.ndim, matches[0])
+    return array.transpose(*dims)
