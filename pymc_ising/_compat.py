@@ -39,6 +39,12 @@ def result_group(result: object, name: str) -> xr.Dataset | None:
     return group if isinstance(group, xr.Dataset) else None
 
 
+def result_groups(result: InferenceData) -> dict[str, xr.Dataset]:
+    if isinstance(result, xr.DataTree):
+        return {node.path[1:]: node.to_dataset() for node in result.descendants}
+    return dict(result.items())
+
+
 def arviz_statistics() -> ModuleType:
     """The module with `rhat`, `ess` and `mcse`. On ArviZ 1 it loads much faster than the whole of ArviZ."""
     return import_module("arviz_stats" if ARVIZ_1 else "arviz")

@@ -1,32 +1,38 @@
-"""Layer 4: models and fits in files, without pickle."""
+"""Layer 4: models, fits and draws in files, without pickle."""
 
 import os
 from pathlib import Path
 from typing import Any
 
+from .._compat import InferenceData
 from .archive import damaged, read_archive, write_archive
+from .draws import SIGNATURE, read_draws, write_draws
 from .kinds import Saved, describe, rebuild
 
 __all__ = ["load", "save"]
 
 
-def save(obj: Saved, path: str | os.PathLike) -> None:
-    """Write a model or a fit to a file, replacing any that is there.
+def save(obj: Saved | InferenceData, path: str | os.PathLike) -> None:
+    """Write a model, a fit or a posterior to a file, replacing any that is there.
 
-    The file is a ZIP archive of JSON and NumPy arrays, and holds no code. It is written under another name and
-    then renamed, so a crash leaves the old file whole.
+    Draws go to netCDF, and all else to a ZIP archive of JSON and NumPy arrays. Neither holds code. The file is written
+    under another name and then renamed, so a crash leaves the old one whole.
 
     Parameters
     ----------
     obj
         A `Graph`, `IsingModel`, `RBMModel` or `LabelledRBMModel`, or the result of `fit_younes`, `fit_cd` or
-        `fit_markov_chain`. A learner's fit is saved with all that `resume` needs, but without its data.
+        `fit_markov_chain`. Or the result of `sample`, `pymc.sample` or `simulate`, with its attributes and labels.
+        A learner's fit is saved with all that `resume` needs, but without its data.
     path
-        The file's name, which is used as it is. ``.npz`` is a fitting suffix.
+        The file's name, which is used as it is. Fitting suffixes are ``.nc`` for draws, and ``.npz``.
     """
     if isinstance(obj, str | os.PathLike):
         raise TypeError("The object comes first and the path second: `save(obj, path)`.")
-    write_archive(describe(obj), _as_path(path))
+    if isinstance(obj, InferenceData):
+        write_draws(obj, _as_path(path))
+    else:
+        write_archive(describe(obj), _as_path(path))
 
 
 def load(path: str | os.PathLike) -> Any:
@@ -38,6 +44,10 @@ def load(path: str | os.PathLike) -> Any:
         If the file is cut off or damaged, was not written by `save`, or is in a newer format.
     """
     file = _as_path(path)
+    with file.open("rb") as stream:
+        holds_draws = stream.read(len(SIGNATURE)) == SIGNATURE
+    if holds_draws:
+        return read_draws(file)
     content = read_archive(file)
     try:
         return rebuild(content)

@@ -8,6 +8,8 @@ import secrets
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,6 +28,13 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Look
 
 def write_archive(content: dict[str, Any], path: Path) -> None:
     """Write JSON-like content, in which arrays may stand anywhere."""
+    with replacing(path) as file:
+        _write(content, file)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A new file, which takes the place of `path` only once it is whole."""
     target = path.resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist: make it first.")
@@ -35,8 +44,8 @@ def write_archive(content: dict[str, Any], path: Path) -> None:
         raise ValueError(f"{str(path)!r} is not an ordinary file, and saving would replace it.")
     temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
-        with temporary.open("xb") as file:
-            _write(content, file)
+        with temporary.open("x+b") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -49,7 +58,7 @@ def write_archive(content: dict[str, Any], path: Path) -> None:
 def read_archive(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         if not (start := file.read(4)) or not b"PK\x03\x04".startswith(start):
-            raise _foreign(path) if start else damaged(path, "it is empty")
+            raise foreign(path) if start else damaged(path, "it is empty")
         try:
             archive = zipfile.ZipFile(file)
             size = sum(member.file_size for member in archive.infolist())
@@ -71,13 +80,13 @@ def damaged(path: Path, cause: Exception | str) -> ValueError:
     return ValueError(f"{str(path)!r} is cut off or damaged ({detail}). Copy it or save it again.")
 
 
-def _foreign(path: Path) -> ValueError:
+def foreign(path: Path) -> ValueError:
     return ValueError(f"{str(path)!r} is not a pymc-ising file: `load` reads only what `save` wrote.")
 
 
 def _check_format(manifest: object, path: Path) -> None:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise _foreign(path)
+        raise foreign(path)
     version = manifest.get("version")
     if type(version) is not int or version < 1:
         raise damaged(path, f"its format version is {version!r}")

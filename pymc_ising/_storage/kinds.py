@@ -24,12 +24,10 @@ def describe(obj: object) -> Fields:
     for name, (cls, write, _) in _KINDS.items():
         if isinstance(obj, cls):
             return {"kind": name, **write(obj)}
-    if hasattr(obj, "posterior"):
-        cure = "Write draws with their own `to_netcdf`."
-    elif hasattr(obj, "model_"):
+    if hasattr(obj, "model_"):
         cure = "Save an estimator's `model_`."
     else:
-        cure = "It takes a Graph, a model, or a fit."
+        cure = "It takes a Graph, a model, a fit, or the whole result of `sample` or `simulate`."
     raise TypeError(f"`save` cannot store a {type(obj).__name__}. {cure}")
 
 
