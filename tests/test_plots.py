@@ -244,3 +244,46 @@ def test_a_large_vocabulary_shows_its_commonest_states():
     ax = plots.plot_transitions(pmi.fit_markov_chain([*range(3000)] * 2 + [7, 2999] * 9), limit=2)
     assert [label.get_text() for label in ax.get_xticklabels()] == ["7", "2999"]
     assert "3,000×3,000" in ax.get_title()
+
+
+def class_draws():
+    """Site 0 is always class 2, site 1 is class 1 in three draws of four, and site 2 is anything."""
+    draws = np.array([[2, 1, 0, 0], [2, 1, 1, 0], [2, 1, 2, 0], [2, 0, 3, 0]])
+    return xr.Dataset({"x": (("chain", "draw", "i", "j"), draws.reshape(2, 2, 2, 2))})
+
+
+def test_a_field_of_classes_fades_where_it_is_unsure():
+    colours = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]], float)
+    probabilities = np.eye(4)[class_draws()["x"].values].mean(axis=(0, 1))
+    for source in (inference_data({"posterior": class_draws()}), probabilities):
+        both, classes, doubt = (
+            plots.plot_field(source, colors=colours, show=show).images[0].get_array()
+            for show in ("both", "class", "uncertainty")
+        )
+        np.testing.assert_allclose(both.reshape(4, 3), [colours[2], [0.5, 1, 0.5], [1, 1, 1], colours[0]])
+        np.testing.assert_allclose(classes.reshape(4, 3), colours[[2, 1, 0, 0]])
+        np.testing.assert_allclose(doubt.ravel(), [0, 0.25, 0.75, 0])
+    heights = [bar.get_height() for bar in plots.plot_field(probabilities.reshape(4, 4)).patches]
+    np.testing.assert_allclose(heights, probabilities.reshape(4, 4).T.ravel())
+
+
+def test_a_predictive_field_on_an_irregular_graph(model):
+    states = xr.Dataset({"x": (("chain", "draw", "site"), [[[1, 1, 0, 0], [1, 0, 0, 0]]])}, {"site": NAMES})
+    result = inference_data(
+        {"posterior": xr.Dataset({"J": (("chain", "draw"), [[0.1, 0.2]])}), "posterior_predictive": states}
+    )
+    positions = {name: (-number, number**2) for number, name in reversed(list(enumerate(NAMES)))}
+    edges, dots = plots.plot_field(result, positions=positions, graph=model.graph).collections
+    assert len(edges.get_segments()) == 6
+    np.testing.assert_array_equal(dots.get_offsets(), [positions[name] for name in NAMES])
+    np.testing.assert_allclose(dots.get_facecolors(), plt.colormaps["cividis"]([1.0, 0.5, 0.0, 0.0]))
+    with pytest.raises(ValueError, match="no x and y for '_first'"):
+        plots.plot_field(result, positions={name: (0, 0) for name in NAMES if name != "_first"})
+
+
+def test_missing_pixels_stand_apart_from_the_gaps_between_samples():
+    states = np.ones((2, 5, 5))
+    states[1, 2, 3] = np.nan
+    values, missing = (image.get_array() for image in plots.plot_samples(states).images)
+    assert (values.count(), missing.count()) == (49, 1)
+    assert not (~values.mask & ~missing.mask).any()

@@ -1,6 +1,7 @@
 """Pictures, on matplotlib. Each function draws on the given `ax`, or on a new one, and returns it."""
 
-from ._images import plot_field, plot_filters, plot_samples
+from ._fields import plot_field
+from ._images import plot_filters, plot_samples
 from ._learning import plot_learning
 from ._network import plot_network
 from ._predictive import plot_correlations, plot_means

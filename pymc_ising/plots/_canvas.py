@@ -3,14 +3,22 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.image import AxesImage
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import to_rgba_array
+from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 
 # Blue and vermilion stay apart under the common kinds of colour blindness.
 BLUE = "#0072b2"
 RED = "#d55e00"
 GREY = "#8c8c8c"
+ORANGE = "#e69f00"
+# The rest of Okabe and Ito's palette, which does so too.
+_CLASSES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#444444", RED, "#56b4e9", "#f0e442")
 # Labels come from the data, where a dollar sign is not the start of a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_TICKS = 40
@@ -26,6 +34,19 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 4.2)) -> Axes:
     if not isinstance(ax, Axes):
         raise TypeError(f"`ax` must be one matplotlib Axes, not a {type(ax).__name__}.")
     return ax
+
+
+def class_colours(count: int, given: Sequence[ColorType] | None = None) -> np.ndarray:
+    """Red, green and blue, one row a class."""
+    if given is not None:
+        colours = to_rgba_array(given)
+        if len(colours) < count:
+            raise ValueError(f"`colors` has {len(colours)} colours, but {count} are needed.")
+    elif count <= len(_CLASSES):
+        colours = to_rgba_array(_CLASSES)
+    else:
+        colours = colormaps["tab20"](range(20)) if count <= 20 else colormaps["turbo"](np.linspace(0, 1, count))
+    return colours[:count, :3]
 
 
 def text_of(label: object) -> str:
@@ -47,12 +68,17 @@ def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
     # Texts are set afterwards because matplotlib drops a label that starts with an underscore.
-    drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", frameon=False, **options)
+    drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", title_fontsize="small", frameon=False, **options)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
 
 
-def colour_bar(ax: Axes, image: AxesImage, label: str) -> None:
+def colour_bar(ax: Axes, image: ScalarMappable, label: str) -> None:
     """A bar that is as tall as the picture, whatever its aspect."""
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     bar.set_label(label, **PLAIN)
+
+
+def whole_ticks(ax: Axes) -> None:
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))

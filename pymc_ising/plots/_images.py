@@ -1,4 +1,4 @@
-"""Fields, filters and samples as images."""
+"""Filters and samples as images."""
 
 import math
 from collections.abc import Sequence
@@ -7,75 +7,34 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from .._base.checks import check_count
 from .._learn import BoltzmannFit
 from .._models import RBMModel
 from .._models.labelled import LabelledRBMModel
-from ._canvas import BLUE, MOST_TICKS, PLAIN, axes, colour_bar, label_ticks
-from ._reading import Draws, check_binary, draws_of, evenly, labels_of, largest, model_of, pick_draws, shades_of
+from ._canvas import MOST_TICKS, ORANGE, axes, class_colours, colour_bar, label_ticks, legend, whole_ticks
+from ._reading import (
+    Draws,
+    as_numbers,
+    check_image_shape,
+    count_classes,
+    draws_of,
+    evenly,
+    labels_of,
+    largest,
+    model_of,
+    pick_draws,
+    shades_of,
+)
 
 # Each map has a colour for gaps that none of its values could be taken for.
-_STATES = colormaps["Greys"].with_extremes(bad="#9db8cc")
+_GAP = "#9db8cc"
+_STATES = colormaps["Greys"].with_extremes(bad=_GAP)
 _WEIGHTS = colormaps["RdBu"].with_extremes(bad="#808080")
-
-
-def plot_field(
-    source: Draws | ArrayLike,
-    var_name: str | None = None,
-    *,
-    shape: Sequence[int] | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Map the probability that each site of a field is high: an image in two dimensions, and bars in one.
-
-    Parameters
-    ----------
-    source
-        A result of `pymc.sample`, `sample` or `simulate`; one of its variables; or an array of probabilities,
-        such as `marginals` returns.
-    var_name
-        The field, if the result has more than one.
-    shape
-        The rows and columns to fold a flat field into.
-    ax
-        The axes to draw on. By default, new ones.
-    """
-    draws = draws_of(source, var_name)
-    if draws is None:
-        rates = shades_of(source, "source")
-        labels = labels_of(source)
-        title = "P(high)"
-    else:
-        chains = check_binary(draws).values
-        rates = np.mean([(chain > 0).mean(axis=0) for chain in chains], axis=0)
-        labels = labels_of(draws)
-        title = f"P({draws.name or 'site'} is high)"
-    if shape is not None:
-        rates = rates.reshape(_check_shape(shape, rates.size))
-    if rates.ndim > 2:
-        raise ValueError(
-            f"The field has shape {rates.shape}, and a map needs one or two axes. Pass a slice, such as "
-            "`idata['posterior']['x'][:, :, 0]`."
-        )
-    ax = axes(ax)
-    if rates.ndim == 2:
-        aspect = "equal" if max(rates.shape) <= 20 * min(rates.shape) else "auto"
-        colour_bar(ax, ax.imshow(rates, cmap="cividis", vmin=0, vmax=1, aspect=aspect), title)  # type: ignore[arg-type]
-        _whole_ticks(ax)
-        return ax
-    if len(rates) <= MOST_TICKS:
-        ax.bar(np.arange(len(rates)), rates, color=BLUE)
-        label_ticks(ax, "x", labels or range(len(rates)))
-    else:
-        ax.stairs(rates, np.arange(len(rates) + 1) - 0.5, fill=True, color=BLUE)
-        ax.set_xlabel("site")
-    ax.set_ylim(0, 1)
-    ax.set_ylabel(title, **PLAIN)
-    return ax
 
 
 def plot_filters(
@@ -126,7 +85,7 @@ def plot_samples(
     limit: int = 36,
     ax: Axes | None = None,
 ) -> Axes:
-    """Show states side by side, with high sites black and missing ones blue.
+    """Show states side by side, with high sites black and missing ones orange. More classes get a colour each.
 
     Parameters
     ----------
@@ -147,11 +106,12 @@ def plot_samples(
     draws = draws_of(source, var_name, ("posterior", "prior"))
     if draws is None:
         labels = labels_of(source)
-        states = shades_of(source[:limit] if np.ndim(source) > 1 else source, "source")  # type: ignore[index]
+        picked = source[:limit] if np.ndim(source) > 1 else source  # type: ignore[index]
     else:
         labels = labels_of(draws)
-        states = shades_of(pick_draws(draws, limit), "source")
-    states = np.atleast_2d(states)
+        picked = pick_draws(draws, limit)
+    n_classes = count_classes(picked, may_have_gaps=True)
+    states = np.atleast_2d(as_numbers(picked, "source") if n_classes > 2 else shades_of(picked, "source"))
     if states.ndim > 3:
         raise ValueError(f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice.")
     if states.ndim == 3 and shape is None:
@@ -159,22 +119,21 @@ def plot_samples(
     rows = states.reshape(len(states), -1)
     folded = _image_shape(shape, rows.shape[1], labels)
     ax = axes(ax)
-    _show_rows(ax, rows, folded, labels, cmap=_STATES, vmin=0, vmax=1)
+    if n_classes > 2:
+        classes = ListedColormap(class_colours(n_classes)).with_extremes(bad="white")
+        _show_rows(ax, rows, folded, labels, cmap=classes, vmin=-0.5, vmax=n_classes - 0.5)
+    else:
+        _show_rows(ax, rows, folded, labels, cmap=_STATES, vmin=0, vmax=1)
+    if np.isnan(rows).any():
+        colour = "black" if n_classes > 2 else ORANGE
+        _show_rows(ax, np.where(np.isnan(rows), 1.0, np.nan), folded, labels, cmap=ListedColormap([colour]))
+        legend(ax, [Patch(color=colour)], ["missing"], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
     return ax
-
-
-def _check_shape(shape: Sequence[int], size: int) -> tuple[int, int]:
-    if np.shape(shape) != (2,):
-        raise ValueError(f"`shape` must be two numbers, the rows and columns of one image, not {shape!r}.")
-    height, width = (check_count("shape", side) for side in shape)
-    if height * width != size:
-        raise ValueError(f"`shape` is {height}×{width}, but there are {size:,} sites.")
-    return height, width
 
 
 def _image_shape(shape: Sequence[int] | None, size: int, labels: Sequence | None) -> tuple[int, int] | None:
     if shape is not None:
-        return _check_shape(shape, size)
+        return check_image_shape(shape, size)
     side = math.isqrt(size)
     return (side, side) if side * side == size > 16 and not labels else None
 
@@ -185,13 +144,15 @@ def _show_rows(
     """Draw each row as a tile of the given shape, or with no shape as a row of a table."""
     if shape is None:
         image = ax.imshow(rows, aspect="auto", interpolation="nearest", **style)
-        _whole_ticks(ax)
+        whole_ticks(ax)
         if labels and len(labels) <= MOST_TICKS:
             label_ticks(ax, "x", labels)
         return image
     ax.set(xticks=[], yticks=[], frame_on=False)
-    box = ax.get_window_extent()
-    return ax.imshow(_mosaic(rows.reshape(-1, *shape), box.width / box.height), **style)
+    # The axes' own box, before any image has shrunk it.
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    mosaic = _mosaic(rows.reshape(-1, *shape), box.width / box.height)
+    return ax.imshow(mosaic, interpolation="nearest", **style)
 
 
 def _mosaic(tiles: np.ndarray, aspect: float) -> np.ndarray:
@@ -210,8 +171,3 @@ def _mosaic(tiles: np.ndarray, aspect: float) -> np.ndarray:
         left = number % columns * (width + gap) + gap
         mosaic[top : top + height, left : left + width] = tile
     return mosaic
-
-
-def _whole_ticks(ax: Axes) -> None:
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
