@@ -10,7 +10,8 @@ from ._diagnose import Diagnosis, diagnose
 from ._learn import BoltzmannFit, fit_cd, fit_younes
 from ._likelihood.partition import LogLikelihoods, LogPartition, log_likelihood, log_partition, marginals
 from ._markov import MarkovChainFit, fit_markov_chain
-from ._models import IsingModel, LabelledRBMModel, RBMModel
+from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PottsModel, RBMModel
+from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.markov import check_posterior_mode, markov_chain_model
 from ._pymc.markov_mode import PosteriorModeCheck
@@ -35,7 +36,13 @@ __all__ = [
     "LogPartition",
     "MarkovChainFit",
     "MixingWarning",
+    "Ordinal",
+    "OrdinalGibbs",
+    "OrdinalModel",
     "PosteriorModeCheck",
+    "Potts",
+    "PottsGibbs",
+    "PottsModel",
     "RBMGibbs",
     "RBMModel",
     "TooLargeError",

@@ -28,7 +28,7 @@ KINDS = re.compile(
     r"|attr\(.*'(graph|W|n_hidden)'|\.graph is None"
 )
 # These read a user's arguments.
-MAY_ASK_THE_KIND = ("_families.", "_models.", "_pymc.distributions", "_learn.start", "plots.")
+MAY_ASK_THE_KIND = ("_families.", "_models.", "_pymc.distributions", "_pymc.categorical", "_learn.start", "plots.")
 LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names}
 
 

@@ -20,11 +20,10 @@ _HIGH = 1
 _LOW_WORD = -2
 _MISSING = -3
 _STRAY = -4
-_WORDS = {
-    **dict.fromkeys(("yes", "y", "true", "t"), _HIGH),
-    **dict.fromkeys(("no", "n", "false", "f"), _LOW_WORD),
-    **dict.fromkeys(("", "na", "n/a", "nan"), _MISSING),
-}
+YES_WORDS = ("yes", "y", "true", "t")
+NO_WORDS = ("no", "n", "false", "f")
+MISSING_WORDS = ("", "na", "n/a", "nan")
+_WORDS = dict.fromkeys(YES_WORDS, _HIGH) | dict.fromkeys(NO_WORDS, _LOW_WORD) | dict.fromkeys(MISSING_WORDS, _MISSING)
 _CELLS_AT_ONCE = 2**20
 _CELLS_A_BLOCK = 2**19
 
@@ -35,7 +34,7 @@ class Observations:
 
     shape: tuple[int, ...]
     labels: tuple[Hashable, ...] | None
-    encoding: Encoding
+    encoding: str
     has_missing: bool
     _cells: Any
     _coded: bool
@@ -76,7 +75,7 @@ def read_binary(
     """
     data = in_label_order(name, data, labels)
     names = names_of(data)
-    source = _as_cells(data, name)
+    source = as_cells(data, name)
     coded = np.ma.isMaskedArray(source) or isinstance(source, pd.DataFrame) or source.dtype.kind not in "biuf"
     cells = _code_table(source) if coded else source
     survey = _survey(cells, coded)
@@ -102,6 +101,12 @@ def read_values(
 ) -> Observations:
     """`read_binary` for values of a known shape; the result has shape (*batch, number of sites)."""
     table = read_binary(in_site_order(name, data, labels, shape), encoding, None, name)
+    return flatten_sites(table, shape, labels, name)
+
+
+def flatten_sites(
+    table: Observations, shape: tuple[int, ...], labels: Sequence[Hashable] | None, name: str
+) -> Observations:
     table = table if labels is None else replace(table, labels=tuple(labels))
     size = int(np.prod(shape))
     if table.shape[-len(shape) :] == shape and len(shape) > 1:
@@ -122,7 +127,7 @@ def shape_of(data: Any) -> tuple[int, ...]:
         return ()
 
 
-def _as_cells(data: Any, name: str) -> Any:
+def as_cells(data: Any, name: str) -> Any:
     """An array, a masked array, a CSR matrix, or a DataFrame of mixed columns."""
     if scipy.sparse.issparse(data):
         return scipy.sparse.csr_array(data)
@@ -230,7 +235,10 @@ def _refuse_strays(source: Any, flagged: np.ndarray, places: _Places) -> None:
     elif {cell for _, cell in values} <= {1, 2}:
         cure = "For values coded 1 and 2, subtract 1."
     else:
-        cure = "Drop a column that is not an item, threshold a graded one, and mark missing cells as NaN."
+        cure = (
+            "Drop a column that is not an item, and mark missing cells as NaN. Threshold graded answers, or model them "
+            "with `Ordinal`."
+        )
     raise ValueError(
         f"In {places.name}, {places(np.arange(len(flagged)) == first)} holds {some_of(strays)}, but values must "
         f"be 0/1, -1/+1, true/false or yes/no.{others if flagged.sum() > 1 else ''} {cure}"

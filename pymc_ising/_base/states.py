@@ -5,9 +5,10 @@ No value has the code 0, which marks a cell that is missing, or a site that is n
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .coding import LOW, Encoding, from_spins, to_spins
 
@@ -92,3 +93,45 @@ class BinarySpace(StateSpace):
 
 SPIN = BinarySpace("spin")
 BINARY = BinarySpace("binary")
+
+# The codes are int8, and start at 1.
+MAX_STATES = 127
+
+
+@dataclass(frozen=True)
+class CategoricalSpace(StateSpace):
+    """Values count from 0, and codes from 1. `counts` has the number of values of every site, or of each."""
+
+    counts: tuple[int, ...]
+    encoding = "categorical"
+
+    @classmethod
+    def of(cls, counts: ArrayLike) -> "CategoricalSpace":
+        each = np.ravel(counts)
+        return cls(tuple((each[:1] if (each == each[0]).all() else each).tolist()))
+
+    @cached_property
+    def values(self) -> tuple[int, ...]:
+        return tuple(range(max(self.counts)))
+
+    @property
+    def codes(self) -> np.ndarray:
+        return np.arange(1, len(self.values) + 1).astype(np.int8)
+
+    def to_values(self, states: np.ndarray, dtype: DTypeLike = np.int8) -> np.ndarray:
+        return (states - np.int8(1)).astype(dtype, copy=False)
+
+    def decode_in_place(self, states: np.ndarray) -> None:
+        states -= 1
+
+    def to_states(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(values, np.int8) + np.int8(1)
+
+    def random(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(1, self.counts if len(self.counts) > 1 else self.counts[0], shape, np.int8, endpoint=True)
+
+    def from_uniform(self, uniform: np.ndarray) -> np.ndarray:
+        return (1 + uniform * self.counts).astype(np.int8)
+
+    def reflect(self, states: np.ndarray) -> np.ndarray:
+        return (np.add(self.counts, 1) - states).astype(np.int8)

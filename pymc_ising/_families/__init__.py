@@ -1,8 +1,9 @@
 """Layer 2: each kind of model without its parameters. All that differs between kinds is here, in NumPy alone."""
 
 from .binary import BinaryFamily
+from .categorical import OrdinalFamily, PottsFamily
 from .family import Density, Family
 from .ising import IsingFamily
 from .rbm import RBMFamily
 
-__all__ = ["BinaryFamily", "Density", "Family", "IsingFamily", "RBMFamily"]
+__all__ = ["BinaryFamily", "Density", "Family", "IsingFamily", "OrdinalFamily", "PottsFamily", "RBMFamily"]

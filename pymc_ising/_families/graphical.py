@@ -40,8 +40,11 @@ class GraphFamily(Family):
         key = is_free.tobytes()
         if density.memo.get("free") != key:
             graph, edges = self.graph._subgraph(is_free)
-            density.memo.update(free=key, among=(replace(self, graph=graph), density.couplings[edges]))
+            density.memo.update(free=key, among=(self.on_subgraph(graph, is_free), density.couplings[edges]))
         return density.memo["among"]
+
+    def on_subgraph(self, graph: Graph, is_kept: np.ndarray) -> Self:
+        return replace(self, graph=graph)
 
     def pair_totals(self, weighted: np.ndarray, values: np.ndarray) -> np.ndarray:
         """For each edge, the sum over rows of one end in `weighted` times the other in `values`."""

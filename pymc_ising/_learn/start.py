@@ -10,7 +10,7 @@ from .._base.checks import check_count, some_of
 from .._base.graph import Graph, check_graph
 from .._base.memory import check_memory
 from .._models import IsingModel, LabelledRBMModel, RBMModel
-from .._models.base import BinaryModel
+from .._models.base import BinaryModel, PlainModel
 from .state import TrainingState
 from .table import Table, read_table
 
@@ -140,6 +140,11 @@ def _check_hidden_nodes(graph: Graph, table: Table, n_hidden: int) -> None:
 def _from_initial(
     data: Any, y: Any, n_hidden: int, graph: Graph | None, encoding: str | None, initial: Any, biases: bool
 ) -> tuple[Table, BinaryModel]:
+    if isinstance(initial, PlainModel) and not isinstance(initial, BinaryModel):
+        raise ValueError(
+            f"The learners train binary machines only, and `initial` has the type {type(initial).__name__}. Infer its "
+            f"parameters with `pymc_ising.{initial._family.name}` and `pymc_ising.sample`."
+        )
     if not isinstance(initial, BinaryModel):
         hint = " Pass its `.model`, or go on with its `.resume`." if hasattr(initial, "model") else ""
         raise TypeError(f"`initial` must be a model, not a {type(initial).__name__}.{hint}")

@@ -1,8 +1,9 @@
 """Layer 3: models with known parameters, as plain, immutable arrays."""
 
 from .base import PlainModel, check_model
+from .categorical import OrdinalModel, PottsModel
 from .ising import IsingModel
 from .labelled import LabelledRBMModel
 from .rbm import RBMModel
 
-__all__ = ["IsingModel", "LabelledRBMModel", "PlainModel", "RBMModel", "check_model"]
+__all__ = ["IsingModel", "LabelledRBMModel", "OrdinalModel", "PlainModel", "PottsModel", "RBMModel", "check_model"]

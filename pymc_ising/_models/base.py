@@ -5,10 +5,14 @@ from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
 
 from .._base.coding import Encoding, check_encoding
 from .._base.frozen import Frozen
+from .._base.graph import Graph
 from .._base.intake import Observations
+from .._base.memory import check_memory
 from .._families import BinaryFamily, Density, Family
 
 
@@ -33,6 +37,28 @@ class PlainModel(Frozen, ABC):
     def _read(self, data: object, name: str = "the data") -> Observations:
         family = self._family
         return family.read(data, name, family.value_labels, family.value_shape)
+
+
+class GraphModel(PlainModel):
+    """A model with one coupling an edge."""
+
+    J: np.ndarray
+    graph: Graph
+
+    def coupling_matrix(self, *, sparse: bool = False) -> np.ndarray | scipy.sparse.csr_array:
+        """The symmetric matrix of couplings, with a zero diagonal: dense, or CSR if `sparse`."""
+        if sparse:
+            return self.graph._matrix(self.J)
+        check_memory(8 * self.graph.n_nodes**2, "The dense coupling matrix", "Pass `sparse=True`.")
+        return self.graph._matrix(self.J).toarray()
+
+    def energy(self, x: ArrayLike) -> np.ndarray:
+        """Minus the exponent, for one value or for each of a batch."""
+        states = self._read(x, "`x`").complete("`x`")
+        return -self._exponents(states.reshape(-1, self.graph.n_nodes)).reshape(states.shape[:-1])[()]
+
+    def _exponents(self, states: np.ndarray) -> np.ndarray:
+        return self._densities()[0].log_weights(states)
 
 
 class BinaryModel(PlainModel):

@@ -3,24 +3,22 @@
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
-from .._base.coding import check_encoding, from_spins
+from .._base.coding import check_encoding
 from .._base.couplings import Couplings, read_graph_couplings
 from .._base.graph import Graph
-from .._base.memory import check_memory
 from .._base.parameters import read_site_values
 from .._base.states import BinarySpace
-from .._families import IsingFamily
-from .base import BinaryModel
+from .._families import Density, IsingFamily
+from .base import BinaryModel, GraphModel
 
 if TYPE_CHECKING:
     import dimod
     import networkx
 
 
-class IsingModel(BinaryModel):
+class IsingModel(GraphModel, BinaryModel):
     r"""An Ising model with known parameters.
 
     .. math:: p(x) \propto \exp\Big(\sum_i b_i x_i + \sum_{i<j} J_{ij} x_i x_j\Big)
@@ -49,33 +47,12 @@ class IsingModel(BinaryModel):
     encoding : str
     """
 
-    J: np.ndarray
     b: np.ndarray
-    graph: Graph
 
     def __init__(self, J: Couplings, b: ArrayLike = 0.0, *, graph: Graph | None = None, encoding: str = "spin") -> None:
         graph, couplings = read_graph_couplings(J, graph)
         fields = read_site_values("b", b, graph.shape, graph.labels)
         self._set(J=couplings, b=fields, graph=graph, encoding=check_encoding(encoding))
-
-    def coupling_matrix(self, *, sparse: bool = False) -> np.ndarray | scipy.sparse.csr_array:
-        """The symmetric matrix of couplings, with a zero diagonal: dense, or CSR if `sparse`."""
-        if sparse:
-            return self.graph._matrix(self.J)
-        check_memory(8 * self.graph.n_nodes**2, "The dense coupling matrix", "Pass `sparse=True`.")
-        return self.graph._matrix(self.J).toarray()
-
-    def energy(self, x: ArrayLike) -> np.ndarray:
-        """Minus the exponent, for one value or for each of a batch."""
-        spins = self._read(x, "`x`").complete("`x`")
-        values = from_spins(spins, self.encoding).reshape(-1, self.graph.n_nodes)
-        first, second = self.graph.edges.T
-        energies = np.empty(len(values))
-        step = max(1, 2**22 // (self.graph.n_edges + self.graph.n_nodes))
-        for start in range(0, len(values), step):
-            rows = values[start : start + step]
-            energies[start : start + step] = -(rows @ self.b.ravel() + (rows[:, first] * rows[:, second]) @ self.J)
-        return energies.reshape(spins.shape[:-1])[()]
 
     @property
     def _family(self) -> IsingFamily:
@@ -84,6 +61,11 @@ class IsingModel(BinaryModel):
     @property
     def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
         return self.J, self.b.ravel()
+
+    def _exponents(self, states: np.ndarray) -> np.ndarray:
+        """In the model's own coding, since a conversion would round."""
+        family = self._family
+        return family.exponents(Density(family, *self._parameters), family.space.to_values(states))
 
     def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
         return type(self)(couplings, fields.reshape(self.graph.shape), graph=self.graph, encoding=encoding)

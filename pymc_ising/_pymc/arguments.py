@@ -83,6 +83,19 @@ def read_biases(
     return _end_in(name, tensor, shape, f"be a scalar, or have a shape that ends in {shape}", "Batch axes lead.")
 
 
+def read_state_fields(name: str, value: Any, shape: tuple[int, ...], width: int) -> TensorVariable:
+    """Fields that end in (flat sites, `width`), where an axis of length 1 is shared."""
+    tensor = read_tensor(name, value)
+    wanted = f"be a scalar, or have the shape ({width},) or one that ends in {(*shape, width)}"
+    if tensor.ndim <= 1:
+        return _end_in(name, tensor, (width,), wanted, "")[None]
+    tensor = _check_ending(name, tensor, (*shape, width), wanted, "Batch axes lead.")
+    if len(shape) == 1:
+        return tensor
+    by_state = pt.moveaxis(tensor, -1, -1 - len(shape))
+    return _end_in(name, by_state, shape, wanted, "").mT
+
+
 def read_weights(W: Any) -> TensorVariable:
     """Weights whose last two lengths are static."""
     weights = read_tensor("W", W)
@@ -108,18 +121,25 @@ def check_batches(batches: dict[str, Shape], wanted: Shape | None) -> None:
         raise ValueError(f"The variable's batch axes are {wanted}, but among its parameters {described}.")
 
 
-def _end_in(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str) -> TensorVariable:
-    if tensor.ndim == 0:
-        return tensor[None]
+def _check_ending(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str) -> TensorVariable:
+    """The tensor with static last axes, each of the core's length or 1."""
     shape = present_shape(tensor)
     n_core = len(core)
     if len(shape) < n_core or any(
         have not in (None, 1, want) for have, want in zip(shape[-n_core:], core, strict=True)
     ):
-        raise ValueError(f"`{name}` must {wanted}, but its shape is {shape}. {cure}")
+        raise ValueError(f"`{name}` must {wanted}, but its shape is {shape}. {cure}".strip())
     ending = tuple(1 if have == 1 else want for have, want in zip(shape[-n_core:], core, strict=True))
+    return pt.specify_shape(tensor, (*tensor.type.shape[:-n_core], *ending))
+
+
+def _end_in(name: str, tensor: TensorVariable, core: tuple[int, ...], wanted: str, cure: str) -> TensorVariable:
+    if tensor.ndim == 0:
+        return tensor[None]
+    tensor = _check_ending(name, tensor, core, wanted, cure)
+    n_core = len(core)
     static_batch = tensor.type.shape[:-n_core]
-    tensor = pt.specify_shape(tensor, (*static_batch, *ending))
+    ending = tensor.type.shape[-n_core:]
     if n_core == 1:
         return tensor
     batch = tuple(tensor.shape)[:-n_core]

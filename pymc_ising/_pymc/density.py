@@ -16,7 +16,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError
 from .._families import Family
-from .._symbolic import log_pseudo_likelihood, log_weights, total_log_weight
+from .._symbolic import in_support, log_pseudo_likelihood, log_weights, total_log_weight
 from .._symbolic.normaliser import log_normaliser
 from .._symbolic.totals import WithTotal
 from .variables import FieldRV, shared_blocks
@@ -41,9 +41,9 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     x = _flatten(family, value)
     if op.role == "delegated":
         return pt.zeros(tuple(x.shape)[:-1])
-    in_support = pt.or_(*(pt.eq(x, value) for value in family.space.values)).all(axis=-1)
+    is_valid = in_support(family, x)
     if op.likelihood == "pseudo":
-        return pt.switch(in_support, log_pseudo_likelihood(family, x, *blocks), -float("inf"))
+        return pt.switch(is_valid, log_pseudo_likelihood(family, x, *blocks), -float("inf"))
 
     exponent = log_weights(family, x, *blocks)
     if family.is_tractable:
@@ -52,13 +52,13 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
         log_z = pt.zeros((), exponent.dtype)
     else:
         raise TooLargeError(_why_refused(family, is_random(blocks)))
-    terms = pt.switch(in_support, exponent - log_z, -float("inf"))
+    terms = pt.switch(is_valid, exponent - log_z, -float("inf"))
     shares_parameters = all(block.ndim == ndim for block, ndim in zip(blocks, op.ndims_params, strict=True))
     total = total_log_weight(family, x, *blocks) if shares_parameters and x.ndim > 1 else None
     if total is None:
         return terms
     total -= pt.prod(x.shape[:-1]).astype(total.dtype) * log_z
-    return WithTotal()(terms, pt.switch(in_support.all(), total, -float("inf")))
+    return WithTotal()(terms, pt.switch(is_valid.all(), total, -float("inf")))
 
 
 def is_random(blocks: Sequence[TensorVariable]) -> bool:

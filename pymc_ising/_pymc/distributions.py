@@ -158,30 +158,23 @@ class RBM(Discrete):
 
 
 def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tuple[IsingFamily, dict]:
-    _refuse_other_models("J", J, IsingModel)
+    refuse_other_models("J", J, IsingModel)
     if isinstance(J, IsingModel):
-        _check_alone(J, encoding, b=b, graph=None if graph == J.graph else graph)
-        J, b, graph, encoding = J.J, J.b, J.graph, J.encoding
-    elif graph is None and is_symbolic(J):
-        raise ValueError(
-            "A symbolic `J` needs `graph`, and holds one value an edge, so that no coupling is counted "
-            "twice. For all pairs, pass `graph=pymc_ising.complete(n)` and a `J` of length `graph.n_edges`."
-        )
-    elif graph is None:
-        graph, J = read_graph_couplings(J, None)
-    graph = check_graph(graph)
+        check_alone(J, b=b, graph=None if graph == J.graph else graph)
+        return _read_ising(J.J, J.b, J.graph, _own_encoding(J, encoding))
+    graph, J = read_graph(J, graph)
     blocks = {"J": read_couplings(J, graph), "b": read_biases("b", b, graph.shape, graph.labels)}
     return IsingFamily(BinarySpace(check_encoding("spin" if encoding is None else encoding)), graph), blocks
 
 
 def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: Any) -> tuple[RBMFamily, dict]:
-    _refuse_other_models("W", W, RBMModel)
+    refuse_other_models("W", W, RBMModel)
     if joint not in (True, False):
         raise TypeError(f"`joint` must be True or False, not {joint!r}.")
     if isinstance(W, RBMModel):
-        _check_alone(W, encoding, b_visible=a, b_hidden=c, labels=labels)
-        W, a, c, encoding, labels = W.W, W.b_visible, W.b_hidden, W.encoding, W.labels
-    elif isinstance(W, pd.DataFrame) and not isinstance(W.index, pd.RangeIndex):
+        check_alone(W, b_visible=a, b_hidden=c, labels=labels)
+        return _read_rbm(W.W, W.b_visible, W.b_hidden, _own_encoding(W, encoding), joint, W.labels)
+    if isinstance(W, pd.DataFrame) and not isinstance(W.index, pd.RangeIndex):
         labels = read_labels(W.index if labels is None else labels, len(W))
         W = in_label_order("W", W.T, labels).T
     weights = read_weights(W)
@@ -196,21 +189,37 @@ def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: 
     return RBMFamily(space, n_visible, n_hidden, bool(joint), labels), blocks
 
 
-def _refuse_other_models(name: str, value: Any, wanted: type) -> None:
+def read_graph(J: Any, graph: Graph | None) -> tuple[Graph, Any]:
+    """The graph and the couplings, where a matrix of numbers may bring its own."""
+    if graph is not None:
+        return check_graph(graph), J
+    if is_symbolic(J):
+        raise ValueError(
+            "A symbolic `J` needs `graph`, and holds one value an edge, so that no coupling is counted "
+            "twice. For all pairs, pass `graph=pymc_ising.complete(n)` and a `J` of length `graph.n_edges`."
+        )
+    return read_graph_couplings(J, None)
+
+
+def refuse_other_models(name: str, value: Any, wanted: type) -> None:
     if isinstance(value, PlainModel) and value._classes:
         raise TypeError(f"`{name}` has classes: pass `model.given_class(y)`, one class's RBM, to `pymc_ising.RBM`.")
     if isinstance(value, PlainModel) and not isinstance(value, wanted):
-        raise TypeError(f"`{name}` is an {type(value).__name__}: pass it to `pymc_ising.{value._family.name}`.")
+        raise TypeError(f"`{name}` has the type {type(value).__name__}: pass it to `pymc_ising.{value._family.name}`.")
     if isinstance(getattr(value, "__dict__", {}).get("model"), PlainModel):
         raise TypeError(f"`{name}` is the result of a fit: pass its `.model`.")
 
 
-def _check_alone(model: IsingModel | RBMModel, encoding: str | None, **others: Any) -> None:
+def check_alone(model: PlainModel, **others: Any) -> None:
     """A whole model leaves no room for other parameters."""
     for name, value in others.items():
         if not (value is None or (isinstance(value, int | float) and value == 0)):
-            raise ValueError(f"An {type(model).__name__} brings its own `{name}`: leave that argument out.")
+            raise ValueError(f"The {type(model).__name__} brings its own `{name}`: leave that argument out.")
+
+
+def _own_encoding(model: IsingModel | RBMModel, encoding: str | None) -> str:
     if encoding not in (None, model.encoding):
         raise ValueError(
             f"The model's coding is {model.encoding!r}, not {encoding!r}: pass `model.to_encoding({encoding!r})`."
         )
+    return model.encoding

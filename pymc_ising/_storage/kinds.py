@@ -9,13 +9,15 @@ import numpy as np
 from .._base.checks import check_count
 from .._base.graph import Graph
 from .._markov import MarkovChainFit
-from .._models import IsingModel, RBMModel
+from .._models import IsingModel, OrdinalModel, PottsModel, RBMModel
 from .._models.labelled import LabelledRBMModel
 from . import fits
 from .labels import read_labels, write_labels
 
 Fields = dict[str, Any]
-Saved = Graph | IsingModel | RBMModel | LabelledRBMModel | MarkovChainFit | fits.BoltzmannFit
+Saved = (
+    Graph | IsingModel | PottsModel | OrdinalModel | RBMModel | LabelledRBMModel | MarkovChainFit | fits.BoltzmannFit
+)
 
 _RBM_FIELDS = ("W", "b_visible", "b_hidden", "encoding")
 
@@ -57,6 +59,26 @@ def _write_ising(model: IsingModel) -> Fields:
 
 def _read_ising(fields: Fields) -> IsingModel:
     return IsingModel(**_pick(fields, "J", "b", "encoding"), graph=_read_graph(fields["graph"]))
+
+
+def _write_potts(model: PottsModel) -> Fields:
+    return {**_attributes(model, "J", "b", "n_states"), "graph": _write_graph(model.graph)}
+
+
+def _read_potts(fields: Fields) -> PottsModel:
+    return PottsModel(**_pick(fields, "J", "b", "n_states"), graph=_read_graph(fields["graph"]))
+
+
+def _write_ordinal(model: OrdinalModel) -> Fields:
+    levels = model.levels and list(map(write_labels, model.levels))
+    return {**_attributes(model, "J", "thresholds", "n_states"), "levels": levels, "graph": _write_graph(model.graph)}
+
+
+def _read_ordinal(fields: Fields) -> OrdinalModel:
+    graph = _read_graph(fields["graph"])
+    by_item = zip(graph.labels or range(graph.n_nodes), fields["levels"] or [None] * graph.n_nodes, strict=True)
+    levels = {item: read_labels(own) or () for item, own in by_item if own}
+    return OrdinalModel(**_pick(fields, "J", "thresholds", "n_states"), graph=graph, levels=levels)
 
 
 def _write_rbm(model: RBMModel | LabelledRBMModel) -> Fields:
@@ -106,6 +128,8 @@ def _pick(fields: Fields, *names: str) -> Fields:
 _KINDS: dict[str, tuple[type, Callable[[Any], Fields], Callable[[Fields], Saved]]] = {
     "Graph": (Graph, _write_graph, _read_graph),
     "IsingModel": (IsingModel, _write_ising, _read_ising),
+    "PottsModel": (PottsModel, _write_potts, _read_potts),
+    "OrdinalModel": (OrdinalModel, _write_ordinal, _read_ordinal),
     "RBMModel": (RBMModel, _write_rbm, _read_rbm),
     "LabelledRBMModel": (LabelledRBMModel, _write_labelled, _read_labelled),
     "MarkovChainFit": (MarkovChainFit, _write_markov, _read_markov),

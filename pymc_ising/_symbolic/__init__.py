@@ -1,6 +1,6 @@
 """Layer 3: log weights and log Z as PyTensor graphs. Each family registers its own."""
 
-from . import ising, rbm
-from .weights import log_pseudo_likelihood, log_weights, total_log_weight
+from . import categorical, ising, rbm
+from .weights import in_support, log_pseudo_likelihood, log_weights, total_log_weight
 
-__all__ = ["ising", "log_pseudo_likelihood", "log_weights", "rbm", "total_log_weight"]
+__all__ = ["categorical", "in_support", "ising", "log_pseudo_likelihood", "log_weights", "rbm", "total_log_weight"]

@@ -4,13 +4,19 @@ Values are flat, with the sites on the last axis, and in the coding of the param
 and parameters broadcast. Integer values take the parameters' float type, so float32 stays float32.
 """
 
-from functools import singledispatch
+from functools import reduce, singledispatch
 
 import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from .._families import Family
+
+
+@singledispatch
+def in_support(family: Family, x: TensorVariable) -> TensorVariable:
+    """Whether each value is one that the family has."""
+    return reduce(pt.or_, (pt.eq(x, value) for value in family.space.values)).all(axis=-1)
 
 
 @singledispatch

@@ -1,0 +1,260 @@
+"""Sites with K values on a graph: Potts fields and ordinal items, as two parameterisations of one family.
+
+An edge adds its coupling times ``pair_table[x_i, x_j]`` to the exponent. Kernels and solvers take one field for each
+site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.
+"""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._base.graph import Graph
+from .._base.intake import Observations
+from .._base.levels import read_scores
+from .._base.states import CategoricalSpace
+from .._exact import Solver
+from .._exact.categorical import categorical_seconds, categorical_solver
+from .._samplers import Sampler
+from .._samplers.categorical import categorical_sampler
+from .family import Density
+from .graphical import GraphFamily
+
+# The kernels take finite fields, and never draw a value with this one.
+_RULED_OUT = -1e30
+_PAIRS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class CategoricalFamily(GraphFamily):
+    interaction: ClassVar[str]
+    # The user's fields start at this value. Any below it have a field of 0.
+    first_field: ClassVar[int]
+
+    space: CategoricalSpace
+
+    @property
+    @abstractmethod
+    def pair_table(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """`pair_table` at the codes of the edges' ends."""
+
+    @property
+    def n_values(self) -> int:
+        return len(self.space.values)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many values each site has."""
+        return np.array(np.broadcast_to(self.space.counts, self.n_units), np.int64)
+
+    @cached_property
+    def has_value(self) -> np.ndarray:
+        """(sites, K)."""
+        return np.arange(self.n_values) < self.counts[:, None]
+
+    @property
+    def block_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return (self.graph.n_edges,), (self.graph.n_nodes, self.n_values - self.first_field)
+
+    def read(self, data: Any, name: str, labels: Sequence[Hashable] | None, shape: tuple[int, ...]) -> Observations:
+        counts = self.counts if np.prod(shape) == self.n_sites else self.n_values
+        return read_scores(data, shape, counts, labels, name)
+
+    def _by_site(self, fields: np.ndarray) -> np.ndarray:
+        return fields.reshape(*fields.shape[:-1], self.n_units, self.n_values)
+
+    def _one_hot(self, states: np.ndarray, first: int = 0) -> np.ndarray:
+        return np.eye(self.n_values + 1, dtype=np.float32)[:, 1 + first :].take(states, axis=0)
+
+    def density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
+        if self.first_field:
+            given = fields.reshape(*fields.shape[:-1], *self.block_shapes[1])
+            fields = np.zeros((*fields.shape[:-1], self.has_value.size))
+            self._by_site(fields)[..., self.first_field :] = given
+        return Density(self, couplings, fields)
+
+    def recode_means(self, pairs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return pairs, self._by_site(sites)[:, self.first_field :]
+
+    def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        indicators = self._one_hot(states, self.first_field).reshape(len(states), self.n_fields)
+        if weights is not None:
+            indicators *= weights[:, None].astype(np.float32)
+        return self.edge_totals(states, np.ones(len(states)) if weights is None else weights), indicators
+
+    def edge_totals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        totals = np.zeros(self.n_couplings)
+        for rows in self._chunks(states):
+            totals += np.einsum("r,re->e", weights[rows], self._edge_table(states[rows]))
+        return totals
+
+    def _chunks(self, states: np.ndarray) -> list[slice]:
+        step = max(1, _PAIRS_AT_ONCE // (1 + self.n_couplings))
+        return [slice(start, start + step) for start in range(0, len(states), step)]
+
+    def _edge_table(self, states: np.ndarray) -> np.ndarray:
+        return self.edge_statistics(*(states.take(end, axis=1) for end in self._ends))
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.ascontiguousarray(self.graph.edges.T)
+
+    def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        indicators = self._one_hot(states, self.first_field).reshape(len(states), self.n_fields)
+        return self._edge_table(states).T.astype(np.int16), indicators.T.astype(np.int8)
+
+    def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
+        exponents = self.field_terms(density.fields, states)
+        for rows in self._chunks(states):
+            exponents[rows] += self._edge_table(states[rows]) @ density.couplings
+        return np.where((states > self.counts).any(axis=1), -np.inf, exponents)
+
+    def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
+        return self.exponents(density, states)
+
+    def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
+        places = states + np.arange(-1, self.has_value.size - 1, self.n_values)
+        if fields.size > self.has_value.size:
+            places += self.has_value.size * np.arange(len(states))[:, None]
+        return fields.take(places).sum(axis=1)
+
+    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
+        if code > self.counts[unit]:
+            return -np.inf
+        edges, neighbours = self.neighbourhood(unit)
+        old = int(state[unit]) - 1
+        by_neighbour = (self.pair_table[code - 1] - self.pair_table[old])[state[neighbours] - 1]
+        start = unit * self.n_values
+        return fields[start + code - 1] - fields[start + old] + couplings[edges] @ by_neighbour
+
+    def condition(self, density: Density, known: np.ndarray) -> Density:
+        indicators = self._one_hot(known).astype(float)
+        inputs = self.coupling_matrix(density) @ indicators @ self.pair_table
+        fields = self._by_site(density.fields)
+        offset = density.offset + np.vdot(indicators, inputs / 2 + fields)
+        family, couplings = self.among(density, known == 0)
+        return Density(family, couplings, (fields + inputs)[known == 0, : family.n_values].ravel(), offset)
+
+    def on_subgraph(self, graph: Graph, is_kept: np.ndarray) -> Self:
+        return replace(self, graph=graph, space=CategoricalSpace.of(self.counts[is_kept]))
+
+    @np.errstate(invalid="ignore")
+    def fields_from(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray | None] | None:
+        fields = np.ascontiguousarray(np.moveaxis(log_factors, 0, -1), float)
+        if not np.isfinite(fields).all():
+            fields = np.where(self.has_value, fields, -np.inf)
+            if not np.isfinite(fields.max(axis=-1)).all():
+                return None
+            fields = np.maximum(fields, _RULED_OUT)
+        return fields.reshape(len(fields), -1), None
+
+    @property
+    def solver(self) -> Solver:
+        return categorical_solver(self.graph, self.counts, self.interaction)
+
+    @cached_property
+    def exact_seconds(self) -> float:
+        return categorical_seconds(self.graph, self.counts, self.interaction)
+
+    @property
+    def row_cost(self) -> int:
+        return 8 * self.n_sites + 3 * self.n_couplings
+
+    def probabilities(self, means: np.ndarray) -> np.ndarray:
+        return self._by_site(means)
+
+    def sampler(self, method: str, n_chains: int) -> Sampler:
+        return categorical_sampler(self.graph, self.counts, self.interaction, method, n_chains)
+
+    @property
+    def sweep_seconds(self) -> float:
+        return 1e-9 * self.n_values * self.n_units + 2e-10 * self.n_couplings
+
+    def uncoupled_log_z(self, fields: np.ndarray) -> float:
+        return float(logsumexp(np.where(self.has_value, self._by_site(fields), -np.inf), axis=1).sum())
+
+    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        logits = np.where(self.has_value, self._by_site(fields), -np.inf)
+        draws = [(logits + rng.gumbel(size=logits.shape)).argmax(axis=1) for _ in range(n_draws)]
+        return self.space.to_states(np.array(draws, np.int8))
+
+    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
+        return np.log([(rows == code).sum(axis=0) + 0.5 for code in self.space.codes]).T.ravel()
+
+
+@dataclass(frozen=True)
+class PottsFamily(CategoricalFamily):
+    name = "Potts"
+    interaction = "potts"
+    first_field = 0
+    tries_clusters = True
+
+    @cached_property
+    def pair_table(self) -> np.ndarray:
+        return np.eye(self.n_values)
+
+    def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return first == second
+
+    def asymmetry(self, density: Density) -> np.ndarray:
+        """The symmetry is any renaming of the classes."""
+        by_value = np.moveaxis(self._by_site(density.fields), -1, 0).copy()
+        return np.ptp(by_value, axis=0) / 2
+
+    def influence(self, density: Density) -> float:
+        return self.graph._sum_at_nodes(np.tanh(np.abs(density.couplings) / 2)).max()
+
+    def suits_clusters(self, density: Density, surely: bool) -> bool:
+        return density.couplings.min(initial=0.0) >= 0 and (not surely or density.is_symmetric())
+
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        return np.max([np.count_nonzero(states == code, axis=1) for code in self.space.codes], axis=0)
+
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        """0 if the classes are equally large, and 1 if one has every site."""
+        return (self.n_values * totals / n_units - 1) / (self.n_values - 1)
+
+
+@dataclass(frozen=True)
+class OrdinalFamily(CategoricalFamily):
+    name = "Ordinal"
+    interaction = "ordinal"
+    first_field = 1
+
+    @cached_property
+    def pair_table(self) -> np.ndarray:
+        return np.outer(self.space.values, self.space.values).astype(float)
+
+    def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.space.to_values(first, np.int16) * self.space.to_values(second)
+
+    def edge_totals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        # Single precision counts exactly up to 2^24.
+        scores = self.space.to_values(states, np.float32 if len(states) * self.n_values**2 < 2**24 else np.float64)
+        return self.pair_totals(scores * weights[:, None].astype(scores.dtype), scores)
+
+    def asymmetry(self, density: Density) -> np.ndarray:
+        """The symmetry reverses every item's scores. It shows once each neighbour's score is centred."""
+        scores = np.arange(self.n_values)
+        highest = self.counts[:, None] - 1
+        fields = self._by_site(density.fields) + (self.coupling_matrix(density) @ highest / 2) * scores
+        mirrored = fields[..., np.arange(self.n_units)[:, None], np.where(self.has_value, highest - scores, scores)]
+        return np.abs(fields - mirrored).max(axis=-1) / 2
+
+    def influence(self, density: Density) -> float:
+        spans = (self.counts - 1)[self.graph.edges].prod(axis=1)
+        return self.graph._sum_at_nodes(np.tanh(np.abs(density.couplings) * spans / 4)).max()
+
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        return states.sum(axis=1, dtype=np.int64) - states.shape[1]
+
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        """The mean score."""
+        return totals / n_units
