@@ -85,3 +85,15 @@ class PortableStep:
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         self.set_rng(rng)
+
+
+def reading_op(increment: Op) -> Op:
+    """The Op that reads the elements which this one adds to. In PyTensor 2, advanced indexing has no `idx_list`."""
+    reader = subtensor.Subtensor if isinstance(increment, subtensor.IncSubtensor) else subtensor.AdvancedSubtensor
+    return reader(increment.idx_list) if "idx_list" in reader.__props__ else reader()
+
+
+def spell_out(node: Apply) -> list[Variable]:
+    """The outputs of an `OpFromGraph`, in the Ops that it stands for."""
+    module = "tensor.rewriting.ofg" if version("pytensor").startswith("2.") else "compile.rewriting"
+    return import_module(f"pytensor.{module}").inline_ofg_node(node)

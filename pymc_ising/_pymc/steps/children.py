@@ -16,10 +16,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Dot, Sum
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from ..._compat import joined_places
-from .locality import NO_CELL, Locality, is_matrix_product
+from ..elements import NOTHING, Evaluation, core_op
+from ..linearity import is_linear
+from .locality import Locality
 
 
 class Children:
@@ -40,7 +42,8 @@ class Children:
         self._size = point[value].size
         self._n_levels = len(levels)
         bare, conditions = zip(*map(_without_checks, terms), strict=True) if terms else ((), ())
-        locality = Locality([*bare, *(one for some in conditions for one in some)], value, point)
+        evaluation = Evaluation([*bare, *(one for some in conditions for one in some)], point, point)
+        locality = Locality(evaluation, value, point[value].shape)
         pieces: list[tuple[Variable, Variable | None]] = []
         checks: list[Variable] = []
         for term, logp, own_conditions in zip(terms, bare, conditions, strict=True):
@@ -54,13 +57,13 @@ class Children:
         outputs = [part if weight is None else part * weight for part, weight in pieces]
         outputs.append(pt.all([pt.all(check) for check in checks]) if checks else pt.as_tensor(np.array(True)))
         evaluations = [_with_all_cells(outputs, value, level, point[value].shape) for level in levels]
-        self.valid = pt.all([evaluation.pop() for evaluation in evaluations])
+        self.valid = pt.all([at_level.pop() for at_level in evaluations])
         for (part, _), *at_levels in zip(pieces, *evaluations, strict=True):
             cells = locality.cells[part].ravel()
-            self._cells.append(None if np.array_equal(cells, np.arange(self._size)) else cells - NO_CELL)
+            self._cells.append(None if np.array_equal(cells, np.arange(self._size)) else cells - NOTHING)
             self.by_level.append(pt.stack([one.astype("float64").ravel() for one in at_levels]))
         self._indexing = [
-            x for x in ancestors(locality.indices, _shapes(locality.indices)) if isinstance(x, SharedVariable)
+            x for x in ancestors(evaluation.relied_on, _shapes(evaluation.relied_on)) if isinstance(x, SharedVariable)
         ]
         self._data = [x for x in ancestors(terms) if isinstance(x, SharedVariable)]
         self._structure = self._read_structure()
@@ -132,23 +135,16 @@ def _summands(
 def _linear_map(total: Variable, locality: Locality) -> Callable[..., Variable] | None:
     """The operation behind `total`, if it is linear in the inputs that depend on the field."""
     node = total.owner
-    scalar_op = getattr(total.owner.op, "scalar_op", None)
-    moving = [place for place, part in enumerate(node.inputs) if locality.depends(part)]
-    if isinstance(node.op, Sum):
-        return lambda part: part.sum(node.op.axis)
-    if isinstance(node.op, pt.elemwise.CAReduce):
+    op = core_op(node)
+    if not is_linear(node, [part for part in node.inputs if locality.depends(part)]):
         return None
-    if isinstance(node.op, ViewOp) or isinstance(scalar_op, ps.Identity):
+    if isinstance(op, Sum):
+        return lambda part: part.sum(op.axis)
+    if isinstance(op, ViewOp | ps.Identity | ps.Cast):
         return lambda part: part * 1.0
-    if isinstance(scalar_op, ps.Cast) and total.dtype.startswith("float"):
-        return lambda part: part * 1.0
-    is_product = isinstance(scalar_op, ps.Mul) or isinstance(node.op, Dot) or is_matrix_product(node)
-    is_linear = (
-        isinstance(scalar_op, ps.Add | ps.Sub | ps.Neg)
-        or (is_product and len(moving) == 1)
-        or (moving == [0] and (isinstance(scalar_op, ps.TrueDiv) or isinstance(node.op, DimShuffle)))
-    )
-    return node.op if is_linear and total.dtype != "bool" else None
+    # An Op that can drop elements is left shut: a weight of zero would not cancel one that is infinite.
+    keeps_all = isinstance(op, ps.Add | ps.Sub | ps.Neg | ps.Mul | ps.TrueDiv | Dot)
+    return node.op if keeps_all or isinstance(op, DimShuffle | Reshape | SpecifyShape | pt.basic.Alloc) else None
 
 
 def _input_weight(total: Variable, place: int, rebuild: Callable[..., Variable], weight: Variable | None) -> Variable:
