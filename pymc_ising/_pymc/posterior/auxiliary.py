@@ -15,7 +15,7 @@ SWEEP_COST = {"gibbs": 1, "cluster": 8, "tempering": 64}
 _MIN_SWEEPS = 8
 # A draw may always take this many Gibbs sweeps, and more while it lasts less than this long.
 _ALLOWED_SWEEPS = 400
-_ALLOWED_SECONDS = 0.02
+_ALLOWED_SECONDS = 0.15
 _MAX_SWEEPS = 4000
 _CHEAP_SECONDS = 5e-4
 _PILOT_COPIES = 8
@@ -51,11 +51,15 @@ class Auxiliary:
         if exact_seconds > _CHEAP_SECONDS:
             self._tune_chain(data, parameters, directions)
         # Exactness is worth some time, and a good deal of it where the chain does not settle.
-        chain_seconds = self.sweeps * self._sweep_seconds
+        chain_seconds = self.chain_seconds
         if Budget(max(_CHEAP_SECONDS, 3 * chain_seconds), 30 * chain_seconds).allows(exact_seconds, self.is_settled):
             self.method = "exact"
             self.sweeps = 0
             self.is_settled = True
+
+    @property
+    def chain_seconds(self) -> float:
+        return self.sweeps * self._sweep_seconds
 
     @property
     def _sweep_seconds(self) -> float:

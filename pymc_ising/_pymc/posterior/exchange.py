@@ -20,6 +20,8 @@ from .auxiliary import Auxiliary
 from .parameter_step import ParameterStep, check_start
 
 _MAX_PROPOSALS = 100
+# By default, a draw whose auxiliary chains would take longer than this makes fewer proposals.
+_SECONDS_A_DRAW = 0.25
 _MAX_DIRECTIONS = 6
 # Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a
 # coordinate.
@@ -55,7 +57,7 @@ class Exchange(ParameterStep):
     ) -> None:
         super().__init__(vars, point)
         self.sweeps = None if sweeps is None else check_count("sweeps", sweeps)
-        self.steps = proposals_per_draw(self.unknowns.size) if steps is None else check_count("steps", steps)
+        self.steps = None if steps is None else check_count("steps", steps)
         self.rows = [term.rows for term in terms]
         blocks = [block for term in terms for block in term.blocks]
         vector, outputs = self._of_vector([self._remaining_logp(model), *blocks])
@@ -84,7 +86,7 @@ class ExchangeChain:
         rows: list[Rows],
         size: int,
         sweeps: int | None,
-        steps: int,
+        steps: int | None,
         rng: np.random.Generator,
     ) -> None:
         self._function = function
@@ -109,13 +111,23 @@ class ExchangeChain:
             self._find_scales()
         if not tune and not self._is_frozen:
             self._finish_tuning()
-        acceptances = [self._joint_move(tune, check=step == 0 and not tune) for step in range(self._steps)]
+        acceptances = [
+            self._joint_move(tune, check=step == 0 and not tune) for step in range(self._count_proposals(tune))
+        ]
         return self._state.unknowns, {
             "exchange_accept": float(np.mean(acceptances)),
             "exchange_sweeps": max(auxiliary.sweeps for auxiliary in self._auxiliaries),
             "exchange_settled": all(auxiliary.is_settled for auxiliary in self._auxiliaries),
             "exchange_drift": self._drift,
         }
+
+    def _count_proposals(self, tune: bool) -> int:
+        usual = proposals_per_draw(len(self._factor))
+        seconds = sum(auxiliary.chain_seconds for auxiliary in self._auxiliaries)
+        if self._steps or usual * seconds <= _SECONDS_A_DRAW:
+            return self._steps or usual
+        # Warm-up needs no independent draws.
+        return math.ceil(usual / 6 if tune else max(usual / 2, _SECONDS_A_DRAW / seconds))
 
     def _evaluate(self, unknowns: np.ndarray) -> _Proposal:
         logp, *blocks = self._function(unknowns)
