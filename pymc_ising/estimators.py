@@ -20,6 +20,7 @@ except ImportError as error:
     ) from error
 
 from ._base.checks import RandomSeed, check_choice, check_count
+from ._base.containers import as_pandas
 from ._base.intake import read_binary
 from ._learn import fit_cd, fit_younes
 from ._learn.settings import Schedule
@@ -56,10 +57,11 @@ class _RBMEstimator(BaseEstimator):
         """`X` as the package's own functions read it."""
         if not reset:
             check_is_fitted(self, "model_")
+        X = as_pandas(X)
         if self.threshold is not None:
             cells = _above(validate_data(self, X, **_NUMERIC, reset=reset), self.threshold)
-            is_named = hasattr(self, "feature_names_in_") and isinstance(cells, np.ndarray)
-            return pd.DataFrame(cells, columns=self.feature_names_in_, copy=False) if is_named else cells
+            is_named = isinstance(X, pd.DataFrame) and isinstance(cells, np.ndarray)
+            return pd.DataFrame(cells, columns=X.columns, copy=False) if is_named else cells
         try:
             shape = read_binary(X, name="X").shape
         except ValueError as error:
@@ -129,7 +131,8 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The chance that each hidden unit is high, given the cells of each row that are not missing."""
-        table = read_binary(self._cells(X, reset=False), self.model_.encoding, self.model_.labels, "X")
+        cells = self._cells(X, reset=False)
+        table = self.model_._read(cells, "X")
         [density] = self.model_._densities()
         features = np.empty((table.shape[0], self.model_.n_hidden))
         for rows, spins in table.blocks():
@@ -215,6 +218,7 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         cells = self._cells(X, reset=True)
         if y is None:
             raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
+        y = as_pandas(y)
         y = column_or_1d(np.array(y, object) if _has_gaps(y) else y, warn=True)
         unknown = pd.isna(y) | (False if self.unlabelled is None else y == self.unlabelled)
         known = np.array(y[~unknown].tolist()) if y.dtype == object and unknown.any() else y[~unknown]

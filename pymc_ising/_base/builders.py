@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from .checks import check_count
+from .containers import as_pandas
 from .graph import Graph, check_graph_size, read_labels
 from .memory import check_memory
 
@@ -68,7 +69,7 @@ def complete(n_or_labels: int | Iterable[Hashable]) -> Graph:
         n_nodes = check_count("n_or_labels", n_or_labels)
         labels = None
     else:
-        names = list(n_or_labels)
+        names = list(as_pandas(n_or_labels))
         if not names:
             raise ValueError("A graph needs at least one node, and no labels were given.")
         n_nodes = len(names)

@@ -16,9 +16,9 @@ def as_pandas(data: Any) -> Any:
     if isinstance(data, pd.DataFrame | pd.Series):
         return data
     if isinstance(data, xr.DataArray):
-        return data.to_pandas() if data.ndim in (1, 2) else data
-    if isinstance(data, np.ndarray | np.void) and data.dtype.names:
-        return _from_records(data)
+        return _from_data_array(data) if data.ndim in (1, 2) else data
+    if isinstance(data, np.ndarray | np.generic):
+        return _from_records(data) if data.dtype.names else data
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
@@ -30,6 +30,12 @@ def as_pandas(data: Any) -> Any:
         frame = pd.DataFrame({column.name: _from_column(column) for column in wrapped.iter_columns()})
         return _without_stock_header(frame, "column_{}")
     return data
+
+
+def _from_data_array(array: xr.DataArray) -> pd.DataFrame | pd.Series:
+    """PyMC numbers a dimension that has no coords."""
+    numbered = [dim for dim in array.dims if array.get_index(dim).equals(pd.RangeIndex(array.sizes[dim]))]
+    return array.drop_vars(numbered, errors="ignore").to_pandas()
 
 
 def _from_column(column: nw.Series) -> pd.Series:

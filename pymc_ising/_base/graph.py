@@ -11,7 +11,9 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .checks import TooLargeError, check_count, some_of
+from .containers import as_pandas
 from .frozen import Frozen
+from .naming import label_texts
 from .parameters import read_coupling_matrix
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class Graph(Frozen):
     edges
         Pairs of node numbers, each edge once. Couplings are given in this order.
     labels
-        A distinct name for each node. The columns of a DataFrame are matched to them.
+        A distinct name for each node. Named columns and coords are matched to them.
 
     Attributes
     ----------
@@ -87,7 +89,9 @@ class Graph(Frozen):
     @property
     def edge_labels(self) -> tuple[str, ...]:
         """A name for each edge, such as ``"sad -- tired"``, for a PyMC model's ``coords``."""
-        names = self.labels or range(self.n_nodes)
+        names = label_texts(self.labels or range(self.n_nodes))
+        if any(" -- " in name for name in names):
+            names = list(map(repr, names))
         return tuple(f"{names[i]} -- {names[j]}" for i, j in self.edges.tolist())
 
     @classmethod
@@ -126,6 +130,14 @@ class Graph(Frozen):
         ends = (self.edges.T.ravel(), self.edges[:, ::-1].T.ravel())
         return scipy.sparse.csr_array((np.tile(edge_values, 2), ends), shape=(self.n_nodes, self.n_nodes))
 
+    def _labelled(self, labels: Iterable[Hashable]) -> "Graph":
+        return Graph._trusted(self.shape, self.edges, read_labels(labels, self.n_nodes), self.edge_direction)
+
+    def _describes(self, other: "Graph") -> bool:
+        """Whether `other` is this graph, perhaps with the labels that a fit took from its data."""
+        takes_labels = self.labels is None and self.n_nodes == other.n_nodes
+        return other == (self._labelled(other.labels) if takes_labels and other.labels else self)
+
     def _subgraph(self, is_kept: np.ndarray) -> tuple["Graph", np.ndarray]:
         """The graph among the marked nodes, and the numbers here of its edges."""
         kept = np.flatnonzero(is_kept[self.edges].all(axis=1))
@@ -145,7 +157,9 @@ class Graph(Frozen):
 
     @cached_property
     def _digest(self) -> str:
-        digest = hashlib.sha256(repr((self.shape, self.labels)).encode())
+        # Nodes without labels go by their numbers, so those labels make no other graph.
+        is_numbered = self.labels and self.labels == tuple(range(self.n_nodes))
+        digest = hashlib.sha256(repr((self.shape, None if is_numbered else self.labels)).encode())
         digest.update(self.edges.ravel().data)
         return digest.hexdigest()[:32]
 
@@ -184,7 +198,7 @@ def read_labels(labels: Iterable[Hashable] | None, count: int) -> tuple[Hashable
         return None
     if isinstance(labels, str):
         raise TypeError(f"`labels` must be a list of names, not the one string {labels!r}.")
-    names = tuple(label.item() if isinstance(label, np.str_ | np.number) else label for label in labels)
+    names = tuple(label.item() if isinstance(label, np.str_ | np.number) else label for label in as_pandas(labels))
     if len(names) != count:
         raise ValueError(f"There are {len(names)} labels for {count} nodes: give one label a node.")
     if repeated := [name for name, times in Counter(names).items() if times > 1]:

@@ -84,7 +84,7 @@ def read_binary(
         _refuse_strays(source, survey["stray"], places)
     return Observations(
         shape=cells.shape,
-        labels=names if labels is None else tuple(labels),
+        labels=names if labels is None or isinstance(labels, range) else tuple(labels),
         encoding=_settle_encoding(survey["zero"], survey["minus"], encoding, places),
         has_missing=bool(survey["missing"].any()),
         _cells=cells,
@@ -107,7 +107,7 @@ def read_values(
 def flatten_sites(
     table: Observations, shape: tuple[int, ...], labels: Sequence[Hashable] | None, name: str
 ) -> Observations:
-    table = table if labels is None else replace(table, labels=tuple(labels))
+    table = table if labels is None or len(labels) != table.shape[-1] else replace(table, labels=tuple(labels))
     size = int(np.prod(shape))
     if table.shape[-len(shape) :] == shape and len(shape) > 1:
         flat = (*table.shape[: -len(shape)], size)

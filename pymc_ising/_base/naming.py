@@ -20,39 +20,48 @@ _BY_POSITION = "pass a plain array to match by position"
 
 
 def names_of(value: Any, axis: int = -1) -> tuple[Hashable, ...] | None:
-    """The names along an axis, unless it has none or they only count its places."""
-    found = _index_of(_named(value), axis)
-    return None if found is None or _counts_places(found) else tuple(found.tolist())
+    """The names along an axis, unless it has none."""
+    named = _named(value)
+    found = _index_of(named, axis)
+    is_stock = isinstance(found, pd.RangeIndex) or isinstance(named, xr.DataArray)
+    return None if found is None or (is_stock and _counts_places(found)) else tuple(found.tolist())
 
 
 def in_site_order(name: str, value: Any, labels: Labels | None, shape: tuple[int, ...]) -> Any:
-    """`in_label_order` for a value that ends in `shape`, or in its flat sites. Without labels, sites have numbers."""
+    """`in_label_order` for a value that ends in `shape`, or in its flat sites.
+
+    Without labels, sites have their numbers. Labels of only the first sites, as of a visible layer, bring those first.
+    """
+    size = math.prod(shape)
     value_shape = np.shape(value) if isinstance(value, pd.DataFrame | xr.DataArray) else ()
     if len(shape) > 1 and value_shape[-len(shape) :] == shape:
         return as_pandas(value)
-    return in_label_order(name, value, range(math.prod(shape)) if labels is None else labels)
+    if labels is not None and len(labels) < size:
+        known = set(map(label_text, labels))
+        others = [found for found in names_of(value) or () if label_text(found) not in known]
+        labels = (*labels, *others) if len(labels) + len(others) == size else None
+    return in_label_order(name, value, range(size) if labels is None else labels)
 
 
-def in_label_order(name: str, value: Any, labels: Labels | None, axis: int = -1) -> Any:
+def in_label_order(name: str, value: Any, labels: Labels | None, axis: int = -1, is_strict: bool = True) -> Any:
     """`as_pandas(value)` with an axis in the order of `labels`. A `range` stands for things that have only numbers."""
-    is_pandas = isinstance(value, pd.DataFrame | pd.Series)
+    is_pandas = _is_pandas(value)
     named = _named(value)
-    if labels is None:
-        return as_pandas(named)
-    if isinstance(named, xr.DataArray) and named.ndim:
-        named = _with_labels_on(named, labels, axis)
-        if _UNNAMED_DIM.search(str(named.dims[axis])) and _are_numbers(_index_of(named, axis)):
-            labels = range(len(labels))
-    found = _index_of(named, axis)
-    # Only in pandas can a RangeIndex be the user's own names.
-    if found is None or (not is_pandas and isinstance(named, pd.DataFrame | pd.Series) and _counts_places(found)):
-        return as_pandas(named)
-    order = label_order(found, labels, name, is_strict=is_pandas)
-    if order == list(range(len(found))):
+    if labels is None or (isinstance(named, xr.DataArray) and not -named.ndim <= axis < named.ndim):
         return as_pandas(named)
     if isinstance(named, xr.DataArray):
-        return as_pandas(named.isel({named.dims[axis]: order}))
-    return named.take(order, axis=axis % named.ndim)
+        named = _with_labels_on(named, labels, axis)
+        if _holds_positions(named, labels, axis):
+            labels = range(len(labels))
+    found = _index_of(named, axis)
+    if found is None:
+        return _renamed(as_pandas(named), labels, axis)
+    # Only in pandas can a RangeIndex be the user's own names.
+    is_unnamed = not is_pandas and _is_pandas(named) and _counts_places(found)
+    order = [] if is_unnamed else label_order(found, labels, name, is_strict and is_pandas)
+    if order != sorted(order):
+        named = named.take(order, axis=axis % named.ndim) if _is_pandas(named) else named[{named.dims[axis]: order}]
+    return _renamed(as_pandas(named), labels, axis)
 
 
 def label_order(found: pd.Index, labels: Labels, name: str, is_strict: bool = True) -> list[int]:
@@ -65,7 +74,7 @@ def label_order(found: pd.Index, labels: Labels, name: str, is_strict: bool = Tr
     if isinstance(labels, range):
         if order not in (None, in_order):
             warn(
-                f"The labels of {name}, {some_of(found)}, were taken for the model's site numbers and put in order. "
+                f"The labels of {name}, {some_of(found)}, were taken for the model's own numbers and put in order. "
                 f"Sort them, or {_BY_POSITION}."
             )
         return order or in_order
@@ -98,9 +107,9 @@ def places_of(labels: Labels, found: Labels | pd.Index) -> list[int] | None:
     """Where each label stands, if those `found` are the same names. A header in a file or in polars is their text."""
     if len(found) != len(labels):
         return None
-    for spell in (lambda label: label, label_text):
-        position = {spell(label): index for index, label in enumerate(found)}
-        places = [position.get(spell(label), -1) for label in labels]
+    for spell in (list, label_texts):
+        position = {label: index for index, label in enumerate(spell(found))}
+        places = [position.get(label, -1) for label in spell(labels)]
         if -1 not in places and len(set(places)) == len(places):
             return places
     return None
@@ -111,6 +120,23 @@ def label_text(label: Hashable) -> str:
     if isinstance(label, tuple):
         return str(tuple(part.item() if isinstance(part, np.generic) else part for part in label))
     return str(label)
+
+
+def label_texts(labels: Labels | pd.Index) -> list[str]:
+    """Texts that differ as the labels do: beside 1, "1" keeps its quotes."""
+    texts = list(map(label_text, labels))
+    return texts if len(set(texts)) == len(texts) else list(map(repr, labels))
+
+
+def _renamed(value: Any, labels: Labels, axis: int) -> Any:
+    """What was matched bears the labels, so that matching it again changes nothing."""
+    if not _is_pandas(value) or isinstance(labels, range) or value.shape[axis] != len(labels):
+        return value
+    return value.set_axis(pd.Index(list(labels), tupleize_cols=False), axis=axis % value.ndim)
+
+
+def _is_pandas(value: object) -> bool:
+    return isinstance(value, pd.DataFrame | pd.Series)
 
 
 def _named(value: Any) -> Any:
@@ -129,14 +155,22 @@ def _counts_places(names: Labels | pd.Index) -> bool:
     return all(isinstance(name, int | np.integer) and name == place for place, name in enumerate(names))
 
 
-def _are_numbers(found: pd.Index | None) -> bool:
-    return found is not None and found.dtype.kind in "iu" and _counts_places(found.sort_values().tolist())
+def _are_numbers(found: pd.Index) -> bool:
+    return found.dtype.kind in "iu" and _counts_places(found.sort_values().tolist())
+
+
+def _holds_positions(array: xr.DataArray, labels: Labels, axis: int) -> bool:
+    """`simulate` puts labels on such a dimension too, and they may be numbers."""
+    found = _index_of(array, axis)
+    if found is None or not (_UNNAMED_DIM.search(str(array.dims[axis])) and _are_numbers(found)):
+        return False
+    return _counts_places(found) or places_of(labels, found) is None
 
 
 def _with_labels_on(array: xr.DataArray, labels: Labels, axis: int) -> xr.DataArray:
     """The order of a DataArray's dimensions is an accident of its arithmetic: the one with the labels is meant."""
     matches = [dim for dim in array.dims if dim in array.indexes and places_of(labels, array.indexes[dim])]
-    if len(matches) != 1 or not -array.ndim <= axis < array.ndim or _are_numbers(array.indexes[matches[0]]):
+    if len(matches) != 1 or _are_numbers(array.indexes[matches[0]]):
         return array
     dims = [dim for dim in array.dims if dim != matches[0]]
     dims.insert(axis % array.ndim, matches[0])

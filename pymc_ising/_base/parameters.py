@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from .containers import as_pandas
+from .intake import shape_of
 from .naming import in_label_order, in_site_order, names_of
 
 # Inverting or multiplying symmetric matrices leaves about this much asymmetry.
@@ -47,7 +48,7 @@ def read_coupling_matrix(matrix: Any, name: str = "J") -> tuple[int, np.ndarray,
     Either the matrix is symmetric, or it gives every pair once.
     """
     labels = names_of(matrix)
-    shape = getattr(as_pandas(matrix), "shape", ())
+    shape = shape_of(matrix)
     if len(shape) == 2 and shape[0] == shape[1]:
         matrix = in_label_order(f"the rows of {name}", matrix, labels or range(shape[0]), axis=0)
     if not scipy.sparse.issparse(matrix):

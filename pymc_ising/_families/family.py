@@ -119,6 +119,11 @@ class Family(ABC):
         return self.parts[0].labels
 
     @property
+    def site_labels(self) -> Labels:
+        """The names of a value's first sites: of all, unless it holds hidden units too."""
+        return self.value_labels
+
+    @property
     def coupling_labels(self) -> Labels:
         return None
 

@@ -44,6 +44,10 @@ class RBMFamily(BinaryFamily):
             return (Part("x", (self.n_visible + self.n_hidden,), None),)
         return Part("v", (self.n_visible,), self.labels), Part("h", (self.n_hidden,), None)
 
+    @property
+    def site_labels(self) -> Labels:
+        return self.labels
+
     def split(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The visible and the hidden part of the last axis."""
         return by_unit[..., : self.n_visible], by_unit[..., self.n_visible :]

@@ -32,7 +32,8 @@ def read_problem(
     n_hidden = check_count("n_hidden", n_hidden, 0)
     graph = None if graph is None else check_graph(graph)
     if initial is not None:
-        return _from_initial(data, y, n_hidden, graph, encoding, initial, biases)
+        table, model = _from_initial(data, y, n_hidden, graph, encoding, initial, biases)
+        return table, _named_by(table, model)
     table = read_table(data, encoding, graph)
     if graph is not None:
         _check_hidden_nodes(graph, table, n_hidden)
@@ -44,9 +45,14 @@ def read_problem(
     n_weights = table.n_columns * (n_hidden if is_rbm else table.n_columns / 2) if graph is None else graph.n_edges
     check_memory(_BYTES_A_WEIGHT * n_weights, f"Learning {n_weights:,.0f} weights", "Use a smaller machine.")
     if not is_rbm:
-        return table, _first_ising(table, graph or complete(table.cells.labels or table.n_columns), biases, rng)
+        return table, _named_by(table, _first_ising(table, graph or complete(table.n_columns), biases, rng))
     rbm = _first_rbm(table, n_hidden, biases, rng)
     return table, rbm if y is None else _add_classes(rbm, table, biases)
+
+
+def _named_by(table: Table, model: BinaryModel) -> BinaryModel:
+    """A model without labels takes the data's, so that later tables are matched to them."""
+    return model._labelled(table.cells.labels) if table.cells.labels and not model._family.value_labels else model
 
 
 def read_for_model(
@@ -55,7 +61,7 @@ def read_for_model(
     """Rows for a model that exists, with the columns of the rows behind a state of training if there is one."""
     graph = model.graph if isinstance(model, IsingModel) else None
     labels = like.columns if like else model._family.value_labels
-    table = read_table(data, model.encoding, graph, labels, name)
+    table = read_table(data, model.encoding, graph, labels or (), name)
     wanted = like.data_shape[1] if like else getattr(model, "n_visible", None)
     if wanted not in (None, table.n_columns):
         raise ValueError(f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units.")
@@ -149,7 +155,7 @@ def _from_initial(
         hint = " Pass its `.model`, or go on with its `.resume`." if hasattr(initial, "model") else ""
         raise TypeError(f"`initial` must be a model, not a {type(initial).__name__}.{hint}")
     model = initial if encoding is None else initial.to_encoding(encoding)
-    if graph is not None and graph != getattr(model, "graph", None):
+    if graph is not None and not (isinstance(model, IsingModel) and graph._describes(model.graph)):
         raise ValueError("`graph` is not the graph of `initial`: leave it out.")
     if not biases and model._parameters[1].any():
         raise ValueError("`initial` has biases that are not zero, so it cannot start a fit with `biases=False`.")

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._base.graph import Graph
 from .._base.intake import Observations, read_binary, read_values, shape_of
+from .._base.naming import Labels
 from .._models.labelled import UNLABELLED, read_y
 
 
@@ -70,9 +71,12 @@ class Table:
 
 
 def read_table(
-    data: Any, encoding: str | None, graph: Graph | None, labels: tuple | None = None, name: str = "the data"
+    data: Any, encoding: str | None, graph: Graph | None, labels: Labels | None = None, name: str = "the data"
 ) -> Table:
-    """Rows that give the first nodes of `graph`, or without one, all the visible units."""
+    """Rows that give the first nodes of `graph`, or without one, all the visible units.
+
+    `labels` is None where the data may name the units, and empty where those have only their numbers.
+    """
     shape = shape_of(data)
     if graph is not None and len(graph.shape) > 1 and shape[-len(graph.shape) :] == graph.shape:
         cells = read_values(data, graph.shape, encoding, None, name)
@@ -80,7 +84,9 @@ def read_table(
     else:
         if graph is not None and graph.labels is not None and len(shape) == 2:
             labels = graph.labels[: shape[1]]
-        cells = read_binary(data, encoding, labels, name)
+        elif not labels and (graph is not None or labels is not None) and len(shape) == 2:
+            labels = range(shape[1])
+        cells = read_binary(data, encoding, labels or None, name)
     if len(cells.shape) != 2:
         cure = "Use `x[None]` for one row, `x[:, None]` for one column."
         raise ValueError(

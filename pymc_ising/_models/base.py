@@ -1,5 +1,6 @@
 """What the package needs from any model with known parameters."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Self
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._base.coding import Encoding, check_encoding
 from .._base.frozen import Frozen
-from .._base.graph import Graph
+from .._base.graph import Graph, read_labels
 from .._base.intake import Observations
 from .._base.memory import check_memory
 from .._families import BinaryFamily, Density, Family
@@ -73,6 +74,12 @@ class BinaryModel(PlainModel):
     @abstractmethod
     def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
         """A model of the same shape and names, with other `_parameters`."""
+
+    def _labelled(self, columns: tuple[Hashable, ...]) -> Self:
+        """The same model, with these names for its visible units."""
+        model = copy.copy(self)
+        model._set(labels=read_labels(columns, len(columns)))
+        return model
 
     def to_encoding(self, encoding: str) -> Self:
         """The same distribution in another coding. Energies and log Z shift by a constant."""

@@ -1,5 +1,6 @@
 """The Ising model with known parameters."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -70,6 +71,12 @@ class IsingModel(GraphModel, BinaryModel):
     def _with(self, couplings: np.ndarray, fields: np.ndarray, encoding: str) -> Self:
         return type(self)(couplings, fields.reshape(self.graph.shape), graph=self.graph, encoding=encoding)
 
+    def _labelled(self, columns: tuple[Hashable, ...]) -> Self:
+        """Nodes past the columns are hidden, and keep their numbers."""
+        hidden = range(len(columns), self.graph.n_nodes)
+        names = hidden if set(columns).isdisjoint(hidden) else [("hidden", node) for node in hidden]
+        return type(self)(self.J, self.b, graph=self.graph._labelled([*columns, *names]), encoding=self.encoding)
+
     @classmethod
     def from_networkx(
         cls, graph: "networkx.Graph", *, J: str = "weight", b: str = "b", encoding: str = "spin"
@@ -108,8 +115,7 @@ class IsingModel(GraphModel, BinaryModel):
         if set(names) == set(range(len(names))):
             names.sort()
         linear, (first, second, quadratic), _ = bqm.to_numpy_vectors(names)
-        labels = None if names == list(range(len(names))) else names
-        graph = Graph(len(names), np.column_stack([first, second]), labels=labels)
+        graph = Graph(len(names), np.column_stack([first, second]), labels=names)
         return cls(-quadratic, -linear, graph=graph, encoding=bqm.vartype.name.lower())
 
     def to_dimod(self) -> "dimod.BinaryQuadraticModel":

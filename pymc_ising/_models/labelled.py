@@ -12,12 +12,14 @@ from scipy.special import softmax
 
 from .._base.checks import TooLargeError, some_of
 from .._base.coding import SCALE_AND_SHIFT, check_encoding, from_spins
+from .._base.containers import as_pandas
+from .._base.naming import in_label_order, names_of
 from .._base.parameters import read_numbers, read_site_values
 from .._base.states import BinarySpace
 from .._families import Density, RBMFamily
 from .._families.binary import sum_out_units
 from .base import BinaryModel
-from .rbm import RBMModel
+from .rbm import RBMModel, in_hidden_order, read_weight_names
 
 UNLABELLED = -1
 _CELLS_AT_ONCE = 2**18
@@ -41,7 +43,7 @@ class LabelledRBMModel(BinaryModel):
     b_visible, b_hidden, b_class
         The biases :math:`a`, :math:`c` and :math:`d`: a scalar, or one value a unit or class.
     classes
-        A distinct name for each class. By default 0, 1, 2 and so on.
+        A distinct name for each class. By default the names of the rows of `U`, or else 0, 1, 2 and so on.
     encoding
         The coding of `v` and `h`: ``"binary"`` or ``"spin"``.
     labels
@@ -78,11 +80,19 @@ class LabelledRBMModel(BinaryModel):
         encoding: str = "binary",
         labels: Iterable[Hashable] | None = None,
     ) -> None:
+        W, labels, hidden_names = read_weight_names(W, labels)
         rbm = RBMModel(W, b_visible, b_hidden, encoding=encoding, labels=labels)
-        class_weights = read_numbers("U", U)
+        classes = names_of(U, 0) if classes is None else _read_classes(classes)
+        if names_of(U, 0):
+            U = in_label_order("U", U, classes, axis=0, is_strict=False)
+        class_weights = read_numbers("U", in_hidden_order("U", U, hidden_names, rbm.n_hidden))
         if class_weights.shape[1:] != (rbm.n_hidden,) or not len(class_weights):
             raise ValueError(f"`U` must have shape (classes, {rbm.n_hidden}), not {class_weights.shape}.")
-        names = _read_classes(classes, len(class_weights))
+        names = _read_classes(range(len(class_weights)) if classes is None else classes)
+        if len(names) != len(class_weights):
+            raise ValueError(
+                f"There are {len(names)} classes for the {len(class_weights)} rows of `U`: name one class a row."
+            )
         class_biases = read_site_values("b_class", b_class, (len(names),), names).copy()
         self._set(**vars(rbm), U=class_weights, b_class=class_biases, classes=names)
 
@@ -178,6 +188,7 @@ def check_gaps(spins: np.ndarray, family: RBMFamily) -> None:
 
 def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> tuple[np.ndarray, tuple]:
     """The number of each row's class, or `UNLABELLED` where it is missing, and the classes."""
+    y = as_pandas(y)
     if isinstance(y, str | bytes | dict | set) or not isinstance(y, Iterable):
         raise TypeError(f"`y` must hold one class a row, not be a single {type(y).__name__}.")
     if np.ma.isMaskedArray(y):
@@ -202,13 +213,11 @@ def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> 
     return np.array([*map(classes.index, names), UNLABELLED])[numbers], classes
 
 
-def _read_classes(classes: Iterable[Hashable] | None, count: int) -> tuple[Hashable, ...]:
+def _read_classes(classes: Iterable[Hashable]) -> tuple[Hashable, ...]:
     if isinstance(classes, str):
         raise TypeError(f"`classes` must be a list of names, not the one string {classes!r}.")
-    given = range(count) if classes is None else classes
+    given = as_pandas(classes)
     names = tuple(name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name for name in given)
-    if len(names) != count:
-        raise ValueError(f"There are {len(names)} classes for the {count} rows of `U`: name one class a row.")
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"Classes must differ, but these are repeated: {some_of(repeated)}.")
     return names

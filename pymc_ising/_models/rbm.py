@@ -1,18 +1,20 @@
 """The restricted Boltzmann machine with known parameters."""
 
 from collections.abc import Hashable, Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from .._base.builders import bipartite
 from .._base.coding import LOW, check_encoding, from_spins
+from .._base.containers import as_pandas
 from .._base.graph import read_labels
-from .._base.intake import read_values
-from .._base.naming import in_label_order
+from .._base.intake import read_values, shape_of
+from .._base.naming import in_label_order, names_of
 from .._base.parameters import read_numbers, read_site_values
 from .._base.states import BinarySpace
 from .._families import RBMFamily
@@ -60,14 +62,13 @@ class RBMModel(BinaryModel):
         encoding: str = "binary",
         labels: Iterable[Hashable] | None = None,
     ) -> None:
+        W, names, hidden_names = read_weight_names(W, labels)
         weights = read_numbers("W", W)
         if weights.ndim != 2 or 0 in weights.shape:
             raise ValueError(f"`W` must be a matrix of shape (visible, hidden), not {weights.shape}.")
         n_visible, n_hidden = weights.shape
-        names = read_labels(labels, n_visible)
-        if isinstance(W, pd.DataFrame) and not isinstance(W.index, pd.RangeIndex):
-            names = names or read_labels(W.index, n_visible)
-            weights = read_numbers("W", in_label_order("W", W.T, names).T)
+        names = read_labels(names, n_visible)
+        b_hidden = in_hidden_order("b_hidden", b_hidden, hidden_names, n_hidden)
         self._set(
             W=weights,
             b_visible=read_site_values("b_visible", b_visible, (n_visible,), names).copy(),
@@ -117,3 +118,22 @@ class RBMModel(BinaryModel):
 
     def __repr__(self) -> str:
         return f"RBMModel(n_visible={self.n_visible}, n_hidden={self.n_hidden}, encoding={self.encoding!r})"
+
+
+def read_weight_names(W: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Any, tuple[Hashable, ...] | None]:
+    """`W` with its rows in the order of the labels, the labels, and the names of its columns."""
+    shape = shape_of(W) if isinstance(as_pandas(W), pd.DataFrame | xr.DataArray) else ()
+    if len(shape) < 2:
+        return W, labels, None
+    if labels is None:
+        return W, names_of(W, -2), names_of(W)
+    labels = labels if isinstance(labels, str) else list(as_pandas(labels))
+    if isinstance(W, xr.DataArray) or names_of(W, -2):
+        W = in_label_order("W", W, read_labels(labels, len(labels)), axis=-2)
+    return W, labels, names_of(W)
+
+
+def in_hidden_order(name: str, value: Any, names: tuple[Hashable, ...] | None, n_hidden: int) -> Any:
+    """Hidden units have only the names of the columns of `W`, which the model does not keep."""
+    ordered = in_label_order(name, value, names or range(n_hidden), is_strict=False)
+    return ordered if names_of(ordered) is None else np.asarray(ordered)

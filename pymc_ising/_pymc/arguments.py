@@ -16,7 +16,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.couplings import in_edge_order
 from .._base.graph import Graph
-from .._base.naming import in_label_order
+from .._base.naming import in_site_order, names_of
 from .._base.parameters import read_numbers
 
 Parameter: TypeAlias = ArrayLike | TensorVariable
@@ -29,10 +29,14 @@ def is_symbolic(value: Any) -> bool:
     return isinstance(value, Variable)
 
 
-def read_tensor(name: str, value: Any) -> TensorVariable:
+def read_tensor(name: str, value: Any, site_axis: int = -1) -> TensorVariable:
     if not is_symbolic(value):
-        return pt.constant(floatX(read_numbers(name, value)))
-    tensor = pt.as_tensor_variable(value)
+        constant = pt.constant(floatX(read_numbers(name, value)))
+        # For a graph that has no labels to match them to.
+        constant.tag.site_names = names_of(value, site_axis)
+        return constant
+    # A variable of `pymc.dims` keeps its tensor in `values`.
+    tensor = pt.as_tensor_variable(value.values if hasattr(getattr(value, "type", None), "dims") else value)
     return tensor if tensor.dtype.startswith("float") else tensor.astype(pytensor.config.floatX)
 
 
@@ -62,7 +66,7 @@ def read_couplings(J: Any, graph: Graph) -> TensorVariable:
     cure = "A matrix of numbers needs no `graph`; from a symbolic one, take `J[tuple(graph.edges.T)]`."
     if scipy.sparse.issparse(J):
         raise ValueError(f"With `graph`, `J` must {wanted}. {cure}")
-    couplings = read_tensor("J", in_edge_order(J, graph))
+    couplings = read_tensor("J", J if is_symbolic(J) else in_edge_order(J, graph))
     if not is_symbolic(J) and _is_coupling_matrix(couplings.data, graph.n_nodes):
         raise ValueError(f"With `graph`, `J` must {wanted}, but it looks like a coupling matrix. {cure}")
     return _end_in("J", couplings, (graph.n_edges,), wanted, cure)
@@ -79,13 +83,13 @@ def read_biases(
     name: str, value: Any, shape: tuple[int, ...], labels: Sequence[Hashable] | None = None
 ) -> TensorVariable:
     """Fields that end in the flat sites, or in 1 where all sites share one."""
-    tensor = read_tensor(name, in_label_order(name, value, labels))
+    tensor = read_tensor(name, value if is_symbolic(value) else in_site_order(name, value, labels, shape))
     return _end_in(name, tensor, shape, f"be a scalar, or have a shape that ends in {shape}", "Batch axes lead.")
 
 
 def read_state_fields(name: str, value: Any, shape: tuple[int, ...], width: int) -> TensorVariable:
     """Fields that end in (flat sites, `width`), where an axis of length 1 is shared."""
-    tensor = read_tensor(name, value)
+    tensor = read_tensor(name, value, site_axis=-2)
     wanted = f"be a scalar, or have the shape ({width},) or one that ends in {(*shape, width)}"
     if tensor.ndim <= 1:
         return _end_in(name, tensor, (width,), wanted, "")[None]

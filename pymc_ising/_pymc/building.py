@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor
 from pymc.data import MinibatchOp
@@ -14,17 +13,17 @@ from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import convert_dims, convert_shape, convert_size, shape_from_dims
 from pymc.exceptions import ImputationWarning
 from pymc.pytensorf import rvs_in_graph
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError, check_choice, check_count, some_of
+from .._base.intake import shape_of
+from .._base.naming import names_of
 from .._compat import minibatch_source
 from .._families import Family
 from .arguments import check_batches, present_lengths, present_shape
+from .coords import keep_orders, settle_orders
 from .density import check_data_container
 from .missing import register_partly_observed
 from .variables import FieldRV
@@ -109,14 +108,9 @@ class VariableSpec:
         model = pm.modelcontext(None)
         dims = convert_dims(dims)
         family = self.op.family
-        labels = _site_labels(family, model, dims, observed)
-        couplings, site_fields, *_ = self.blocks.values()
-        _check_sources(model, observed, family.value_labels)
-        if model.coords:
-            _check_sources(model, couplings, family.coupling_labels)
-            _check_sources(model, site_fields, family.value_labels)
+        labels, orders = settle_orders(model, family, dims, list(self.blocks.values()), observed)
         states = None
-        columns = (labels or observed.columns) if isinstance(observed, pd.DataFrame) else None
+        columns = None if isinstance(observed, Variable) or not names_of(observed) else labels or names_of(observed)
         if isinstance(observed, Variable):
             _check_symbolic_data(family, observed)
         elif observed is not None:
@@ -128,6 +122,7 @@ class VariableSpec:
         is_partial = states is not None and not states.all()
         spec = replace(self, op=self.op.with_role("unknown")) if observed is None or is_partial else self
         variable = spec.variable(shape=shape, size=size, rng=rng)
+        keep_orders(variable.owner.inputs[0], orders)
         _check_observed_shape(variable, observed)
         if states is not None and is_partial:
             if any(options.values()):
@@ -147,40 +142,6 @@ class _Built(Discrete):
         return variable
 
 
-def _site_labels(family: Family, model: pm.Model, dims: Any, observed: Any) -> Sequence[Hashable] | None:
-    """The names that columns are matched to: the model's own, or else those of the variable's last dimension."""
-    labels = family.value_labels
-    coords = model.coords.get(dims[-1]) if dims and len(family.value_shape) == 1 else None
-    if coords is None:
-        return labels
-    if labels is None:
-        return coords if isinstance(observed, pd.DataFrame) and set(observed.columns) == set(coords) else None
-    _check_order(model, dims[-1], labels)
-    return labels
-
-
-def _check_order(model: pm.Model, dim: str, labels: Sequence[Hashable]) -> None:
-    coords = model.coords.get(dim)
-    if coords is not None and set(coords) == set(labels) and tuple(coords) != tuple(labels):
-        raise ValueError(
-            f"The dimension {dim!r} has another order than the graph or model does, so results would be "
-            f"mislabelled. Order it, and any data on it, as {some_of(labels)}."
-        )
-
-
-def _check_sources(model: pm.Model, tensor: Any, labels: Sequence[Hashable] | None) -> None:
-    """The same check on the named variables that reach `tensor` with their last axis unchanged."""
-    pending = [tensor] if labels and isinstance(tensor, Variable) else []
-    seen = set()
-    while pending:
-        seen.add(variable := pending.pop())
-        if (dims := model.named_vars_to_dims.get(variable.name)) and labels:
-            _check_order(model, dims[-1], labels)
-        op = variable.owner and variable.owner.op
-        if isinstance(op, Elemwise | SpecifyShape | ViewOp) or getattr(op, "is_left_expand_dims", False):
-            pending += [source for source in variable.owner.inputs if source not in seen]
-
-
 def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str) -> np.ndarray:
     table = family.read(observed, f"the data of {name!r}", labels, family.value_shape)
     if 0 in table.shape:
@@ -191,8 +152,11 @@ def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | N
 def _warn_of_imputation(name: str, states: np.ndarray, columns: Sequence[Hashable] | None) -> None:
     message = f"Data in {name} has {np.sum(states == 0):,} missing cells, to be imputed as {name}_unobserved."
     # A stray separator at the end of each line of a file makes such a column.
-    is_table = columns is not None and states.shape[1:] == (len(columns),)
-    if is_table and (empty := pd.Index(columns)[~states.any(axis=0)].tolist()):
+    if (
+        columns is not None
+        and states.shape[1:] == (len(columns),)
+        and (empty := [columns[site] for site in np.flatnonzero(~states.any(axis=0)).tolist()])
+    ):
         message += f" These columns are wholly empty, and so act as hidden sites: {some_of(empty)}."
     warnings.warn(message, ImputationWarning, stacklevel=4)
 
@@ -226,8 +190,8 @@ def _read_initval(family: Family, initval: Any, shape: tuple, labels: Sequence[H
     """PyMC does not check where a custom step starts."""
     if initval is None or isinstance(initval, str | Variable):
         return initval
-    values = initval if np.ndim(initval) else np.full(shape, initval)
-    states = family.read(values, "`initval`", labels, np.shape(values)[-1:]).complete("`initval`")
+    values = initval if shape_of(initval) else np.full(shape, initval)
+    states = family.read(values, "`initval`", labels, shape_of(values)[-1:]).complete("`initval`")
     if None in shape:
         return family.space.to_values(states)
     try:

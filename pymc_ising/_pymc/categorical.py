@@ -20,6 +20,7 @@ from .._models import OrdinalModel, PottsModel
 from .._models.categorical import count_categories, in_row_order, read_class_count, read_thresholds
 from .arguments import Parameter, is_symbolic, present_shape, read_couplings, read_state_fields, read_tensor
 from .building import VariableSpec
+from .coords import borrow_labels
 from .distributions import check_alone, read_graph, refuse_other_models
 from .steps.gibbs import FieldGibbs
 from .variables import FieldRV
@@ -224,7 +225,7 @@ def _read_ordinal(
     if thresholds is None:
         raise TypeError("`Ordinal` needs `thresholds`, of shape (items, categories - 1).")
     graph, J = read_graph(J, graph)
-    labels = graph.labels or (_item_names(observed, dims) if len(graph.shape) == 1 else None)
+    labels = graph.labels or (_item_names(graph, observed, dims, thresholds) if len(graph.shape) == 1 else None)
     by_item = read_levels(levels, labels, graph.n_nodes)
     n_levels: ArrayLike = [len(own or ()) for own in by_item]
     if is_symbolic(observed):
@@ -243,11 +244,14 @@ def _read_ordinal(
     return OrdinalFamily(CategoricalSpace.of(counts), graph), blocks, observed
 
 
-def _item_names(observed: Any, dims: Any) -> Sequence[Hashable] | None:
-    """Without labels on the graph: the table's columns, in the order of the last dimension if that has them."""
-    columns = None if is_symbolic(observed) else names_of(observed)
-    coords = pm.modelcontext(None).coords.get(convert_dims(dims)[-1]) if dims else None
-    return coords if coords is not None and (columns is None or places_of(coords, columns)) else columns
+def _item_names(graph: Graph, observed: Any, dims: Any, thresholds: Any) -> Sequence[Hashable] | None:
+    """Without labels on the graph: those that the variable will borrow, or else the table's columns."""
+    dims = convert_dims(dims)
+    if is_symbolic(observed) or not (columns := names_of(observed)):
+        return pm.modelcontext(None).coords.get(dims[-1]) if dims else None
+    fields = read_tensor("thresholds", thresholds) if is_symbolic(thresholds) else thresholds
+    labels = borrow_labels(graph.shape, dims, fields, -2, observed)
+    return labels or (None if places_of(range(graph.n_nodes), columns) else columns)
 
 
 def _check_container_holds_scores(levels: SiteLevels) -> None:

@@ -19,11 +19,13 @@ from .._families import Family
 from .._symbolic import in_support, log_pseudo_likelihood, log_weights, total_log_weight
 from .._symbolic.normaliser import log_normaliser
 from .._symbolic.totals import WithTotal
+from .coords import check_orders
 from .variables import FieldRV, shared_blocks
 
 
 @_logprob.register(FieldRV)
 def _field_logp(op: FieldRV, values: Sequence, rng: Any, size: Any, *blocks: Any, **kwargs: Any) -> Any:
+    check_orders(rng)
     value = _before_cast(pt.as_tensor_variable(values[0]))
     if isinstance(value, SharedVariable):
         check_data_container(op.family, value)

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import pandas as pd
 from numpy.typing import DTypeLike
 from pymc.distributions.distribution import Discrete
 from pytensor.tensor.variable import TensorVariable
@@ -11,10 +10,10 @@ from pytensor.tensor.variable import TensorVariable
 from .._base.coding import check_encoding
 from .._base.couplings import read_graph_couplings
 from .._base.graph import Graph, check_graph, read_labels
-from .._base.naming import in_label_order
 from .._base.states import BinarySpace
 from .._families import IsingFamily, RBMFamily
 from .._models import IsingModel, PlainModel, RBMModel
+from .._models.rbm import in_hidden_order, read_weight_names
 from .arguments import Parameter, is_symbolic, read_biases, read_couplings, read_weights
 from .building import VariableSpec
 from .variables import RBMRV, IsingRV
@@ -160,7 +159,7 @@ class RBM(Discrete):
 def _read_ising(J: Any, b: Any, graph: Graph | None, encoding: str | None) -> tuple[IsingFamily, dict]:
     refuse_other_models("J", J, IsingModel)
     if isinstance(J, IsingModel):
-        check_alone(J, b=b, graph=None if graph == J.graph else graph)
+        check_alone(J, b=b, graph=None if isinstance(graph, Graph) and graph._describes(J.graph) else graph)
         return _read_ising(J.J, J.b, J.graph, _own_encoding(J, encoding))
     graph, J = read_graph(J, graph)
     blocks = {"J": read_couplings(J, graph), "b": read_biases("b", b, graph.shape, graph.labels)}
@@ -174,16 +173,16 @@ def _read_rbm(W: Any, a: Any, c: Any, encoding: str | None, joint: Any, labels: 
     if isinstance(W, RBMModel):
         check_alone(W, b_visible=a, b_hidden=c, labels=labels)
         return _read_rbm(W.W, W.b_visible, W.b_hidden, _own_encoding(W, encoding), joint, W.labels)
-    if isinstance(W, pd.DataFrame) and not isinstance(W.index, pd.RangeIndex):
-        labels = read_labels(W.index if labels is None else labels, len(W))
-        W = in_label_order("W", W.T, labels).T
+    W, labels, hidden_names = (W, labels, None) if is_symbolic(W) else read_weight_names(W, labels)
     weights = read_weights(W)
     n_visible, n_hidden = weights.type.shape[-2:]
     labels = read_labels(labels, n_visible)
     blocks = {
         "W": weights,
         "b_visible": read_biases("b_visible", a, (n_visible,), labels),
-        "b_hidden": read_biases("b_hidden", c, (n_hidden,)),
+        "b_hidden": read_biases(
+            "b_hidden", c if is_symbolic(c) else in_hidden_order("b_hidden", c, hidden_names, n_hidden), (n_hidden,)
+        ),
     }
     space = BinarySpace(check_encoding("binary" if encoding is None else encoding))
     return RBMFamily(space, n_visible, n_hidden, bool(joint), labels), blocks

@@ -28,6 +28,7 @@ from .._families import Family
 from .._likelihood.rows import row_log_weights
 from .._symbolic.blocks import pack_blocks
 from .._symbolic.python_op import PythonOp
+from .coords import check_orders
 from .density import log_density
 from .fields import PartlyObserved
 from .variables import shared_blocks
@@ -94,6 +95,7 @@ def _part_of_start(op: PartlyObserved, part: TensorVariable, whole: Any, mask: A
 
 @_logprob.register(PartlyObserved)
 def _split_logp(op: PartlyObserved, values: Sequence, whole: Any, mask: Any, clamp: Any, **kwargs: Any) -> Any:
+    check_orders(whole.owner.inputs[0])
     field_op = whole.owner.op
     states = clamp.data
     family = field_op.family

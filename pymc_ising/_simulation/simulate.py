@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from .._base.checks import RandomSeed, as_generator, check_choice, check_count
 from .._base.intake import shape_of
 from .._base.memory import check_memory
+from .._base.naming import in_site_order, label_texts
 from .._compat import InferenceData, inference_data
 from .._families import Density, Family
 from .._models import PlainModel, check_model
@@ -165,7 +166,7 @@ def _check_beta(beta: object) -> float:
 def _read_states(values: Any, family: Family, name: str) -> tuple[np.ndarray, bool]:
     """States with the units last, and whether a cell was missing. Latent units that are not given are 0."""
     if family.n_latent and shape_of(values)[-1:] == (family.n_units,):
-        table = family.read(values, name, None, (family.n_units,))
+        table = family.read(values, name, family.value_labels, (family.n_units,))
     else:
         table = family.read(values, name, family.value_labels, family.value_shape)
     states = np.zeros((*table.shape[:-1], family.n_units), np.int8)
@@ -187,7 +188,8 @@ def _read_initial(initial: Any, family: Family, n_chains: int) -> np.ndarray:
     if hasattr(last, "data_vars"):
         if any(part.name not in last.data_vars for part in family.parts):
             raise ValueError("`initial` must be states, or a result of `simulate` on the same kind of model.")
-        initial = np.concatenate([last[part.name].values for part in family.parts], axis=-1)
+        parts = [in_site_order("`initial`", last[name], labels, shape) for name, shape, labels in family.parts]
+        initial = np.concatenate(parts, axis=-1)
     states, has_missing = _read_states(initial, family, "`initial`")
     if has_missing:
         raise ValueError("There are missing cells in `initial`: every site needs a value. `clamp` takes NaN.")
@@ -227,8 +229,8 @@ def _variables(family: Family, values: np.ndarray, axes: tuple[str, ...]) -> dic
     for name, shape, labels in family.parts:
         part, values = np.split(values, [math.prod(shape)], axis=-1)
         coords: dict[str, Any] = {f"{name}_dim_{axis}": range(length) for axis, length in enumerate(shape)}
-        if labels:
+        if labels and len(shape) == 1:
             plain = {type(label) for label in labels} in ({int}, {float})
-            coords[f"{name}_dim_0"] = list(labels) if plain else [str(label) for label in labels]
+            coords[f"{name}_dim_0"] = list(labels) if plain else label_texts(labels)
         variables[name] = xr.DataArray(part.reshape(*part.shape[:-1], *shape), coords, (*axes, *coords))
     return variables

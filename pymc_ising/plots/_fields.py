@@ -14,6 +14,7 @@ from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
 from .._base.checks import check_choice
+from .._base.containers import as_pandas
 from .._base.graph import Graph, check_graph
 from ._canvas import BLUE, MOST_TICKS, PLAIN, axes, class_colours, colour_bar, label_ticks, legend, whole_ticks
 from ._reading import (
@@ -130,6 +131,7 @@ def _of_draws(draws: xr.DataArray) -> _SiteProbabilities:
 
 
 def _of_array(source: ArrayLike) -> _SiteProbabilities:
+    source = as_pandas(source)
     if (n_classes := count_classes(source)) > 2:
         return _SiteProbabilities(np.eye(n_classes)[np.asarray(source, int)], True, "site", labels_of(source))
     shades = shades_of(source, "source")

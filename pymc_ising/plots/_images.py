@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from .._base.checks import check_count
+from .._base.containers import as_pandas
 from .._learn import BoltzmannFit
 from .._models import RBMModel
 from .._models.labelled import LabelledRBMModel
@@ -106,6 +107,7 @@ def plot_samples(
     draws = draws_of(source, var_name, ("posterior", "prior"))
     if draws is None:
         labels = labels_of(source)
+        source = as_pandas(source)
         picked = source[:limit] if np.ndim(source) > 1 else source  # type: ignore[index]
     else:
         labels = labels_of(draws)

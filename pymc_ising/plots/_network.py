@@ -11,7 +11,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from .._base.checks import TooLargeError, check_level
+from .._base.couplings import in_edge_order
 from .._base.graph import Graph, check_graph
+from .._base.naming import in_label_order
 from .._learn import BoltzmannFit
 from .._models import IsingModel
 from ._canvas import BLUE, GREY, PLAIN, RED, axes, legend, text_of
@@ -56,6 +58,7 @@ def plot_network(
     level = check_level(level)
     graph, means, unsure = _read_couplings(source, graph, var_name, level)
     on_circle = positions is None and len(graph.shape) != 2
+    positions = in_label_order("`positions`", positions, graph.labels or range(graph.n_nodes), axis=0, is_strict=False)
     places = _default_positions(graph) if positions is None else np.asarray(positions, float)
     if places.shape != (graph.n_nodes, 2) or not np.isfinite(places).all():
         raise ValueError(f"`positions` must be a finite x and y for each of the {graph.n_nodes} nodes.")
@@ -89,7 +92,7 @@ def _read_couplings(
     """The graph, the mean of each coupling, and whether its interval holds zero."""
     model = model_of(source)
     if isinstance(model, IsingModel):
-        if graph is not None and graph != model.graph:
+        if graph is not None and not check_graph(graph)._describes(model.graph):
             raise ValueError("The model has its own graph, which differs from `graph`. Leave `graph` out.")
         return _check_size(model.graph), model.J, np.zeros(model.graph.n_edges, bool)
     draws = draws_of(source, var_name)
@@ -103,11 +106,9 @@ def _read_couplings(
             f"One draw of {draws.name!r} has shape {draws.shape[2:]}, but the graph has {graph.n_edges:,} "
             "edges. Record one coupling an edge with `pm.Deterministic`, and name it in `var_name`."
         )
-    if (names := labels_of(draws)) and set(names) == set(graph.edge_labels):
-        draws = draws.sel({draws.dims[-1]: list(graph.edge_labels)})
-    values = draws.values.reshape(draws.shape[0] * draws.shape[1], graph.n_edges)
-    if not np.isfinite(values).all():
+    if not np.isfinite(draws.values).all():
         raise ValueError(f"{draws.name!r} has draws that are NaN or infinite.")
+    values = np.reshape(np.asarray(in_edge_order(draws, graph)), (draws.shape[0] * draws.shape[1], graph.n_edges))
     lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return graph, values.mean(axis=0), (lower <= 0) & (upper >= 0)
 

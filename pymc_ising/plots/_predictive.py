@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.stats import binom, norm
 
 from .._base.checks import TooLargeError, check_level
-from .._base.intake import read_binary
+from .._base.intake import read_binary, shape_of
 from .._base.memory import check_memory
+from .._base.naming import in_label_order
 from .._compat import result_group
 from ._canvas import BLUE, GREY, MOST_TICKS, PLAIN, RED, axes, label_ticks, text_of
 from ._reading import Draws, draws_of, labels_of, pick_draws
@@ -118,11 +118,10 @@ def _read_tables(predicted: Draws | ArrayLike, data: ArrayLike | None, var_name:
             raise ValueError("Pass the observed rows as `data`: `predicted` does not hold them.")
         data = observed[draws.name]
     labels = labels_of(predicted if draws is None else draws)
-    if labels and isinstance(data, pd.DataFrame):
-        table = read_binary(data.rename(columns=str) if labels_of(data) else data, labels=list(map(str, labels)))
-    else:
-        table = read_binary(data)
-        labels = labels_of(data) or labels
+    if len(shape := shape_of(data)) == 2:
+        data = in_label_order("the data", data, labels or range(shape[1]))
+    table = read_binary(data)
+    labels = labels or labels_of(data)
     if len(table.shape) < 2 or table.shape[0] < 2:
         raise ValueError(f"The data need at least two rows, one a case, but have shape {table.shape}.")
     spins = table.states().reshape(table.shape[0], -1)

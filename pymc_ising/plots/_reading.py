@@ -9,7 +9,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .._base.checks import check_count, some_of
+from .._base.containers import as_pandas
 from .._base.intake import read_binary
+from .._base.naming import in_label_order, names_of
 from .._compat import InferenceData, result_group
 from .._diagnose.fields import is_binary_array
 from .._learn import BoltzmannFit
@@ -94,7 +96,7 @@ def read_positions(positions: Positions, labels: Sequence[Hashable]) -> np.ndarr
         if absent := [label for label in labels if label not in positions and str(label) not in positions]:
             raise ValueError(f"`positions` has no x and y for {some_of(absent)}.")
         positions = np.array([positions[label if label in positions else str(label)] for label in labels])
-    places = np.asarray(positions, float)
+    places = np.asarray(in_label_order("`positions`", positions, labels, axis=0, is_strict=False), float)
     if places.shape != (len(labels), 2) or not np.isfinite(places).all():
         raise ValueError(f"`positions` must be a finite x and y for each of the {len(labels)} nodes.")
     return places
@@ -102,15 +104,13 @@ def read_positions(positions: Positions, labels: Sequence[Hashable]) -> np.ndarr
 
 def labels_of(values: object) -> list | None:
     """The names along the last axis, unless they only count."""
-    if isinstance(values, xr.DataArray):
-        index = values.indexes.get(values.dims[-1]) if values.ndim else None
-    else:
-        index = values.axes[-1] if isinstance(values, pd.Series | pd.DataFrame) else None
-    return None if index is None or index.equals(pd.RangeIndex(len(index))) else list(index)
+    names = names_of(values)
+    return None if names is None or names == tuple(range(len(names))) else list(names)
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     """Missing cells are NaN."""
+    values = as_pandas(values)
     try:
         return np.ma.filled(np.ma.asarray(values, float), np.nan)
     except (TypeError, ValueError) as error:
@@ -121,6 +121,7 @@ def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
 
 def shades_of(values: ArrayLike, name: str) -> np.ndarray:
     """States of either coding, or probabilities, as numbers from 0 to 1. Missing cells are NaN."""
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and not all(dtype.kind == "f" for dtype in values.dtypes):
         values = np.ma.masked_equal(read_binary(values, name=f"`{name}`").states(), 0)
     shades = as_numbers(values, name)
