@@ -37,7 +37,7 @@ def check_series(series: pd.Series) -> None:
         )
 
 
-def check_wide_frame(frame: pd.DataFrame, states_are_declared: bool) -> None:
+def check_wide_frame(frame: pd.DataFrame, states_are_declared: bool, may_refuse: bool) -> None:
     """Object to columns of ids or times. Those that mostly hold values of their own cannot be states."""
     if frame.size == 0:
         return
@@ -54,7 +54,7 @@ def check_wide_frame(frame: pd.DataFrame, states_are_declared: bool) -> None:
     if not states_are_declared and (alien := _alien_columns(codes)):
         names = some_of(frame.columns[alien])
         message = f"A frame is read as one sequence a row, but most values under {names} occur in no other column."
-        if len(cells) >= _ROWS_TO_BE_SURE:
+        if may_refuse and len(cells) >= _ROWS_TO_BE_SURE:
             raise ValueError(f"{message} {cure}")
         warn(f"{message} {cure}")
     elif keys := [place for place, name in enumerate(frame) if str(name).casefold() in _KEY_NAMES] or _key_pair(codes):
@@ -111,8 +111,11 @@ def _twins(labels: Iterable[Hashable], loosely: bool) -> list[tuple]:
 
 
 def warn_of_odd_ids(name: Hashable, ids: pd.Index) -> None:
-    """One person under two spellings would be cut into two sequences."""
-    if ids.dtype.kind not in "iufbmM" and (twins := _twins(map(str, ids), loosely=False)):
+    """One person under two spellings would be cut into two sequences, and a spreadsheet's totals taken for one."""
+    texts = [] if ids.dtype.kind in "iufbmM" else list(map(str, ids))
+    if totals := [text for text in texts if text.strip().casefold() in ("total", "totals", "grand total", "sum")]:
+        warn(f"{name!r} holds {some_of(totals)}, which counts as a person. If that is a row of totals, drop it.")
+    if twins := _twins(texts, loosely=False):
         warn(
             f"These values of {name!r} look alike but count as different people: {some_of(twins)}. Spell each one way."
         )

@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import is_hashable
 
 from .._base.checks import some_of
+from .._base.containers import as_pandas
 from .labels import MISSING, Codebook
 from .misreads import warn_of_odd_ids
 from .reading import CodeBlock, Sequences, read_blocks, unwrap
@@ -27,7 +28,7 @@ def read_sequences(data: Sequences, names: PanelColumns, book: Codebook, order: 
     """Data in long form if any of its columns is named, and otherwise in any other form."""
     if all(name is None for name in names):
         return read_blocks(data, book, order)
-    return [_read_panel(data, names, book)]
+    return [_read_panel(as_pandas(data), names, book)]
 
 
 def _read_panel(data: object, names: PanelColumns, book: Codebook) -> CodeBlock:

@@ -13,6 +13,7 @@ from pandas.api.extensions import ExtensionArray
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from .._base.checks import warn
+from .._base.containers import as_pandas
 from .labels import MISSING, Codebook
 from .misreads import LONG_FORM, check_series, check_wide_frame
 
@@ -44,13 +45,16 @@ class CodeBlock(NamedTuple):
 
 def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """The blocks of `data`, in order, each of bounded size."""
+    is_pandas = isinstance(data, pd.DataFrame)
+    if not hasattr(data, "ndim") and isinstance(frame := as_pandas(data), pd.DataFrame):
+        data = frame
     _refuse_wrong_type(data)
     if isinstance(data, SeriesGroupBy):
         warn(f"A grouped Series is read in row order, so a skipped wave passes for one step. {LONG_FORM}")
         return _many((group for _, group in data), book, order)
     if isinstance(data, pd.DataFrame):
         _refuse_one_column(data.shape)
-        check_wide_frame(data, book.fixed)
+        check_wide_frame(data, book.fixed, may_refuse=is_pandas)
         return _table(data, book, order)
     if isinstance(data, pd.Series):
         check_series(data)

@@ -3,6 +3,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -84,6 +85,9 @@ WAVES = pd.CategoricalDtype(["baseline", "week 2", "week 10", "month 6", "year 1
         lambda frame: frame.set_index(["id", "t"]),
         lambda frame: frame.set_index(["t", "id"])["state"],
         lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.to_records(),
+        lambda frame: pl.DataFrame(frame.to_dict("list")),
+        lambda frame: pl.LazyFrame(frame.to_dict("list")).with_columns(t=pl.date(2020, pl.col("t") + 1, 1)),
         lambda frame: frame.astype("category"),
         lambda frame: frame.astype(object),
         lambda frame: frame.astype({"t": np.uint8}).set_axis([0] * len(frame)),
@@ -94,6 +98,10 @@ WAVES = pd.CategoricalDtype(["baseline", "week 2", "week 10", "month 6", "year 1
 )
 def test_forms_of_a_long_frame(convert):
     assert_same_fit(fit_markov_chain(convert(long(ROWS)), **NAMES), fit_markov_chain(ROWS))
+
+
+def test_a_wide_frame_of_another_library():
+    assert_same_fit(fit_markov_chain(pl.DataFrame(ROWS, orient="row")), fit_markov_chain(ROWS))
 
 
 def test_several_id_columns_or_none():
@@ -117,9 +125,12 @@ def test_a_doubtful_step_warns_unless_it_is_given(frame, interval, steps, doubt)
     assert fit_markov_chain(frame, **NAMES, interval=interval, unvisited="uniform").counts.sum(axis=None) == steps
 
 
-def test_ids_that_look_alike_warn():
-    with pytest.warns(UserWarning, match="different people: \\('p1', 'p1 '\\)"):
-        fit_markov_chain(pd.DataFrame({"id": ["p1", "p1", "p1 "], "t": [1, 2, 3], "state": "a"}), **NAMES)
+@pytest.mark.parametrize(
+    ("odd", "message"), [("p1 ", r"different people: \('p1', 'p1 '\)"), ("Total", "row of totals")]
+)
+def test_odd_ids_warn(odd, message):
+    with pytest.warns(UserWarning, match=message):
+        fit_markov_chain(pd.DataFrame({"id": ["p1", "p1", odd], "t": [1, 2, 3], "state": "a"}), **NAMES)
 
 
 @pytest.mark.parametrize(
@@ -163,6 +174,7 @@ NUMBERED = pd.DataFrame([(i, t, (i + t) % 3) for i in range(6) for t in range(6)
         (NUMBERED.set_index("who")["what"], None),
         (NUMBERED.groupby("who")["what"], None),
         (NUMBERED, None),
+        (pl.DataFrame({"who": range(30), "a": 1, "b": 2}), None),
         (NUMBERED, range(6)),
         (pd.DataFrame({"id": [0, 0, 1, 1], "t": [0, 1, 0, 1], "state": [0, 1, 1, 0]}), None),
     ],
