@@ -3,17 +3,15 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.link.numba.dispatch import basic as numba_basic
 
+from .._base.sources import source_digest
 from .._compat import PortableOp
-
-# Part of the key of PyTensor's cache, which holds pickled Ops. Raise it when an Op's attributes change.
-_CACHE_VERSION = 2
 
 
 class PythonOp(PortableOp):
@@ -21,6 +19,13 @@ class PythonOp(PortableOp):
 
     Their ``__props__`` must have a `repr` that tells different values apart.
     """
+
+    # Part of the key of PyTensor's cache, which holds pickled Ops that a later version could not use.
+    source_key: ClassVar[str] = source_digest(__name__)
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.partition(".")[0] == __name__.partition(".")[0]:
+            cls.source_key = source_digest(cls.__module__)
 
     @abstractmethod
     def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
@@ -56,5 +61,5 @@ def _call_from_numba(op: PythonOp, node: Apply, **kwargs: Any) -> tuple[Callable
             outputs = compute(inputs)
         return outputs  # noqa: RET504 (numba forbids a return inside the block)
 
-    key = (_CACHE_VERSION, type(op), op._props(), str(returned))
+    key = (op.source_key, type(op), op._props(), str(returned))
     return call, hashlib.sha256(repr(key).encode()).hexdigest()

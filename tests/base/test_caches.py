@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytensor.tensor as pt
 import pytest
 
 import pymc_ising
+from pymc_ising._base import sources
+from pymc_ising._symbolic import python_op, totals
 
 ROOT = Path(pymc_ising.__file__).parent
 MODULES = {
@@ -67,6 +70,19 @@ def test_a_kernel_is_compiled_again_only_if_its_source_changes(package):
     (package / "parts.py").write_text(MODULES["parts"].replace("Old", "New"))
     assert run(package, "New") == (21, 0)
     assert len(list(package.glob("__pycache__/*.nb?"))) == 2
+
+
+def test_an_ops_key_holds_the_source_of_its_module_and_of_the_families(monkeypatch):
+    node = totals.WithTotal()(pt.vector(), pt.scalar()).owner
+    key = python_op._call_from_numba(node.op, node)[1]
+    monkeypatch.setattr(totals.WithTotal, "source_key", "another version")
+    assert python_op._call_from_numba(node.op, node)[1] != key
+
+    read = sources._read
+    draw = pymc_ising._pymc.variables.SeededDraw
+    assert sources.source_digest.__wrapped__(draw.__module__) == draw.source_key
+    monkeypatch.setattr(sources, "_read", lambda name: (b"new", []) if name.endswith("_families.ising") else read(name))
+    assert sources.source_digest.__wrapped__(draw.__module__) != draw.source_key
 
 
 def test_nothing_uses_numbas_own_cache_or_hides_an_import_from_the_key():
