@@ -46,7 +46,7 @@ class Worker:
         self._build = build
         self._threads = threads
         self._sampler = sampler
-        self._room = np.empty(0, np.int8)
+        self._buffer = np.empty(0, np.int8)
 
     def __call__(self, chains: Chains, work: Round) -> RoundResult:
         self._sampler = self._sampler or self._build()
@@ -55,9 +55,9 @@ class Worker:
         chains = chains.copy()
         self._sampler.tune(chains, work.tune_sweeps)
         # Fresh pages cost more than a packed sweep, so one buffer serves every round.
-        if len(self._room) < (size := chains.spins.size * work.draws * work.keep_states):
-            self._room = np.empty(size, np.int8)
-        return chains, *self._sampler.record(chains, work.draws, work.thin, work.keep_states, self._room)
+        if len(self._buffer) < (size := chains.spins.size * work.draws * work.keep_states):
+            self._buffer = np.empty(size, np.int8)
+        return chains, *self._sampler.record(chains, work.draws, work.thin, work.keep_states, self._buffer)
 
     def __reduce__(self) -> tuple:
         return Worker, (self._build, self._threads)
@@ -72,6 +72,29 @@ class Trace:
     groups: list[Chains]
     n_draws: int = 0
     interrupted: bool = False
+
+
+class _LongDraw:
+    """A draw whose `thin` sweeps take several rounds, so that Ctrl-C and the progress bar need not wait for it."""
+
+    def __init__(self, thin: int, statistics: tuple[str, ...]) -> None:
+        self.sweeps = 0
+        self._thin = thin
+        self._is_rate = np.array([name.endswith("_rate") for name in statistics], bool)
+        self._sums: list[np.ndarray] = []
+
+    def next_part(self, work: Round, most_sweeps: int) -> Round:
+        left = self._thin - self.sweeps
+        return work._replace(draws=1, thin=min(left, most_sweeps), keep_states=work.keep_states and left <= most_sweeps)
+
+    def add(self, results: list[RoundResult], sweeps: int) -> bool:
+        """Whether the draw is now complete. The results' statistics then cover all of it: rates and counts."""
+        for group, (_, totals, _) in enumerate(results):
+            totals[..., 2:] *= np.where(self._is_rate, sweeps / self._thin, 1.0)
+            totals[..., 2:] += self._sums[group] if self.sweeps else 0.0
+        self._sums = [totals[..., 2:] for _, totals, _ in results]
+        self.sweeps = (self.sweeps + sweeps) % self._thin
+        return not self.sweeps
 
 
 def count_cores() -> int:
@@ -106,6 +129,8 @@ def run_chains(
     most_draws = max(
         1, _STATE_BYTES_A_ROUND * (16 if executor else 1) // (n_chains * (n_sites * whole.keep_states + 32))
     )
+    groups = trace.groups
+    long_draw = _LongDraw(whole.thin, sampler.statistics)
     tune_left = whole.tune_sweeps
     sweeps = max(1, _FIRST_ROUND_WORK // (sweep_work * n_chains))
     with (
@@ -117,8 +142,13 @@ def run_chains(
                 tune = min(tune_left, sweeps)
                 draws = sampler.draws_at_once or min(most_draws, -(-(sweeps - tune) // whole.thin))
                 work = whole._replace(tune_sweeps=tune, draws=min(draws, whole.draws - trace.n_draws))
+                if work.draws and (long_draw.sweeps or sweeps < whole.thin):
+                    work = long_draw.next_part(work, sweeps - tune)
                 started = time.perf_counter()
-                _store(_run_round(pool, workers, trace.groups, work), rows, work, trace)
+                results = _run_round(pool, workers, groups, work)
+                groups = [chains for chains, _, _ in results]
+                if not work.draws or work.thin == whole.thin or long_draw.add(results, work.thin):
+                    _store(results, rows, work, trace)
                 tune_left = tune_left - tune
                 done = tune + work.draws * work.thin
                 bar.advance(done, "tuning" if tune_left else "")

@@ -100,7 +100,7 @@ def test_a_worker_that_fails_late_is_an_error(failure, raised, monkeypatch):
 
 
 def test_ctrl_c_returns_the_draws_so_far(monkeypatch):
-    whole, run_round, calls = run("dense", tune=0), parallel._run_round, iter(range(8))
+    whole, run_round, calls = run("dense", tune=0, thin=1), parallel._run_round, iter(range(8))
 
     def interrupted(*arguments):
         results = run_round(*arguments)
@@ -112,9 +112,33 @@ def test_ctrl_c_returns_the_draws_so_far(monkeypatch):
     monkeypatch.setattr(parallel, "_LOCAL_SECONDS", 0)
     monkeypatch.setattr(parallel, "_run_round", interrupted)
     with pytest.warns(UserWarning, match="7 of 20 draws"):
-        part = run("dense", tune=0)
+        part = run("dense", tune=0, thin=1)
     np.testing.assert_array_equal(part["posterior"]["x"], whole["posterior"]["x"][:, :7])
     np.testing.assert_array_equal(part["last_state"]["x"], whole["posterior"]["x"][:, 6])
+
+
+def test_ctrl_c_need_not_wait_for_a_long_draw(monkeypatch):
+    whole = run("tempering", tune=0, thin=70)
+    run_round = parallel._run_round
+    lengths = []
+
+    def interrupted(pool, workers, groups, work):
+        lengths.append(work.draws * work.thin)
+        if sum(lengths) > 15 * 70 + 30:
+            raise KeyboardInterrupt
+        return run_round(pool, workers, groups, work)
+
+    monkeypatch.setattr(parallel, "_FIRST_ROUND_WORK", 1)
+    monkeypatch.setattr(parallel, "_LOCAL_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_run_round", interrupted)
+    with pytest.warns(UserWarning, match="15 of 20 draws"):
+        part = run("tempering", tune=0, thin=70)
+    assert max(lengths) == 1
+    np.testing.assert_array_equal(part["posterior"]["x"], whole["posterior"]["x"][:, :15])
+    np.testing.assert_array_equal(part["last_state"]["x"], whole["posterior"]["x"][:, 14])
+    for name in ("swap_rate", "round_trips"):
+        assert part["sample_stats"][name].any()
+        np.testing.assert_allclose(part["sample_stats"][name], whole["sample_stats"][name][:, :15])
 
 
 @pytest.mark.parametrize(
