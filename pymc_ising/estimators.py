@@ -12,6 +12,7 @@ from scipy.special import expit, log_softmax
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
@@ -47,8 +48,8 @@ class _RBMEstimator(BaseEstimator):
         own = ("algorithm", "threshold", "random_state", "unlabelled")
         options |= {name: value for name, value in self.get_params().items() if name not in own}
         seed = self.random_state
-        if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(2**31 - 1)
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31 - 1)
         fit = learner(cells, **options, random_seed=seed)
         self.model_: Any = fit.model
         self.history_ = fit.history
@@ -87,7 +88,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
     k, epochs, batch_size, learning_rate, optimizer, weight_decay, progressbar
         As in those functions.
     random_state
-        An int, a ``RandomState`` or a ``Generator``.
+        An int, a ``RandomState`` or a ``Generator``. None follows ``numpy.random.seed``, as in scikit-learn.
 
     Attributes
     ----------

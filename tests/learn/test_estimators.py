@@ -35,6 +35,16 @@ def test_graded_values_need_a_threshold(estimator):
         plain.score(X / 2, Y)
 
 
+@pytest.mark.parametrize("estimator", [RBMTransformer, RBMClassifier])
+def test_no_random_state_follows_numpys_global_seed(estimator):
+    def weights(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        return estimator(3, epochs=1).fit(X, Y).model_.W
+
+    np.testing.assert_array_equal(weights(1), weights(1))
+    assert not np.array_equal(weights(1), weights(2))
+
+
 def test_both_work_in_a_pipeline_and_a_grid_search():
     pipeline = make_pipeline(RBMTransformer(epochs=20, random_state=0), LogisticRegression())
     search = GridSearchCV(pipeline, {"rbmtransformer__n_hidden": [1, 5]}, cv=2).fit(X, Y)
