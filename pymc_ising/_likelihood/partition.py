@@ -17,6 +17,7 @@ from .._families import Density
 from .._models import PlainModel, check_model
 from .._models.labelled import read_y
 from .annealing import Effort, anneal
+from .pooling import pool_reverse_runs, pool_runs
 from .rows import mixed_log_weights
 
 METHODS = ("auto", "exact", "ais", "reverse_ais")
@@ -39,7 +40,8 @@ class LogPartition:
     ----------
     value : float
     stderr : float
-        The Monte Carlo standard error; 0 if the value is exact.
+        The Monte Carlo error, with an allowance for large weights that no run met, or for the overshoot of reverse
+        AIS; 0 if the value is exact.
     method : str
         ``"exact"``, ``"ais"`` or ``"reverse_ais"``.
     effective_runs : float or None
@@ -127,7 +129,7 @@ def log_partition(
     Warns
     -----
     UserWarning
-        If a few runs carry all the weight, so that neither the value nor its standard error can be trusted.
+        If the weights are so uneven that the value may be further off than its standard error says.
     """
     parts = check_model(model)._densities()
     method = _settle_method(parts, method)
@@ -197,7 +199,9 @@ def log_likelihood(
     if total.collapsed:
         warn(f"The weights collapsed in {total.collapsed} of the sums over missing cells. Raise `steps`.")
     method = "ais" if total.errors and log_z.method == "exact" else log_z.method
-    stderr = math.hypot(log_z.stderr, math.hypot(*total.errors) / max(len(values), 1))
+    # The log of each row's estimate is low by half its variance, and that does not average out.
+    row_variance = sum(error**2 for error in total.errors)
+    stderr = math.hypot(log_z.stderr, math.hypot(math.sqrt(row_variance), row_variance / 2) / max(len(values), 1))
     values = values.reshape(table.shape[:-1])
     return values[()] if method == "exact" and not values.ndim else _marked(values, method, stderr)
 
@@ -239,27 +243,15 @@ def _find_log_z(
         ]
     by_run = logsumexp(estimates, axis=0)
     if reverse:
-        # The mean of the logs: it stays on the cautious side even where the rows are not draws from the model.
-        return LogPartition(float(by_run.mean()), float(by_run.std(ddof=1)) / math.sqrt(effort.runs), method)
-    result = _pool(by_run)
-    if _has_collapsed(result, by_run):
+        return LogPartition(*pool_reverse_runs(by_run), method)
+    pooled = pool_runs(by_run)
+    if not pooled.is_reliable:
+        symptom = "collapsed" if pooled.has_collapsed else f"have a heavy tail (Pareto index {pooled.tail_index:.2f})"
         warn(
-            f"The AIS weights collapsed: {effort.runs} runs count as {result.effective_runs:.1f}, so log Z is probably "
-            'too low, by more than its standard error. Raise `steps`, and compare with method="reverse_ais".'
+            f"The AIS weights {symptom}: {effort.runs} runs count as {pooled.effective_runs:.1f}, and log Z may be too "
+            'low by more than its standard error. Raise `steps`, and compare with method="reverse_ais".'
         )
-    return result
-
-
-def _pool(estimates: np.ndarray) -> LogPartition:
-    weights = np.exp(estimates - estimates.max())
-    stderr = weights.std(ddof=1) / weights.mean() / math.sqrt(len(weights))
-    effective = weights.sum() ** 2 / (weights @ weights)
-    return LogPartition(float(estimates.max() + np.log(weights.mean())), float(stderr), "ais", float(effective))
-
-
-def _has_collapsed(result: LogPartition, estimates: np.ndarray) -> bool:
-    assert result.effective_runs is not None
-    return result.effective_runs < min(10, 0.6 * len(estimates)) or result.effective_runs < len(estimates) / 50
+    return LogPartition(pooled.value, pooled.stderr, method, pooled.effective_runs)
 
 
 class _RowTotals:
@@ -288,11 +280,10 @@ class _RowTotals:
         is_quicker = self._log_z.method != "exact" and annealing_seconds < part.family.exact_seconds / 4
         if self._must_be_exact or (part.family.is_tractable and not is_quicker):
             return part.log_z()
-        estimates = anneal(part, self._effort, self._rng, unwatched)
-        result = _pool(estimates)
-        self.errors.append(result.stderr)
-        self.collapsed += _has_collapsed(result, estimates)
-        return result.value
+        pooled = pool_runs(anneal(part, self._effort, self._rng, unwatched))
+        self.errors.append(pooled.stderr)
+        self.collapsed += pooled.has_collapsed
+        return pooled.value
 
 
 def _settle_method(parts: list[Density], method: str) -> str:

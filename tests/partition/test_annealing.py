@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -59,8 +60,27 @@ def test_the_standard_error_is_the_spread_between_seeds(kind):
     assert FALSE_ALARM < stats.chi2.cdf(squares, 100) < 1 - FALSE_ALARM
 
 
+CRITICAL = pmi.IsingModel(0.44, graph=pmi.lattice((12, 12)))
+
+
+@pytest.mark.parametrize(("method", "steps"), [("ais", 20), ("ais", 60), ("reverse_ais", 60)])
+def test_two_standard_errors_cover_where_the_weights_are_uneven(method, steps):
+    """For AIS, the sample variance alone covers in 63 and 84 of these hundred seeds."""
+    exact = pmi.log_partition(CRITICAL).value
+    with warnings.catch_warnings(action="ignore"):
+        results = [pmi.log_partition(CRITICAL, method=method, steps=steps, random_seed=seed) for seed in range(100)]
+    errors = np.array([abs(result.value - exact) / result.stderr for result in results])
+    assert (errors > 2).sum() <= stats.binom.isf(1e-3, 100, 0.05)
+    assert np.median(errors) > 0.2
+
+
+def test_a_heavy_tail_warns_before_the_weights_collapse():
+    with pytest.warns(UserWarning, match="heavy tail"):
+        assert pmi.log_partition(CRITICAL, method="ais", runs=1000, steps=40, random_seed=0).effective_runs > 20
+
+
 def test_short_runs_warn_and_bracket_the_exact_value():
-    model = pmi.IsingModel(0.44, graph=pmi.lattice((12, 12)))
+    model = CRITICAL
     options = QUICK | {"runs": 100, "steps": 5}
     with pytest.warns(UserWarning, match="weights collapsed"):
         forward = pmi.log_partition(model, method="ais", **options)
@@ -146,4 +166,8 @@ def test_the_published_rbm_has_its_published_log_z():
     saved = np.load(data_file("rbm_cd25_500.npz"))
     model = pmi.RBMModel(saved["W"], saved["visible_bias"], saved["hidden_bias"])
     rows = np.load(data_file("binarized_mnist.npz"))["x_trn"]
-    assert pmi.log_partition(model, data=rows, random_seed=0).value == pytest.approx(451.28, abs=1)
+    with warnings.catch_warnings(action="ignore"):
+        assert pmi.log_partition(model, data=rows, random_seed=0).value == pytest.approx(451.28, abs=1)
+        # With AVX2 this seed's runs meet no large weight, and fall 0.7 short.
+        unlucky = pmi.log_partition(model, random_seed=1)
+    assert abs(unlucky.value - 451.28) < 2 * unlucky.stderr
