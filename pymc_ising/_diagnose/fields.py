@@ -7,7 +7,7 @@ import xarray as xr
 
 from .._samplers import CHAIN_METHODS
 
-_STEP_METHODS = (*CHAIN_METHODS, "site by site")
+_STEP_METHODS = (*CHAIN_METHODS, "site by site", "folded", "coloured")
 TOTALS = ("energy", "magnetization")
 
 

@@ -70,6 +70,14 @@ class BinaryFamily(Family):
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
         return np.einsum("...u,...u->...", fields, from_spins(states, self.kernel_encoding))
 
+    @property
+    def pair_table(self) -> np.ndarray:
+        values = [LOW[self.kernel_encoding], 1.0]
+        return np.outer(values, values)
+
+    def field_table(self, fields: np.ndarray) -> np.ndarray:
+        return np.stack([LOW[self.kernel_encoding] * fields, fields], axis=-1)
+
     def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
         field = fields[unit] + self.local_field(couplings, state, unit)
         return (code - int(state[unit])) / 2 * self._kernel_step * field

@@ -37,10 +37,6 @@ class CategoricalFamily(GraphFamily):
 
     space: CategoricalSpace
 
-    @property
-    @abstractmethod
-    def pair_table(self) -> np.ndarray: ...
-
     @abstractmethod
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """`pair_table` at the codes of the edges' ends."""
@@ -124,6 +120,10 @@ class CategoricalFamily(GraphFamily):
         if fields.size > self.has_value.size:
             places += self.has_value.size * np.arange(len(states))[:, None]
         return fields.take(places).sum(axis=1)
+
+    def field_table(self, fields: np.ndarray) -> np.ndarray:
+        by_site = self._by_site(fields)
+        return np.where(self.has_value & (by_site > _RULED_OUT / 2), by_site, -np.inf)
 
     def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
         if code > self.counts[unit]:

@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from .._base.graph import Graph
 from .._base.intake import Observations
 from .._base.states import StateSpace
 from .._exact.solver import Advance, Solver, unwatched
@@ -201,6 +202,20 @@ class Family(ABC):
     @abstractmethod
     def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
         """The rise in one state's exponent if a unit took this code."""
+
+    @property
+    @abstractmethod
+    def unit_graph(self) -> Graph:
+        """The graph on all the units, with one edge a coupling."""
+
+    @property
+    @abstractmethod
+    def pair_table(self) -> np.ndarray:
+        """What multiplies an edge's coupling, for each value at either end. It is symmetric."""
+
+    @abstractmethod
+    def field_table(self, fields: np.ndarray) -> np.ndarray:
+        """What the fields add to the exponent, as (..., units, values): -inf where a unit lacks the value."""
 
     @abstractmethod
     def condition(self, density: Density, known: np.ndarray) -> Density:

@@ -22,6 +22,10 @@ class GraphFamily(Family):
     def coupling_labels(self) -> Labels:
         return self.graph.edge_labels if self.graph.labels else None
 
+    @property
+    def unit_graph(self) -> Graph:
+        return self.graph
+
     def coupling_matrix(self, density: Density) -> np.ndarray:
         """Symmetric, and sparse unless the graph is dense."""
         if "matrix" not in density.memo:

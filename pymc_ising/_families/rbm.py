@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
 from .._base.builders import bipartite
+from .._base.graph import Graph
 from .._exact import Solver
 from .._exact.rbm import RBMSolver, rbm_exact_seconds
 from .._kernels.products import binary_product, log_weight_ratios
@@ -47,6 +49,10 @@ class RBMFamily(BinaryFamily):
     @property
     def site_labels(self) -> Labels:
         return self.labels
+
+    @cached_property
+    def unit_graph(self) -> Graph:
+        return bipartite(self.n_visible, self.n_hidden)
 
     def split(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The visible and the hidden part of the last axis."""
@@ -107,7 +113,7 @@ class RBMFamily(BinaryFamily):
     def sampler(self, method: str, n_chains: int) -> Sampler:
         if method == "gibbs":
             return RBMSampler(self.n_visible, self.n_hidden)
-        return RecodedRBMSampler(ising_sampler(bipartite(self.n_visible, self.n_hidden), method, n_chains))
+        return RecodedRBMSampler(ising_sampler(self.unit_graph, method, n_chains))
 
     @property
     def sweep_work(self) -> int:
