@@ -18,6 +18,7 @@ from ._pymc.markov_mode import PosteriorModeCheck
 from ._pymc.posterior.report import MixingWarning
 from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
+from ._results.edges import edge_table
 from ._simulation.simulate import simulate
 from ._storage import load, save
 
@@ -49,6 +50,7 @@ __all__ = [
     "check_posterior_mode",
     "complete",
     "diagnose",
+    "edge_table",
     "fit_cd",
     "fit_markov_chain",
     "fit_younes",

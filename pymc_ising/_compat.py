@@ -39,6 +39,15 @@ def result_group(result: object, name: str) -> xr.Dataset | None:
     return group if isinstance(group, xr.Dataset) else None
 
 
+def set_group(result: InferenceData, name: str, group: xr.Dataset) -> None:
+    if isinstance(result, xr.DataTree):
+        result[name] = group
+    elif name in result.groups():
+        setattr(result, name, group)
+    else:
+        result.add_groups({name: group})
+
+
 def result_groups(result: InferenceData) -> dict[str, xr.Dataset]:
     if isinstance(result, xr.DataTree):
         return {node.path[1:]: node.to_dataset() for node in result.descendants}

@@ -16,7 +16,7 @@ LAYERS = [
     {"_base", "_kernels"},
     {"_exact", "_samplers", "_markov"},
     {"_families"},
-    {"_models", "_symbolic", "_simulation", "_likelihood", "_learn", "_diagnose", "_compat"}
+    {"_models", "_symbolic", "_simulation", "_likelihood", "_learn", "_diagnose", "_results", "_compat"}
     | {"pytensor", "arviz", "arviz_base", "arviz_stats"},
     {"_pymc", "pymc"},
     {"_storage", "plots", "estimators", "matplotlib", "sklearn"},

@@ -9,11 +9,13 @@ import xarray as xr
 
 from .._base.checks import some_of
 from .._compat import InferenceData, result_group
+from .._results.layout import INDICATOR
 from .field_checks import check_field
 from .fields import FieldDraws, find_fields, is_binary_array
 from .parameter_checks import check_parameter
 from .report import Diagnosis, Findings
 from .run_checks import FEWEST_DRAWS, check_divergences, check_method, check_size
+from .selection_checks import check_selection
 from .statistics import COLUMNS, Limits
 
 
@@ -26,6 +28,9 @@ def diagnose(
     by element, with ArviZ's R-hat and ESS. A site that is certain or clamped is no problem; a chain in which
     no free site changes always is. A global sign flip is harmless only if the sampler recorded that the model
     is symmetric. R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
+
+    Under selection, an edge that is always in or always out is no fault. An inclusion probability whose Monte Carlo
+    error is above 0.5 / √`min_ess` is, as is one on which the chains disagree.
 
     Parameters
     ----------
@@ -60,7 +65,9 @@ def diagnose(
     for field in fields:
         found.add(check_field(field, chains, judged))
     for variable in others:
-        if is_binary_array(variable):
+        if INDICATOR in variable.attrs:
+            found.add(check_selection(variable, posterior, stats, chains, judged))
+        elif is_binary_array(variable):
             # Beside a recorded field, it is most likely a function of that field, and may well be constant.
             field = FieldDraws(str(variable.name), "unknown", [variable])
             found.add(check_field(field, chains, judged, must_move=not fields))

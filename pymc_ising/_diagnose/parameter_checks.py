@@ -17,7 +17,7 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
     name = variable.name
     values = variable.values
     size = values[0, 0].size
-    chosen = np.arange(size) if size <= _MOST_ELEMENTS else _least_mixed(values)
+    chosen = np.arange(size) if size <= _MOST_ELEMENTS else least_mixed(values)
     if len(chosen) < size:
         found.notes.append(
             f"{name} has {size:,} elements. All were screened, and the summary has the {len(chosen)} on "
@@ -46,8 +46,8 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
     return found
 
 
-def _least_mixed(values: np.ndarray) -> np.ndarray:
-    """The elements with the largest share of their variance between batches of chains, in order."""
+def least_mixed(values: np.ndarray, is_relative: bool = True) -> np.ndarray:
+    """The elements with the most variance between batches of chains, as a share of their own or not, in order."""
     bounds = batch_bounds(*values.shape[:2])
     origin = values[0, 0].astype(float).ravel()
     sums, squares = np.zeros((2, len(values), len(bounds) - 1, origin.size))
@@ -59,6 +59,6 @@ def _least_mixed(values: np.ndarray) -> np.ndarray:
         lengths = np.diff(bounds)[:, None]
         means = (sums / lengths).reshape(-1, origin.size)
         total = (squares / lengths).mean(axis=(0, 1)) - means.mean(axis=0) ** 2
-        share = np.divide(means.var(axis=0), total, out=np.zeros_like(total), where=total > 0)
+        share = np.divide(means.var(axis=0), total, out=means.var(axis=0), where=is_relative & (total > 0))
     share[~np.isfinite(total)] = np.inf
     return np.sort(np.argsort(-share, kind="stable")[:_SCREENED_ELEMENTS])

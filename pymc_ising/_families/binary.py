@@ -33,6 +33,10 @@ class BinaryFamily(Family):
     def pair_totals(self, weighted: np.ndarray, values: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def neighbourhood(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        """A unit's couplings, flat, and the neighbour across each."""
+
+    @abstractmethod
     def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
         """What a unit's neighbours add to its field."""
 
@@ -66,6 +70,14 @@ class BinaryFamily(Family):
     def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = np.ascontiguousarray(self.space.to_values(states).T)
         return np.multiply(*self.ends(values)).reshape(self.n_couplings, len(states)), values
+
+    def unit_parameters(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.neighbourhood(unit)[0], np.array([unit])
+
+    def unit_statistics(self, states: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        own = np.array(self.space.values, np.int8)[:, None]
+        neighbours = self.space.to_values(states.T[self.neighbourhood(unit)[1]])
+        return own * neighbours[:, None], np.broadcast_to(own, (1, 2, len(states)))
 
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
         return np.einsum("...u,...u->...", fields, from_spins(states, self.kernel_encoding))

@@ -104,7 +104,20 @@ class CategoricalFamily(GraphFamily):
 
     def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         indicators = self._one_hot(states, self.first_field).reshape(len(states), self.n_fields)
-        return self._edge_table(states).T.astype(np.int16), indicators.T.astype(np.int8)
+        by_site = np.ascontiguousarray(states.T)
+        by_edge = self.edge_statistics(*(by_site.take(end, axis=0) for end in self._ends))
+        return by_edge.astype(np.int16, copy=False), indicators.T.astype(np.int8, order="C")
+
+    def unit_parameters(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        width = self.n_values - self.first_field
+        return self.neighbourhood(unit)[0], unit * width + np.arange(width)
+
+    def unit_statistics(self, states: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        count = self.counts[unit]
+        neighbours = states.T[self.neighbourhood(unit)[1]]
+        by_field = np.eye(self.n_values, count, dtype=np.int8)[self.first_field :, :, None]
+        by_coupling = self.edge_statistics(self.space.codes[:count, None], neighbours[:, None])
+        return by_coupling, np.broadcast_to(by_field, (len(by_field), count, len(states)))
 
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         exponents = self.field_terms(density.fields, states)

@@ -125,6 +125,11 @@ class Family(ABC):
         return self.value_labels
 
     @property
+    def coupling_graph(self) -> Graph | None:
+        """The graph whose edges the couplings follow, if there is one."""
+        return None
+
+    @property
     def coupling_labels(self) -> Labels:
         return None
 
@@ -180,6 +185,14 @@ class Family(ABC):
     @abstractmethod
     def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What multiplies each coupling and each field, as integers with one column a state."""
+
+    @abstractmethod
+    def unit_parameters(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the couplings, and of the fields, in a unit's conditional distribution."""
+
+    @abstractmethod
+    def unit_statistics(self, states: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        """What would multiply those if the unit took each of its values, as integers (parameters, values, states)."""
 
     def latent_fields(self, states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
         """What values add to the fields of the latent units, which are binary and independent given a value."""

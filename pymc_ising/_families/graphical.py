@@ -19,6 +19,10 @@ class GraphFamily(Family):
         return (Part("x", self.graph.shape, self.graph.labels),)
 
     @property
+    def coupling_graph(self) -> Graph:
+        return self.graph
+
+    @property
     def coupling_labels(self) -> Labels:
         return self.graph.edge_labels if self.graph.labels else None
 

@@ -67,6 +67,12 @@ class RBMFamily(BinaryFamily):
     def pair_totals(self, weighted: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (self.split(weighted)[0].T @ self.split(values)[1]).ravel()
 
+    def neighbourhood(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        visible, hidden = np.arange(self.n_visible), np.arange(self.n_hidden)
+        if unit < self.n_visible:
+            return unit * self.n_hidden + hidden, self.n_visible + hidden
+        return visible * self.n_hidden + unit - self.n_visible, visible
+
     def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
         visible, hidden = self.split(state > 0)
         return couplings[unit] @ hidden if unit < self.n_visible else visible @ couplings[:, unit - self.n_visible]

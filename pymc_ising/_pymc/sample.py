@@ -18,6 +18,7 @@ from .missing import check_likelihood_known
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
+from .posterior.record import move_to_stats, record_networks
 from .posterior.routes import METHODS, Route, choose_route
 from .steps.gibbs import FieldGibbs
 from .terms import Term, parents_of, start_of, terms_of
@@ -48,10 +49,11 @@ def sample(
     method
         ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits a few parameters; it is exact
         where its auxiliary draws are, and otherwise tunes and checks their length. ``"langevin"`` suits many
-        parameters, and is approximate. ``"auto"`` chooses by cost, and logs its reason.
+        parameters and the selection of edges, written ``included * slab``, and is approximate. ``"auto"`` chooses by
+        cost, and logs its reason.
     exchange, langevin
-        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, both
-        tuned by default, and the Langevin ``"step_size"`` (0.25; a smaller one is more accurate and slower).
+        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, and
+        the Langevin ``"step_size"`` (at most 0.5; a smaller one is more accurate and slower). All are tuned by default.
     model
         By default, the model in context.
     **kwargs
@@ -100,12 +102,13 @@ def sample(
         kwargs["compute_convergence_checks"] = False
     working = delegated_copy(model, delegated) if delegated else model
     with working:
-        if route.served:
-            _add_step(route, working, point, options[route.method], kwargs)
+        outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
         result = pm.sample(draws, model=working, **kwargs)
 
     attributes = _judge(result, route, pseudo)
     if result_group(result, "posterior") is not None:
+        move_to_stats(result, outputs)
+        record_networks(result, model, terms)
         if checks_here and not kwargs.get("quiet"):
             report.log_convergence(result, model)
         result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, pseudo), **attributes)
@@ -137,13 +140,18 @@ def _needs_missing_log_z(term: Term) -> bool:
     return term.field.op.likelihood != "pseudo" and not term.family.is_tractable
 
 
-def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs: dict[str, Any]) -> None:
+def _add_step(
+    route: Route, model: pm.Model, point: Point, options: dict, draws: int, kwargs: dict[str, Any]
+) -> list[str]:
+    """Returns the names of the variables that the step added to the model."""
     parents = parents_of(route.served)
     given = _given_steps(kwargs)
     taken = {*parents, *(value for step in given for value in step.vars)}
     nuts = {**kwargs.get("nuts", {}), **kwargs}
     if route.method == "langevin" and "target_accept" in nuts:
         options["target_accept"] = nuts["target_accept"]
+    if route.method == "langevin" and not kwargs.get("quiet"):
+        options["announced_draws"] = draws
     if taken.issuperset(model.continuous_value_vars):
         # PyMC would refuse settings for a NUTS that it does not use.
         for name in ("nuts", "target_accept", "nuts_sampler_kwargs"):
@@ -158,6 +166,9 @@ def _add_step(route: Route, model: pm.Model, point: Point, options: dict, kwargs
     )
     # Ours goes first, so that no hyperparameter is drawn while the couplings are all exactly zero.
     kwargs["step"] = [step, *given, *_gibbs_steps(route.served, model, taken, kwargs)]
+    if kwargs.get("var_names") is not None:
+        kwargs["var_names"] = [*kwargs["var_names"], *step.outputs]
+    return step.outputs
 
 
 def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dict[str, Any]) -> list:
@@ -221,9 +232,10 @@ def _check_trace_size(terms: Sequence[Term], draws: Any, kwargs: dict[str, Any])
 
 
 def _has_many_numbers(model: pm.Model, terms: Sequence[Term], point: Point) -> bool:
-    """Whether PyMC's own convergence checks would be slow, or would trip over sites that never flip."""
+    """Whether PyMC's own convergence checks would be slow, or would trip over sites or indicators that never flip."""
     has_field = any(not term.is_observed for term in terms)
-    return has_field or sum(value.size for value in point.values()) > report.CHECKED_NUMBERS
+    has_indicator = any(value.dtype.kind != "f" for value in point.values())
+    return has_field or has_indicator or sum(value.size for value in point.values()) > report.CHECKED_NUMBERS
 
 
 def _pseudo_names(model: pm.Model) -> list[str]:

@@ -7,7 +7,7 @@ from scipy import stats
 
 import pymc_ising as pmi
 from pymc_ising._pymc.posterior.auxiliary import Auxiliary
-from pymc_ising._pymc.posterior.langevin import LangevinChain
+from pymc_ising._pymc.posterior.kernel import LangevinKernel
 from tests import oracle
 from tests.pymc import calibration
 from tests.pymc.posteriors import LIMIT, QUIET, assert_posterior, draw_rows, errors, quadrature, row_log_likelihoods
@@ -55,7 +55,7 @@ def test_one_coupling(step, encoding):
     ("method", "owner", "name", "fault"),
     [
         ("exchange", Auxiliary, "draw", lambda self, start, parameters: start),
-        ("langevin", LangevinChain, "_added_noise", lambda self: 0.0),
+        ("langevin", LangevinKernel, "_with_noise", lambda self, gradient: self.curvature.sheared_score(gradient)),
     ],
 )
 def test_the_comparison_can_fail(method, owner, name, fault, monkeypatch):

@@ -99,8 +99,8 @@ def test_a_foreign_step_on_the_parameters_is_refused():
 
 def test_discrete_parents_are_refused():
     with pm.Model():
-        pmi.Ising("x", pm.Normal("J") * pm.Bernoulli("on", 0.5), graph=GRAPH, observed=ROWS)
-        with pytest.raises(ValueError, match="discrete 'on'"):
+        pmi.Ising("x", pm.Normal("J", shape=GRAPH.n_edges) * pm.Bernoulli("on", 0.5), graph=GRAPH, observed=ROWS)
+        with pytest.raises(ValueError, match=r"discrete 'on'.*`included \* slab`"):
             pmi.sample()
     with pm.Model():
         pmi.Ising("x", 0.01, pmi.Ising("layer", 0.01, graph=GRAPH), graph=GRAPH, observed=ROWS)

@@ -38,6 +38,7 @@ def by_edge(graph, **kwargs):
         (pmi.complete(16), 500, lambda graph: by_edge(graph) * np.linspace(0, 1, 500)[:, None], "langevin"),
         (pmi.complete(16), 500, lambda graph: by_edge(graph) * (np.arange(500) % 2)[:, None], "exact"),
         (pmi.complete(26), 500, lambda graph: by_edge(graph) * pm.Bernoulli("on", 0.5), "exact"),
+        (pmi.complete(4), 50, lambda graph: by_edge(graph) * pm.Bernoulli("on", 0.5, shape=6), "langevin"),
         (pmi.complete(50), 10, lambda _: 0.01, "exact"),
     ],
 )
@@ -157,9 +158,10 @@ def test_coefficients_are_few_and_give_the_parameters_back(parameters, n_coeffic
         pmi.Ising("x", *parameters(), graph=pmi.complete(4), observed=coins(8, 4))
     [term] = terms_of(model)
     start = start_of(model, term.parents)
-    coefficients, [linear_map] = linear.linear_maps([term], term.parents, start)
+    factorisation = linear.Factorisation([term], start)
+    [linear_map] = factorisation.maps()
     values = [np.random.default_rng(1).normal(size=value.shape) for value in start.values()]
-    vector, *blocks = plain_function(term.parents, [coefficients, *term.blocks])(*values)
+    vector, *blocks = plain_function(term.parents, [factorisation.coefficients, *term.blocks])(*values)
     found, expected = linear_map(vector), term.rows.parameters(*blocks)
     assert (len(vector), len(found.couplings)) == (n_coefficients, n_coupling_rows)
     np.testing.assert_allclose(found.couplings[found.coupling_row], expected.couplings[expected.coupling_row])
@@ -167,8 +169,8 @@ def test_coefficients_are_few_and_give_the_parameters_back(parameters, n_coeffic
 
 
 def test_too_many_coefficients_are_refused():
-    graph = pmi.complete(200)
+    graph = pmi.complete(520)
     with pm.Model():
-        pmi.Ising("x", by_edge(graph), graph=graph, observed=coins(3, 200))
-        with pytest.raises(ValueError, match=r"19,900 numbers.*limit"):
+        pmi.Ising("x", by_edge(graph), graph=graph, observed=coins(3, 520))
+        with pytest.raises(ValueError, match="complete graph of 500 nodes"):
             pmi.sample()

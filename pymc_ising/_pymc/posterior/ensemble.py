@@ -4,23 +4,23 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import scipy.sparse
 
 from ..compiled import Point
 from ..terms import Rows
 from .auxiliary import SWEEP_COST
-from .linear import LinearMap
+from .linear import LinearMap, spread
+from .pseudo import Sample
 
 # There is at least a chain a row. Small data get more, up to this many chains, sites, and chains a row.
-_CHAINS = 1024
+_CHAINS = 512
 _SITES = 2**15
 _CHAINS_A_ROW = 16
 # A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
 _ALLOWED_SWEEPS = 32
 _ALLOWED_SECONDS = 0.015
 _MAX_SWEEPS = 512
-_ENTRIES_AT_ONCE = 2**22
-_COLUMNS_AT_ONCE = 256
+_ENTRIES_AT_ONCE = 2**23
+_COLUMNS_AT_ONCE = 512
 
 
 class Ensemble:
@@ -42,7 +42,7 @@ class Ensemble:
         self.method = "gibbs"
         # The estimate's covariance, as a multiple of the Fisher information.
         self.noise = float((self._weights**2).sum() / 2 / rows.count)
-        self.spins = rng.choice(self.family.space.codes, (2, self.n_pairs, self.family.n_units))
+        self.spins = self.family.space.random((2, self.n_pairs, self.family.n_units), rng)
         self._data_totals: np.ndarray | None = None
         matrix = linear.transposed.astype(np.float32)
         bound = layout.couplings.size
@@ -76,26 +76,44 @@ class Ensemble:
         halves = [self._pair_layout.totals(half, self._weights) for half in spins]
         return np.array([self.linear.transposed @ half for half in halves])
 
-    def differences(self, n_pairs: int) -> Iterator[np.ndarray]:
-        """Columns whose outer products add up to the rows' Fisher information, from so many of the pairs."""
+    def differences(self, n_pairs: int, share: float) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to this share of the Fisher information, from so many of the pairs."""
         chosen = self._rng.permutation(self.n_pairs)[:n_pairs]
-        height = self.family.n_couplings + self.family.n_fields + self.linear.matrix.shape[1]
+        height = self.family.n_couplings + self.family.n_fields + self.linear.n_coefficients
         for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
             first, second = (self.family.statistic_columns(half[pairs]) for half in self.spins)
             layout = self._pair_layout.of(pairs)
-            columns = _spread(self._from_couplings, first[0] - second[0], layout.coupling_row)
-            columns += _spread(self._from_fields, first[1] - second[1], layout.field_row)
-            yield columns * np.sqrt(self._weights[pairs] / 2 * self.n_pairs / len(chosen), dtype=np.float32)
+            columns = spread(self._from_couplings, first[0] - second[0], layout.coupling_row)
+            columns += spread(self._from_fields, first[1] - second[1], layout.field_row)
+            columns *= np.sqrt(share * self._weights[pairs] / 2 * self.n_pairs / len(chosen), dtype=np.float32)
+            yield columns
 
-    def least_spread(self) -> scipy.sparse.csr_array:
-        """A square root of about the information in two rows of coin tosses. Chains cannot measure less."""
+    def floor(self) -> np.ndarray:
+        """About each coefficient's information in two rows of coin tosses. Chains cannot measure less."""
         layout = self.linear.at_zero
         counts = [
             np.repeat(np.bincount(row, minlength=len(block)), block.shape[1])
             for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
         ]
-        share = min(2 / self.rows.count, 0.05) * (1 if np.ptp(self.family.space.values) > 1 else 1 / 8)
-        return self.linear.transposed @ scipy.sparse.diags_array(np.sqrt(share * np.concatenate(counts)))
+        share = min(2 / self.rows.count, 0.05) * np.diff(self.family.space.values).min() ** 3 / 8
+        return self.linear.transposed.power(2) @ (share * np.concatenate(counts))
+
+    def start_at_data(self, coefficients: np.ndarray) -> None:
+        """Each chain starts at a row with its own parameters."""
+        kinds = self.linear.at_zero.kinds
+        order = np.argsort(kinds, kind="stable")
+        low, high = (np.searchsorted(kinds[order], kinds[self._row_of_pair], side) for side in ("left", "right"))
+        rows = order[self._rng.integers(low, high, (2, self.n_pairs))]
+        self.spins = self.linear(coefficients).complete(self._data, self._rng)[rows]
+
+    def data_sample(self, coefficients: np.ndarray, rows: np.ndarray) -> Sample:
+        states = self.linear(coefficients).of(rows).complete(self._data[rows], self._rng)
+        return Sample(self.linear, states, rows, np.full(len(rows), self.rows.count / len(rows)))
+
+    def sample(self, n_states: int) -> Sample:
+        half, pair = np.divmod(self._rng.permutation(2 * self.n_pairs)[:n_states], self.n_pairs)
+        weights = self._weights[pair] * self.n_pairs / len(pair)
+        return Sample(self.linear, self.spins[half, pair], self._row_of_pair[pair], weights)
 
     def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
         """Change to cluster moves if a pilot finds that they mix and that Gibbs sweeps do not."""
@@ -104,17 +122,6 @@ class Ensemble:
             self.method = "cluster"
             return True
         return False
-
-
-def _spread(matrix: scipy.sparse.csr_array, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`matrix` times each column, which stands in the stretch of parameters that its entry of `rows` names."""
-    length, count = columns.shape
-    if matrix.shape[1] == length:
-        return matrix @ columns.astype(np.float32)
-    places = (rows[:, None] * length + np.arange(length)).ravel()
-    starts = np.arange(count + 1) * length
-    placed = scipy.sparse.csc_array((columns.T.ravel().astype(np.float32), places, starts), (matrix.shape[1], count))
-    return (matrix @ placed).toarray()
 
 
 class Ensembles:
@@ -128,8 +135,9 @@ class Ensembles:
         self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
         self.sweeps = 8
         self.n_pairs = min(part.n_pairs for part in self.parts)
-        self.floor_root = scipy.sparse.hstack([part.least_spread() for part in self.parts], format="csr")
-        self.floor = (self.floor_root @ self.floor_root.T).astype(np.float32)
+        self.n_units = max(each.family.n_units for each in rows)
+        self.n_coefficients = maps[0].n_coefficients
+        self.floor = np.sum([part.floor() for part in self.parts], axis=0)
 
     @property
     def step_seconds(self) -> float:
@@ -145,30 +153,34 @@ class Ensembles:
         for part in self.parts:
             part.condition_on(point)
 
-    def advance(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
+    def sweep(self, coefficients: np.ndarray) -> None:
         for part in self.parts:
             part.spins = part.moved(part.spins, coefficients, self.sweeps)
+
+    def advance(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
+        self.sweep(coefficients)
         first, second = np.sum([part.model_gradients(part.spins) for part in self.parts], axis=0)
         data = sum(part.data_gradient(coefficients) for part in self.parts)
         return data - (first + second) / 2, (first - second) / 2
 
-    def measure(self, coefficients: np.ndarray, n_pairs: int) -> tuple[np.ndarray, np.ndarray, int]:
-        """The Fisher information from about this many pairs, the gradient, and how many rounds that took."""
+    def differences(self, coefficients: np.ndarray, n_pairs: int) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to the Fisher information, from about this many fresh pairs."""
         rounds = math.ceil(n_pairs / self.n_pairs)
-        information = np.zeros((len(coefficients),) * 2, np.float32)
-        gradient = np.zeros(len(coefficients))
         waiting: list[np.ndarray] = []
-        for left in reversed(range(rounds)):
-            gradient += self.advance(coefficients)[0]
+        for _ in range(rounds):
+            self.sweep(coefficients)
             for part in self.parts:
-                waiting += part.differences(math.ceil(n_pairs / rounds))
-            if not left or sum(columns.shape[1] for columns in waiting) >= _COLUMNS_AT_ONCE:
-                columns = np.hstack(waiting)
-                waiting = []
-                information += columns @ columns.T
-        information /= rounds
-        return information, gradient / rounds, rounds
+                for columns in part.differences(math.ceil(n_pairs / rounds), 1 / rounds):
+                    waiting.append(columns)
+                    if sum(each.shape[1] for each in waiting) >= _COLUMNS_AT_ONCE:
+                        yield np.hstack(waiting) if len(waiting) > 1 else columns
+                        waiting = []
+        if waiting:
+            yield np.hstack(waiting)
+
+    def samples(self, n_states: int) -> list[Sample]:
+        return [part.sample(n_states) for part in self.parts]
 
     def disagreement(self, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
         """Like the noise of `advance`, but between fresh chains that start all high and all low."""

@@ -17,7 +17,7 @@ from ..._simulation.batch import Batch
 from ..compiled import Point, PointFunction
 from ..terms import Rows, Term
 from .auxiliary import Auxiliary
-from .parameter_step import ParameterStep, check_start
+from .parameter_step import ParameterStep, Unknowns, check_start
 
 _MAX_PROPOSALS = 100
 # By default, a draw whose auxiliary chains would take longer than this makes fewer proposals.
@@ -60,11 +60,11 @@ class Exchange(ParameterStep):
         self.steps = None if steps is None else check_count("steps", steps)
         self.rows = [term.rows for term in terms]
         blocks = [block for term in terms for block in term.blocks]
-        vector, outputs = self._of_vector([self._remaining_logp(model), *blocks])
+        vector, outputs = self.unknowns.substitute([self.unknowns.logp(model), *blocks])
         self.function = PointFunction(model, [vector], outputs, compile_kwargs)
 
     def start(self) -> "ExchangeChain":
-        return ExchangeChain(self.function, self.rows, self.unknowns.size, self.sweeps, self.steps, self.rng)
+        return ExchangeChain(self.function, self.rows, self.unknowns, self.sweeps, self.steps, self.rng)
 
 
 class _Proposal(NamedTuple):
@@ -84,11 +84,13 @@ class ExchangeChain:
         self,
         function: PointFunction,
         rows: list[Rows],
-        size: int,
+        unknowns: Unknowns,
         sweeps: int | None,
         steps: int | None,
         rng: np.random.Generator,
     ) -> None:
+        size = unknowns.size
+        self._unknowns = unknowns
         self._function = function
         self._rows = rows
         self._steps = steps
@@ -103,10 +105,10 @@ class ExchangeChain:
         self._is_frozen = False
         self._drift = 0.0
 
-    def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]:
+    def draw(self, point: Point, tune: bool) -> tuple[Point, dict[str, Any]]:
         self._function.condition_on(point)
         self._data = [rows.states(point) for rows in self._rows]
-        self._state = self._evaluate(unknowns)
+        self._state = self._evaluate(self._unknowns.read(point))
         if not self._is_started:
             self._find_scales()
         if not tune and not self._is_frozen:
@@ -114,7 +116,7 @@ class ExchangeChain:
         acceptances = [
             self._joint_move(tune, check=step == 0 and not tune) for step in range(self._count_proposals(tune))
         ]
-        return self._state.unknowns, {
+        return self._unknowns.write(point, self._state.unknowns), {
             "exchange_accept": float(np.mean(acceptances)),
             "exchange_sweeps": max(auxiliary.sweeps for auxiliary in self._auxiliaries),
             "exchange_settled": all(auxiliary.is_settled for auxiliary in self._auxiliaries),

@@ -1,17 +1,20 @@
-"""The Langevin step's target in the unknowns, and the metric that makes it look like a unit Gaussian."""
+"""The target of the Langevin step's Hamiltonian move, and the metric that makes it look like a unit Gaussian."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
-from scipy.linalg.blas import strmv, strsv
+from scipy.linalg.blas import strsv
 
 from ..._base.arrays import sparse_columns
 from ..compiled import PointFunction
+from .curvature import Curvature, cholesky
 
 _LEAST_PRECISION = 1e-6
+_COLUMNS_AT_ONCE = 512
+# Past this many unknowns, only the last two Jacobians enter the metric.
+_MANY_UNKNOWNS = 600
 
 
 class Prior:
@@ -71,35 +74,23 @@ class Factor:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.diagonal = np.diag(matrix).astype(float)
-        self._lower = np.asfortranarray(_cholesky(matrix), np.float32)
-
-    def times(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
-        return strmv(self._lower, vector, lower=1, trans=transposed).astype(float)
+        self._lower = np.asfortranarray(cholesky(matrix), np.float32)
 
     def solve(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
         return strsv(self._lower, vector, lower=1, trans=transposed).astype(float)
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
-    """With the least padding of the diagonal that gets past rounding and redundant parameters."""
-    for padding in (1e-6, 1e-4, 1e-2, 1.0):
-        padded = np.array(matrix, float, order="F")
-        padded[np.diag_indices(len(matrix))] = np.diag(padded) * (1 + padding) + 1e-12
-        try:
-            return scipy.linalg.cholesky(padded, lower=True, overwrite_a=True, check_finite=False)
-        except np.linalg.LinAlgError:
-            continue
-    raise ValueError("The posterior's curvature could not be measured: check that every prior is proper.")
-
-
 class Metric:
-    """The mean curvature in the unknowns over some probes, when the coefficients' is `precision`."""
+    """The mean curvature in the unknowns over some probes, from the coefficients' over the step size."""
 
-    def __init__(self, precision: np.ndarray, probes: Sequence[Probe]) -> None:
+    def __init__(self, of_coefficients: Curvature, step_size: float, probes: Sequence[Probe]) -> None:
         distinct = list({id(each.jacobian): each.jacobian for each in probes}.values())
         if all(_same(distinct[0], other) for other in distinct[1:]):
             distinct = distinct[:1]
-        self._of_data = sum(_sandwich(precision, jacobian) for jacobian in distinct) / np.float32(len(distinct))
+        if distinct[0].shape[1] > _MANY_UNKNOWNS:
+            distinct = distinct[-2:]
+        total = sum(_sandwich(of_coefficients, jacobian) for jacobian in distinct)
+        self._of_data = total / np.float32(step_size * len(distinct))
         curvature: Any = sum(each.curvature + each.curvature.T for each in probes) / (2 * len(probes))
         links = curvature - scipy.sparse.diags_array(curvature.diagonal())
         # A prior's squared slope has the same mean as its curvature, and is not negative in a heavy tail.
@@ -126,11 +117,10 @@ def _same(first: scipy.sparse.csc_array, second: scipy.sparse.csc_array) -> bool
     return bool(abs(first - second).max() <= 1e-8 * abs(first).max())
 
 
-def _sandwich(matrix: np.ndarray, sides: scipy.sparse.csc_array) -> np.ndarray:
-    left = sides.T.astype(np.float32)
-    if left.nnz > np.prod(left.shape) / 20:
-        left = left.toarray()
-    return left @ np.ascontiguousarray((left @ matrix).T)
+def _sandwich(curvature: Curvature, sides: scipy.sparse.csc_array) -> np.ndarray:
+    starts = range(0, sides.shape[1], _COLUMNS_AT_ONCE)
+    products = (sides.T @ curvature.times(sides[:, start : start + _COLUMNS_AT_ONCE].toarray()) for start in starts)
+    return np.hstack([product.astype(np.float32) for product in products])
 
 
 def _made_positive(matrix: np.ndarray) -> np.ndarray:

@@ -1,14 +1,25 @@
 """Hamiltonian moves on a prior times a Gaussian in the coefficients, with a Metropolis test (Neal 2011)."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .geometry import Factor, Prior
+from ..compiled import Point
+from .curvature import Curvature
+from .geometry import Factor, Metric, Prior, Probe, probe
+from .parameter_step import Unknowns
+from .surrogate import Surrogate
 
 _QUARTER_TURN = math.pi / 2
 _MAX_STEPS = 128
+_FIRST_WIDTH = 0.05
+_NEWTON_STEPS = 4
+# Up to this many unknowns, the metric follows the hyperparameters at every draw.
+_QUICK_TO_FACTORISE = 400
+
+Product = Callable[[np.ndarray], np.ndarray]
 
 
 class Position(NamedTuple):
@@ -34,7 +45,7 @@ class Hamiltonian:
         return math.ceil(_QUARTER_TURN / self._angle - 1e-9)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def move(self, start: Position, score: np.ndarray, precision: Factor, metric: Factor) -> tuple[Position, float]:
+    def move(self, start: Position, score: np.ndarray, precision: Product, metric: Factor) -> tuple[Position, float]:
         """Leave invariant the prior times exp(score·δ − δ·precision·δ / 2), δ being the coefficients' change.
 
         Returns the new position and its acceptance probability.
@@ -59,13 +70,13 @@ class Hamiltonian:
             unknowns = unknowns + drift * metric.solve(momentum, transposed=True)
             coefficients = self._prior(unknowns)[1]
             change = coefficients - start.coefficients
-            whitened = precision.times(change, transposed=True)
-            logp, _, gradient = self._prior(unknowns, score - precision.times(whitened))
+            product = precision(change)
+            logp, _, gradient = self._prior(unknowns, score - product)
             force = metric.solve(gradient)
             if not np.isfinite(force).all():
                 return start, 0.0
             momentum = momentum + kick * force
-        gain = logp + score @ change - whitened @ whitened / 2 - momentum @ momentum / 2 - before
+        gain = logp + (score - product / 2) @ change - momentum @ momentum / 2 - before
         acceptance = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
         return (Position(unknowns, coefficients) if self._rng.random() < acceptance else start), acceptance
 
@@ -77,3 +88,85 @@ class Hamiltonian:
 
     def restart_adaptation(self) -> None:
         self._adaptations = min(self._adaptations, 10)
+
+
+class JointMove:
+    """For the variables that cannot move one element at a time, and for all of a small model's."""
+
+    _metric: Metric
+
+    def __init__(self, prior: Prior, unknowns: Unknowns, target_accept: float, rng: np.random.Generator) -> None:
+        self._prior = prior
+        self._unknowns = unknowns
+        self._hamiltonian = Hamiltonian(prior, target_accept, rng)
+        self._widths = np.full(unknowns.size, _FIRST_WIDTH)
+        self._probes: list[Probe] = []
+
+    @property
+    def n_steps(self) -> int:
+        return self._hamiltonian.n_steps
+
+    def logp(self, point: Point) -> float:
+        return self._prior(self._read(point))[0]
+
+    def __call__(self, surrogate: Surrogate, point: Point, tune: bool) -> float:
+        """The last move on this surrogate, which it leaves out of date but for its coefficients."""
+        start = Position(self._read(point), surrogate.coefficients)
+        end, acceptance = self._hamiltonian.move(start, surrogate.slope(), surrogate.times, self._metric.factor)
+        self._write(end, surrogate, point)
+        if tune:
+            self._hamiltonian.adapt(acceptance)
+        return acceptance
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def climb(self, surrogate: Surrogate, point: Point) -> None:
+        """Newton steps, each as long as it gains."""
+        unknowns = self._read(point)
+        score = surrogate.slope()
+        factor = self._metric.factor
+
+        def expand(unknowns: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            logp, coefficients, _ = self._prior(unknowns)
+            change = coefficients - surrogate.coefficients
+            product = surrogate.times(change)
+            return logp + (score - product / 2) @ change, coefficients, self._prior(unknowns, score - product)[2]
+
+        height, coefficients, gradient = expand(unknowns)
+        for _ in range(_NEWTON_STEPS):
+            jump = factor.solve(factor.solve(gradient), transposed=True)
+            # Without a limit, a variable on the log scale could sink far into a flat tail.
+            for share in 0.5 ** np.arange(20) / max(1.0, np.abs(jump).max()):
+                if (there := expand(unknowns + share * jump))[0] > height:
+                    unknowns = unknowns + share * jump
+                    height, coefficients, gradient = there
+                    break
+        self._write(Position(unknowns, coefficients), surrogate, point)
+
+    def look(self, point: Point) -> None:
+        self._probes.append(
+            probe(self._prior, self._read(point), self._widths, self._probes[-1] if self._probes else None)
+        )
+
+    def rescale(self, curvature: Curvature, step_size: float, point: Point, n_looks: int) -> None:
+        if n_looks == 1:
+            self.look(point)
+        self._probes = self._probes[-n_looks:]
+        self._metric = Metric(curvature, step_size, self._probes)
+        self._centre = self._unknowns.read(point)
+        self._widths = self._metric.widths
+        self._hamiltonian.restart_adaptation()
+
+    def follow_hyperparameters(self, point: Point) -> None:
+        """The metric may depend on the other variables, which stand still in this move, but not on the unknowns."""
+        is_cheap = self._unknowns.size <= _QUICK_TO_FACTORISE
+        if self._probes and self._metric.is_prior_diagonal and self._prior.function.has_others and is_cheap:
+            self._prior.function.condition_on(point)
+            self._metric.use_prior(self._prior.differences(self._centre, self._widths)[1] / self._widths)
+
+    def _read(self, point: Point) -> np.ndarray:
+        self._prior.function.condition_on(point)
+        return self._unknowns.read(point)
+
+    def _write(self, position: Position, surrogate: Surrogate, point: Point) -> None:
+        point.update(self._unknowns.write({}, position.unknowns))
+        surrogate.coefficients[:] = position.coefficients

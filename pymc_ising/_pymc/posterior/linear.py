@@ -5,41 +5,37 @@ them log Z is convex with nearly constant curvature, whatever the priors and tra
 there are.
 """
 
+import functools
 import math
+import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.basic import Alloc, Join, MakeVector
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.extra_ops import Repeat
-from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.graph.rewriting.basic import MergeOptimizer
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
 
-from ..._base.arrays import distinct_rows, sparse_columns
+from ..._base.arrays import distinct_rows
 from ..._base.checks import TooLargeError
-from ..._compat import INDEXING_OPS
 from ..._simulation.batch import Batch
 from ..compiled import Point, plain_function
-from ..terms import Rows, Term
+from ..linearity import linear_inputs, varying_with
+from ..terms import Rows, Term, parents_of
+from .probing import sparse_matrix
 
-# The step holds several square matrices of this side, and factorises them.
-MAX_COEFFICIENTS = 12_000
-
-# Linear in all their float inputs at once. The others are indices and shapes.
-_REARRANGING = (Alloc, DimShuffle, Join, MakeVector, Repeat, Reshape, SpecifyShape, Sum, ViewOp, *INDEXING_OPS)
-_ADDING = (ps.Add, ps.Sub, ps.Neg, ps.Identity, ps.Cast, ps.Second)
+MAX_COEFFICIENTS = 250_000
+# Up to this many distinct rows of parameters are taken one at a time.
+_FEW_ROWS = 16
 
 
 def find_coefficients(
@@ -47,59 +43,58 @@ def find_coefficients(
 ) -> tuple[list[TensorVariable], list[TensorVariable]]:
     """Equivalent blocks, and the variables in their graph beyond which it is not known to be linear."""
     graph = FunctionGraph(outputs=list(blocks), copy_inputs=False, copy_orphans=False)
-    rewrite_graph(graph, include=("canonicalize",))
+    MergeOptimizer().rewrite(graph)
     blocks = _gather_random_factors(list(graph.outputs), unknowns)
-    varying = _varying(blocks, unknowns)
-    found = []
-    seen = set()
-    stack = [block for block in blocks if block in varying]
-    while stack:
-        if (variable := stack.pop()) in seen:
-            continue
-        seen.add(variable)
-        if variable.owner and _is_linear(variable.owner, varying):
-            stack += [source for source in variable.owner.inputs if source in varying]
-        else:
-            found.append(variable)
-    return blocks, found
+    return blocks, _boundary(blocks, varying_with(blocks, unknowns))
 
 
-def _varying(outputs: Sequence[TensorVariable], unknowns: Sequence[TensorVariable]) -> set:
-    varying = set(unknowns)
-    for node in toposort(outputs):
-        if not isinstance(node.op, Shape | Shape_i) and not varying.isdisjoint(node.inputs):
-            varying.update(node.outputs)
-    return varying
+def _boundary(blocks: Sequence[TensorVariable], varying: set) -> list[TensorVariable]:
+    def has_whole_numbers(variable: TensorVariable) -> bool:
+        return any(x in varying and not x.dtype.startswith("float") for x in (variable, *variable.owner.inputs))
+
+    return linear_inputs(blocks, varying, has_whole_numbers)
 
 
-def _is_linear(node: Apply, varying: set) -> bool:
-    moving = [index for index, source in enumerate(node.inputs) if source in varying]
-    variables = [node.outputs[0], *(node.inputs[index] for index in moving)]
-    if not all(getattr(variable.type, "dtype", "").startswith("float") for variable in variables):
-        return False
-    op = node.op.scalar_op if isinstance(node.op, Elemwise) else node.op
-    op = op.core_op if isinstance(op, Blockwise) else op
-    if isinstance(op, ps.Mul | Dot):
-        return len(moving) == 1
+def factors_of(variable: TensorVariable) -> list[TensorVariable]:
+    """What a variable is the product of, each without the leading axes that broadcasting gave it."""
+    node = variable.owner
+    op = getattr(node.op, "scalar_op", node.op) if node else None
+    is_copy = isinstance(op, ps.Identity | ViewOp) or (isinstance(op, ps.Cast) and variable.dtype.startswith("float"))
+    if is_copy or isinstance(op, ps.Mul) or (isinstance(op, DimShuffle) and op.is_left_expand_dims):
+        return [factor for source in node.inputs for factor in factors_of(source)]
     if isinstance(op, ps.TrueDiv):
-        return moving == [0]
-    if isinstance(op, ps.Switch):
-        return 0 not in moving
-    return isinstance(op, _REARRANGING + _ADDING)
+        return [*factors_of(node.inputs[0]), pt.reciprocal(node.inputs[1].astype("float64"))]
+    return [variable]
 
 
 def _gather_random_factors(blocks: list[TensorVariable], unknowns: Sequence[TensorVariable]) -> list:
-    """Turn ``group * tau * z`` into ``group * (tau * z)``, whose random part does not grow with the rows."""
-    varying = _varying(blocks, unknowns)
-    for variable in ancestors(blocks):
-        node = variable.owner
-        if node and isinstance(getattr(node.op, "scalar_op", None), ps.Mul):
-            random = [factor for factor in node.inputs if factor in varying]
-            if 1 < len(random) < len(node.inputs):
-                product = pt.mul(pt.mul(*random), *(factor for factor in node.inputs if factor not in varying))
-                product = variable.type.filter_variable(product.astype(variable.dtype))
-                return _gather_random_factors(graph_replace(blocks, {variable: product}), unknowns)
-    return blocks
+    """Turn ``group * tau * z`` into ``group * (tau * z)``, whose random part does not grow with the rows.
+
+    Products of the same random factors become one variable, wherever they stand.
+    """
+    products: dict[frozenset, TensorVariable] = {}
+    replacements = {}
+    for variable in _boundary(blocks, varying_with(blocks, unknowns)):
+        factors = factors_of(variable)
+        varying = varying_with(factors, unknowns)
+        random = [factor for factor in factors if factor in varying]
+        if len(random) > 1 and variable.dtype.startswith("float"):
+            product = products.setdefault(frozenset(Counter(random).items()), pt.mul(*random).astype("float64"))
+            whole = functools.reduce(operator.mul, (factor for factor in factors if factor not in varying), product)
+            replacements[variable] = variable.type.filter_variable(
+                pt.atleast_Nd(whole, n=variable.ndim).astype(variable.dtype)
+            )
+    return graph_replace(blocks, replacements) if replacements else blocks
+
+
+class UnitMap(NamedTuple):
+    """The couplings and fields in one unit's conditional, the coefficients behind them, and the maps between."""
+
+    couplings: np.ndarray
+    fields: np.ndarray
+    members: np.ndarray
+    from_couplings: scipy.sparse.csr_array
+    from_fields: scipy.sparse.csr_array
 
 
 class LinearMap:
@@ -107,8 +102,11 @@ class LinearMap:
 
     def __init__(self, at_zero: Batch, matrix: scipy.sparse.csr_array) -> None:
         self.at_zero = at_zero
+        self.family = at_zero.family
         self.matrix = matrix
         self.transposed = matrix.T.tocsr()
+        self.n_coefficients = matrix.shape[1]
+        self._units: dict[int, UnitMap] = {}
 
     def __call__(self, coefficients: np.ndarray) -> Batch:
         base = self.at_zero
@@ -119,39 +117,97 @@ class LinearMap:
             fields=base.fields + change[base.couplings.size :].reshape(base.fields.shape),
         )
 
+    @property
+    def enters_couplings(self) -> np.ndarray:
+        return np.bincount(self.matrix[: self.at_zero.couplings.size].indices, minlength=self.n_coefficients) > 0
 
-def linear_maps(
-    terms: Sequence[Term], unknowns: Sequence[TensorVariable], point: Point
-) -> tuple[TensorVariable, list[LinearMap]]:
-    """The coefficients as one vector, in terms of the value variables, and each term's map from them."""
-    blocks, parts = find_coefficients([block for term in terms for block in term.blocks], unknowns)
-    values = [point[value.name] for value in unknowns]
-    shapes = [part.shape for part in plain_function(unknowns, parts)(*values)]
-    bounds = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    _check_size(max(bounds[-1], sum(value.size for value in values)))
-
-    vector = pt.vector(dtype="float64")
-    stand_ins = {
-        part: part.type.filter_variable(vector[start:stop].reshape(shape).astype(part.dtype))
-        for part, shape, start, stop in zip(parts, shapes, bounds[:-1], bounds[1:], strict=True)
-    }
-    # The unknowns may still give shapes.
-    function = plain_function([vector, *unknowns], graph_replace(blocks, stand_ins, strict=False))
-    maps = _probe(lambda coefficients: function(coefficients, *values), bounds[-1], [t.rows for t in terms])
-    return pt.concatenate([part.ravel() for part in parts]).astype("float64"), maps
+    def of_unit(self, unit: int) -> UnitMap:
+        if unit not in self._units:
+            base = self.at_zero
+            couplings, fields = self.family.unit_parameters(unit)
+            coupling_places = (np.arange(len(base.couplings))[:, None] * base.couplings.shape[1] + couplings).ravel()
+            field_places = (np.arange(len(base.fields))[:, None] * base.fields.shape[1] + fields).ravel()
+            rows = self.matrix[np.append(coupling_places, base.couplings.size + field_places)]
+            members, columns = np.unique(rows.indices, return_inverse=True)
+            entries = rows.data.astype(np.float32), columns, rows.indptr
+            local = scipy.sparse.csc_array(entries, (len(members), rows.shape[0]))
+            bound = len(coupling_places)
+            self._units[unit] = UnitMap(couplings, fields, members, local[:, :bound].tocsr(), local[:, bound:].tocsr())
+        return self._units[unit]
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_COEFFICIENTS:
-        raise TooLargeError(
-            f"The Langevin step would work on {size:,} numbers, and its limit is {MAX_COEFFICIENTS:,}. Use "
-            "fewer parameters, or apply any non-linear function before they are spread over rows or sites. "
-            "For known parameters or a point estimate, see `fit_younes`."
+def spread(matrix: scipy.sparse.csr_array, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`matrix` times each column, which stands in the stretch of parameters that its entry of `rows` names."""
+    length, count = columns.shape
+    if matrix.shape[1] == length:
+        return matrix @ columns.astype(np.float32, copy=False)
+    if matrix.shape[1] <= _FEW_ROWS * length:
+        product = np.empty((matrix.shape[0], count), np.float32)
+        for row in range(matrix.shape[1] // length):
+            chosen = np.flatnonzero(rows == row)
+            stretch = matrix[:, row * length : (row + 1) * length]
+            product[:, chosen] = stretch @ columns.take(chosen, axis=1).astype(np.float32, copy=False)
+        return product
+    places = (rows[:, None] * length + np.arange(length)).ravel()
+    starts = np.arange(count + 1) * length
+    placed = scipy.sparse.csc_array((columns.T.ravel().astype(np.float32), places, starts), (matrix.shape[1], count))
+    return (matrix @ placed).toarray()
+
+
+class Factorisation:
+    """Some terms' couplings and fields as linear functions of `parts`, whose elements are the coefficients."""
+
+    def __init__(self, terms: Sequence[Term], point: Point) -> None:
+        self._terms = terms
+        self.unknowns = parents_of(terms)
+        self._blocks, self.parts = find_coefficients([block for term in terms for block in term.blocks], self.unknowns)
+        self._values = [point[value.name] for value in self.unknowns]
+        with np.errstate(all="ignore"):
+            self._shapes = [part.shape for part in plain_function(self.unknowns, self.parts)(*self._values)]
+        self._bounds = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
+        self.size: int = self._bounds[-1]
+
+    @property
+    def coefficients(self) -> TensorVariable:
+        """As one vector, in terms of the value variables."""
+        return pt.concatenate([part.ravel() for part in self.parts]).astype("float64")
+
+    def coefficients_at(self, numbers: np.ndarray) -> TensorVariable:
+        """Some of them, from a graph without the parts that hold none."""
+        parts = [part for part in self.parts if np.isin(self.numbers(part), numbers).any()]
+        held = np.concatenate([self.numbers(part) for part in parts], axis=None)
+        vector = pt.concatenate([part.ravel() for part in parts]).astype("float64")
+        return vector if np.array_equal(held, numbers) else vector[np.searchsorted(held, numbers)]
+
+    def numbers(self, part: TensorVariable) -> np.ndarray:
+        """The place among the coefficients of each of a part's elements."""
+        index = self.parts.index(part)
+        return np.arange(*self._bounds[index : index + 2]).reshape(self._shapes[index])
+
+    def maps(self) -> list[LinearMap]:
+        """Each term's map from the coefficients."""
+        if self.size > MAX_COEFFICIENTS:
+            raise TooLargeError(
+                f"The Langevin step would work on {self.size:,} numbers, and its limit is {MAX_COEFFICIENTS:,}. Use "
+                "fewer parameters, or apply any non-linear function before they are spread over rows or sites. "
+                "For known parameters or a point estimate, see `fit_younes`."
+            )
+        vector = pt.vector(dtype="float64")
+        stand_ins = {
+            part: part.type.filter_variable(vector[start:stop].reshape(shape).astype(part.dtype))
+            for part, shape, (start, stop) in zip(self.parts, self._shapes, pairwise(self._bounds), strict=True)
+        }
+        # The unknowns may still give shapes.
+        function = plain_function([vector, *self.unknowns], graph_replace(self._blocks, stand_ins, strict=False))
+        return _probe(
+            lambda coefficients: function(coefficients, *self._values),
+            [self.numbers(part) for part in self.parts],
+            [term.rows for term in self._terms],
         )
 
 
-def _probe(blocks_at: Callable[[np.ndarray], list], size: int, all_rows: list[Rows]) -> list[LinearMap]:
-    """A linear map is known from its value at zero and at each unit vector."""
+def _probe(blocks_at: Callable[[np.ndarray], list], parts: list[np.ndarray], all_rows: list[Rows]) -> list[LinearMap]:
+    size = sum(part.size for part in parts)
 
     def matrices(coefficients: np.ndarray) -> list[np.ndarray]:
         return [
@@ -166,8 +222,7 @@ def _probe(blocks_at: Callable[[np.ndarray], list], size: int, all_rows: list[Ro
 
     offsets = distinct(np.zeros(size))
     flat_offset = np.concatenate(offsets, axis=None)
-    columns = (np.concatenate(distinct(np.eye(1, size, index)[0]), axis=None) - flat_offset for index in range(size))
-    matrix = sparse_columns(columns, len(flat_offset)).tocsr()
+    matrix = sparse_matrix(lambda vector: np.concatenate(distinct(vector), axis=None) - flat_offset, parts)
 
     maps = []
     start = 0

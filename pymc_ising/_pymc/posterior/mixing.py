@@ -1,71 +1,109 @@
-"""What the noise of the Langevin step's gradient shows about its chains and its curvature."""
+"""What the Langevin step's gradients show about its chains, its curvature and its step size."""
 
 import math
 
 import numpy as np
 
-from .geometry import Factor
+from .curvature import Curvature
 
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
 
 _DIRECTIONS = 3
 _POWER_ROUNDS = 12
-# Against the precision, a gradient's usual size is under 1 in each coefficient, and in root mean square.
-_LARGEST_ENTRY = 4.0
-_LARGEST_MEAN = 1.0
+_MOVED = 3.0
+# In units of the surrogate's sd, a gradient's usual size is under 1 in each coefficient, and in root mean square.
+_LARGEST_ENTRY = 6.0
+_LARGEST_MEAN = 1.5
 
 
-def leading_eigenvectors(information: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The leading principal components of the statistics. Slow collective changes show in them first."""
-    scale = 1 / np.sqrt(np.diag(information) + 1e-12)[:, None]
-    vectors = rng.standard_normal((len(information), min(_DIRECTIONS, len(information))))
-    for _ in range(_POWER_ROUNDS):
-        vectors = np.linalg.qr(scale * (information @ (scale * vectors).astype(np.float32)))[0]
+def leading_directions(curvature: Curvature, is_used: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The leading principal components of some statistics. Slow collective changes show in them first."""
+    scale = (is_used / np.sqrt(curvature.diagonal + 1e-12))[:, None]
+    vectors = rng.standard_normal((curvature.size, min(_DIRECTIONS, is_used.sum())))
+    for _ in range(_POWER_ROUNDS if vectors.size else 0):
+        vectors = np.linalg.qr(scale * curvature.times(scale * vectors))[0]
     return (scale * vectors).T
 
 
-class Noise:
-    """Running statistics of the gradient's noise, along the leading eigenvectors and in each coefficient."""
+class GradientMonitor:
+    """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient.
 
-    def __init__(self, covariance: np.ndarray, floor: np.ndarray, rng: np.random.Generator) -> None:
-        """`covariance` is what the step takes the noise's to be, of which `floor` is only padding."""
-        self._directions = leading_eigenvectors(covariance, rng)
-        self._expected = np.append(self.along_directions(covariance), np.diag(covariance)) + 1e-30
-        self._floor = self.along_directions(floor)
+    `noise_share` is the noise's covariance as a multiple of the Fisher information.
+    """
+
+    def __init__(
+        self,
+        curvature: Curvature,
+        is_selected: np.ndarray,
+        noise_share: float,
+        step_size: float,
+        rng: np.random.Generator,
+    ) -> None:
+        is_informed = curvature.diagonal > 2 * curvature.padding
+        is_used = is_informed if is_informed.any() else curvature.diagonal > 0
+        self._directions = leading_directions(curvature, is_used & ~is_selected, rng)
+        self._n_continuous = len(self._directions)
+        if is_selected.any():
+            self._directions = np.vstack([self._directions, leading_directions(curvature, is_used, rng)])
+        along = (curvature.times(self._directions.T).T * self._directions).sum(axis=1)
+        self._expected = noise_share * np.append(along, curvature.diagonal) + 1e-30
+        self._floor = noise_share * self._directions**2 @ curvature.padding
+        self._noise_share = noise_share
+        self._step_size = step_size
         self.restart()
 
     def restart(self) -> None:
         self._last, self._squares, self._products = np.zeros((3, len(self._expected)))
+        self._gradient_sums, self._gradient_squares = np.zeros((2, self._n_continuous))
         self._count = 0
 
-    def along_directions(self, matrix: np.ndarray) -> np.ndarray:
-        return ((self._directions.astype(np.float32) @ matrix) * self._directions).sum(axis=1)
+    def add(self, gradient: np.ndarray, noise: np.ndarray) -> None:
+        values = np.concatenate([self._directions @ noise, noise])
+        self._products += values * self._last
+        self._squares += values**2
+        self._last = values
+        along = self._directions[: self._n_continuous] @ gradient
+        self._gradient_sums += along
+        self._gradient_squares += along**2
+        self._count += 1
+
+    @property
+    def _variances(self) -> np.ndarray:
+        """Of the noise, along the directions."""
+        return self._squares[: len(self._directions)] / max(self._count, 1)
+
+    def has_moved(self) -> bool:
+        """Whether the curvature along some direction is far from the assumed one."""
+        ratios = (self._variances + self._floor + 1e-30) / self._expected[: len(self._directions)]
+        return bool(np.abs(np.log(ratios)).max(initial=0) > math.log(_MOVED))
 
     def curvature(self) -> float:
         """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
         count = max(self._count, 1)
-        n_directions = len(self._directions)
         margin = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
-        variances = self._squares / count
-        lowest = ((variances[:n_directions] * margin + self._floor) / self._expected[:n_directions]).min()
+        lowest = ((self._variances * margin + self._floor) / self._expected[: len(self._directions)]).min(initial=1)
         if lowest < FAR_TOO_FLAT:
             return float(lowest)
-        return float(max((variances / self._expected).max() / margin, min(lowest, 1.0)))
+        return float(max((self._squares / count / self._expected).max() / margin, lowest))
 
-    def _project(self, noise: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._directions @ noise, noise])
+    def dispersion(self) -> float:
+        """The true gradient's variance over the Fisher information: the highest, less two standard errors.
 
-    def add(self, noise: np.ndarray) -> None:
-        values = self._project(noise)
-        self._products += values * self._last
-        self._squares += values**2
-        self._last = values
-        self._count = self._count + 1
+        Under the posterior the score's variance is the mean curvature, so with a log-concave prior this is at most 1.
+        It is about the factor by which the draws' variance is too large along that direction.
+        """
+        count = max(self._count, 1)
+        share = self._noise_share
+        of_noise = self._variances[: self._n_continuous]
+        of_gradient = self._gradient_squares / count - (self._gradient_sums / count) ** 2
+        ratios = share * (of_gradient - of_noise) / (of_noise + self._floor[: self._n_continuous] + 1e-30)
+        error = math.sqrt((2 / self._step_size + 2 + 4 * share * (1 + share)) / count)
+        return float(ratios.max(initial=0) / (1 + 2 * error))
 
     def autocorrelation(self, margin: float) -> float:
-        """The highest lag-1 autocorrelation, less `margin` standard errors."""
-        (n_directions, size) = self._directions.shape
+        """The noise's highest lag-1 autocorrelation, less `margin` standard errors."""
+        n_directions, size = self._directions.shape
         count = max(self._count, 2)
         correlations = self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
         along, each = np.split(correlations, [n_directions])
@@ -76,36 +114,36 @@ class Noise:
 
     def surprise(self, noise: np.ndarray) -> float:
         """How many of the usual standard deviations this noise measures along the directions."""
-        n_directions = len(self._directions)
-        usual = np.sqrt(self._squares[:n_directions] / max(self._count, 1))
-        return float(np.max(np.abs(self._directions @ noise) / np.maximum(usual, 1e-9)))
+        return float(np.max(np.abs(self._directions @ noise) / np.maximum(np.sqrt(self._variances), 1e-9), initial=0))
 
 
 class Tamer:
-    """Shortens a gradient that lies far outside its usual range.
+    """Shortens a gradient that lies far outside its usual range. That biases the draws, so it must be rare.
 
     With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would
     throw the parameters against the opposite wall, and on from there.
     """
 
-    def __init__(self) -> None:
-        self._usual: np.ndarray | None = None
+    def __init__(self, size: int) -> None:
+        self._usual = np.zeros(size)
         self.restart()
 
     def restart(self) -> None:
-        self._calls = self._tamed = 0
+        self._calls = 0
+        self._tamed = 0
 
     @property
     def share(self) -> float:
         return self._tamed / max(self._calls, 1)
 
-    def __call__(self, gradient: np.ndarray, precision: Factor) -> np.ndarray:
+    def __call__(self, gradient: np.ndarray, curvature: Curvature, step_size: float) -> np.ndarray:
+        surplus = gradient - self._usual
+        sizes = np.abs(curvature.sheared_score(surplus)) * np.sqrt(step_size / curvature.operator.diagonal)
+        length = np.linalg.norm(sizes) / (_LARGEST_MEAN * math.sqrt(len(sizes)) + _LARGEST_ENTRY)
+        excess = max(1.0, length, sizes.max() / _LARGEST_ENTRY)
+        self._calls += 1
+        self._tamed += excess > 1
+        tamed = self._usual + surplus / excess
         # A prior at odds with the data keeps the usual gradient away from zero.
-        usual = gradient if self._usual is None else self._usual
-        surplus = gradient - usual
-        length = np.linalg.norm(precision.solve(surplus)) / (_LARGEST_MEAN * math.sqrt(len(surplus)) + _LARGEST_ENTRY)
-        excess = max(1.0, length, np.abs(surplus / np.sqrt(precision.diagonal)).max() / _LARGEST_ENTRY)
-        self._calls = self._calls + 1
-        self._tamed = self._tamed + (excess > 1)
-        self._usual = usual + 0.03 * surplus / excess
-        return usual + surplus / excess
+        self._usual += 0.03 * surplus / excess
+        return tamed

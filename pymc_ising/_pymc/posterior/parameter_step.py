@@ -20,13 +20,14 @@ from ..compiled import Point
 class ChainState(Protocol):
     """Everything that one chain changes."""
 
-    def draw(self, unknowns: np.ndarray, point: Point, tune: bool) -> tuple[np.ndarray, dict[str, Any]]: ...
+    def draw(self, point: Point, tune: bool) -> tuple[Point, dict[str, Any]]: ...
 
 
 class Unknowns:
     """The value variables that a step moves, as one flat vector."""
 
     def __init__(self, variables: Sequence[TensorVariable], point: Point) -> None:
+        self.variables = list(variables)
         self._layout = [(value.name, point[value.name].shape, value.dtype) for value in variables]
         self._bounds = np.cumsum([0, *(math.prod(shape) for _, shape, _ in self._layout)]).tolist()
         self.size: int = self._bounds[-1]
@@ -43,8 +44,17 @@ class Unknowns:
         stretches = zip(self._layout, self._bounds[:-1], self._bounds[1:], strict=True)
         return [vector[start:stop].reshape(shape).astype(dtype) for (_, shape, dtype), start, stop in stretches]
 
-    def symbol(self) -> TensorVariable:
-        return pt.tensor("unknowns", dtype="float64", shape=(self.size,))
+    def logp(self, model: pm.Model) -> TensorVariable:
+        """The terms of the model's log density that they enter: priors, Jacobians and other children."""
+        factors = [each for each in model.logp(sum=False) if set(explicit_graph_inputs([each])) & {*self.variables}]
+        return pt.add(pt.zeros((), "float64"), *(factor.sum() for factor in factors))
+
+    def substitute(self, graphs: list[TensorVariable]) -> tuple[TensorVariable, list[TensorVariable]]:
+        """The flat vector, and the graphs as functions of it."""
+        vector = pt.tensor("unknowns", dtype="float64", shape=(self.size,))
+        parts = zip(self.variables, self.split(vector), strict=True)
+        replacements = {value: value.type.filter_variable(part) for value, part in parts}
+        return vector, graph_replace(graphs, replacements, strict=False)
 
 
 class ParameterStep(PortableStep, BlockedStep):
@@ -56,19 +66,9 @@ class ParameterStep(PortableStep, BlockedStep):
         self.vars = list(vars)
         self.unknowns = Unknowns(vars, point)
         self.rng = np.random.default_rng()
+        # Variables that the step adds to the model, to hand back arrays of statistics.
+        self.outputs: list[str] = []
         self.reset_tuning()
-
-    def _remaining_logp(self, model: pm.Model) -> TensorVariable:
-        """The terms of the model's log density that the unknowns enter: priors, Jacobians and other children."""
-        factors = [factor for factor in model.logp(sum=False) if set(explicit_graph_inputs([factor])) & {*self.vars}]
-        return pt.add(pt.zeros((), "float64"), *(factor.sum() for factor in factors))
-
-    def _of_vector(self, graphs: list[TensorVariable]) -> tuple[TensorVariable, list[TensorVariable]]:
-        """The flat vector of unknowns, and the graphs as functions of it."""
-        vector = self.unknowns.symbol()
-        parts = zip(self.vars, self.unknowns.split(vector), strict=True)
-        replacements = {value: value.type.filter_variable(part) for value, part in parts}
-        return vector, graph_replace(graphs, replacements, strict=False)
 
     @abstractmethod
     def start(self) -> ChainState: ...
@@ -76,8 +76,8 @@ class ParameterStep(PortableStep, BlockedStep):
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         if self._run is None:
             self._run = self.start()
-        vector, stats = self._run.draw(self.unknowns.read(point), point, self.tune)
-        return self.unknowns.write(point, vector), [stats]
+        point, stats = self._run.draw(point, self.tune)
+        return point, [stats]
 
     def reset_tuning(self) -> None:
         self.tune = True

@@ -21,7 +21,8 @@ _TRUSTED_DRIFT = 0.1
 _TRUSTED_MEMORY = 0.4
 _TRUSTED_DISAGREEMENT = 8.0
 _TRUSTED_CURVATURE = 3.0
-_TRUSTED_TAMING = 0.25
+_TRUSTED_DISPERSION = 1.4
+_TRUSTED_TAMING = 0.02
 
 
 class MixingWarning(UserWarning):
@@ -41,11 +42,13 @@ def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
     if method == "langevin" and (
         stats["langevin_curvature"][:, -1].max() > _TRUSTED_CURVATURE
         or stats["langevin_curvature"][:, -1].min() < FAR_TOO_FLAT
+        or stats["langevin_dispersion"][:, -1].max() > _TRUSTED_DISPERSION
         or stats["langevin_tamed"][:, -1].max() > _TRUSTED_TAMING
     ):
         return (
             "The langevin step cannot be trusted here: the likelihood's curvature changes too much across "
-            'the posterior. Use tighter priors, raise `tune`, or pass langevin={"step_size": 0.05}.'
+            "the posterior, as it does with few rows and wide priors. Use tighter priors, raise `tune`, or pass a "
+            f'"step_size" below {stats["langevin_step_size"].min():.2g} in `langevin`.'
         )
     return None
 

@@ -10,6 +10,7 @@ from ..._base.checks import TooLargeError, some_of
 from ..compiled import Point
 from ..terms import Term, parents_of
 from .exchange import proposals_per_draw
+from .structure import selection_obstacle
 
 METHODS = ("auto", "exact", "exchange", "langevin")
 
@@ -36,6 +37,9 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
         terms = [term for term in terms if term not in pseudo]
     random = [term for term in terms if term.parents]
     obstacles = {term: _obstacle(term, method, foreign) for term in random}
+    unhindered = [term for term in random if not obstacles[term]]
+    if (discrete := _discrete_parents(unhindered)) and (obstacle := selection_obstacle(unhindered, discrete)):
+        obstacles.update({term: obstacle for term in unhindered if _discrete_parents([term])})
     for term, obstacle in obstacles.items():
         if obstacle and not term.family.is_tractable:
             raise TooLargeError(f"The exact log Z of {term.name!r}, {term.family}, is out of reach, and {obstacle}")
@@ -53,6 +57,8 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
         return Route("exact", "no log Z depends on a random variable")
     if method == "exact":
         return Route("exact", "it was asked for")
+    if _discrete_parents(open_terms):
+        return Route("langevin", "it draws each indicator together with its slab", open_terms)
 
     seconds = {term: _exact_seconds(term, point, _size(parents_of(random), point)) for term in random}
     costly = [term for term in open_terms if seconds[term] > _EXACT_SECONDS_A_DRAW / len(random)]
@@ -70,16 +76,16 @@ def _obstacle(term: Term, method: str, foreign: dict[str, set | None]) -> str:
         return 'method="exact" needs it. Leave `method` at "auto".'
     if term.field.op.likelihood == "exact":
         return 'it has likelihood="exact".'
-    if discrete := [value.name for value in term.parents if not value.dtype.startswith("float")]:
-        return (
-            f"its parameters depend on the discrete {some_of(discrete)}, which only the exact log Z can "
-            "serve. Use a continuous shrinkage prior in place of indicators, a smaller model, or "
-            'likelihood="pseudo".'
-        )
+    if method == "exchange" and (discrete := [value.name for value in _discrete_parents([term])]):
+        return f'the exchange step cannot move the discrete {some_of(discrete)}. Leave `method` at "auto".'
     for argument, taken in foreign.items():
         if names := [value.name for value in term.parents if taken is None or value in taken]:
             return f"`{argument}` would take {some_of(names)}, for which it needs the exact log Z. Leave it out."
     return ""
+
+
+def _discrete_parents(terms: Sequence[Term]) -> list[TensorVariable]:
+    return [value for value in parents_of(terms) if not value.dtype.startswith("float")]
 
 
 def _without_log_z(terms: Sequence[Term], exact_seconds: float, point: Point) -> Route:

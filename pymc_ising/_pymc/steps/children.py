@@ -41,7 +41,7 @@ class Children:
         self._cells: list[np.ndarray | None] = []
         self._size = point[value].size
         self._n_levels = len(levels)
-        bare, conditions = zip(*map(_without_checks, terms), strict=True) if terms else ((), ())
+        bare, conditions = zip(*map(without_checks, terms), strict=True) if terms else ((), ())
         evaluation = Evaluation([*bare, *(one for some in conditions for one in some)], point, point)
         locality = Locality(evaluation, value, point[value].shape)
         pieces: list[tuple[Variable, Variable | None]] = []
@@ -95,7 +95,7 @@ def _with_all_cells(outputs: list[Variable], value: Variable, level: int, shape:
     return graph_replace(outputs, {value: filled}, strict=False)
 
 
-def _without_checks(term: Variable) -> tuple[Variable, list[Variable]]:
+def without_checks(term: Variable) -> tuple[Variable, list[Variable]]:
     """The term as if its checks all passed, and their conditions."""
     graph = FunctionGraph(outputs=[term], copy_inputs=False, copy_orphans=False)
     conditions = []

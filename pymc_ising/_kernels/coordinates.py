@@ -1,0 +1,148 @@
+"""Passes over coefficients, one at a time, under a Gaussian whose precision is small blocks plus a low rank.
+
+A coefficient moves along its own axis of a sheared basis, so others, such as the thresholds that offset an edge,
+move with it. Those must have Gaussian priors. A move costs the widths of its blocks plus the rank.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .compile import fastmath_kernel, pasted
+
+
+class BlockLayout(NamedTuple):
+    """Where square blocks lie in a flat array. A slot is one coefficient's place in one block."""
+
+    member: np.ndarray  # each slot's coefficient
+    first: np.ndarray  # the first slot of its block
+    width: np.ndarray  # the size of its block
+    row: np.ndarray  # where its row starts
+    slot_start: np.ndarray  # each coefficient's stretch of `slots`
+    slots: np.ndarray
+
+
+class Operator(NamedTuple):
+    """The precision in the sheared basis, and each axis of that basis less its unit entry."""
+
+    blocks: BlockLayout
+    entries: np.ndarray
+    lifts: np.ndarray  # (coefficients, rank)
+    diagonal: np.ndarray
+    offset_start: np.ndarray
+    offset_index: np.ndarray
+    offset_value: np.ndarray
+
+
+class State(NamedTuple):
+    """The log density is score·δ − scale × δ·precision·δ / 2, plus natural·φ − prior_precision·φ² / 2."""
+
+    coefficients: np.ndarray
+    score: np.ndarray
+    scale: float
+    block_products: np.ndarray  # each block times δ
+    lift_products: np.ndarray  # the lifts times δ
+    prior_precision: np.ndarray
+    natural: np.ndarray
+
+
+@pasted
+def _conditional(operator: Operator, state: State, index: int) -> tuple[float, float]:
+    """The slope and the curvature along one axis, without the coefficient's own prior."""
+    blocks = operator.blocks
+    product = np.float32(0)
+    for rank in range(len(state.lift_products)):
+        product += operator.lifts[index, rank] * state.lift_products[rank]
+    for place in range(blocks.slot_start[index], blocks.slot_start[index + 1]):
+        product += state.block_products[blocks.slots[place]]
+    slope = state.score[index] - state.scale * product
+    curvature = state.scale * operator.diagonal[index]
+    for place in range(np.uint64(operator.offset_start[index]), np.uint64(operator.offset_start[index + 1])):
+        other = np.uint32(operator.offset_index[place])
+        offset = operator.offset_value[place]
+        slope += offset * (state.natural[other] - state.prior_precision[other] * state.coefficients[other])
+        curvature += offset * offset * state.prior_precision[other]
+    return slope, curvature
+
+
+@pasted
+def _move(operator: Operator, state: State, index: int, value: float) -> None:
+    blocks = operator.blocks
+    change = value - state.coefficients[index]
+    state.coefficients[index] = value
+    for place in range(np.uint64(operator.offset_start[index]), np.uint64(operator.offset_start[index + 1])):
+        state.coefficients[np.uint32(operator.offset_index[place])] += change * operator.offset_value[place]
+    single = np.float32(change)
+    for rank in range(len(state.lift_products)):
+        state.lift_products[rank] += single * operator.lifts[index, rank]
+    for place in range(blocks.slot_start[index], blocks.slot_start[index + 1]):
+        slot = blocks.slots[place]
+        first = np.uint64(blocks.first[slot])
+        row = np.uint64(blocks.row[slot])
+        for column in range(np.uint64(blocks.width[slot])):
+            state.block_products[first + column] += single * operator.entries[row + column]
+
+
+@fastmath_kernel
+def gibbs_pass(
+    operator: Operator,
+    state: State,
+    order: np.ndarray,
+    normals: np.ndarray,
+    thresholds: np.ndarray,
+    log_odds: np.ndarray,
+) -> None:
+    """Draw each coefficient in `order` from its conditional, under a Gaussian prior with a point mass at zero.
+
+    `log_odds` holds the prior log odds against zero, and receives the conditional ones. A coefficient is zero unless
+    they exceed its threshold, a logistic variate. Infinite odds mean no point mass.
+    """
+    for index in order:
+        slope, curvature = _conditional(operator, state, index)
+        prior_precision = state.prior_precision[index]
+        precision = curvature + prior_precision
+        natural = slope + curvature * state.coefficients[index] + state.natural[index]
+        if math.isfinite(log_odds[index]):
+            squares = natural**2 / precision - state.natural[index] ** 2 / prior_precision
+            log_odds[index] += (math.log(prior_precision / precision) + squares) / 2
+        value = 0.0
+        if log_odds[index] > thresholds[index]:
+            value = natural / precision + normals[index] / math.sqrt(precision)
+        if value != state.coefficients[index]:
+            _move(operator, state, index, value)
+
+
+@fastmath_kernel
+def metropolis_pass(
+    operator: Operator,
+    state: State,
+    indices: np.ndarray,
+    proposals: np.ndarray,
+    thresholds: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """Add the Gaussian's part to each proposal's log ratio in `gains`, and accept it if that exceeds its threshold."""
+    for number, index in enumerate(indices):
+        if not math.isfinite(proposals[number]):
+            gains[number] = -math.inf
+            continue
+        slope, curvature = _conditional(operator, state, index)
+        change = proposals[number] - state.coefficients[index]
+        gains[number] += change * (slope - curvature * change / 2)
+        if gains[number] > thresholds[number] and change != 0:
+            _move(operator, state, index, proposals[number])
+
+
+@fastmath_kernel
+def multiply_blocks(
+    blocks: BlockLayout, entries: np.ndarray, by_slot: np.ndarray, is_lower: bool, out: np.ndarray
+) -> None:
+    """Add each block, or its lower triangle, times its stretch of `by_slot` to the members' places in `out`."""
+    for slot in range(len(blocks.member)):
+        first = np.uint64(blocks.first[slot])
+        row = np.uint64(blocks.row[slot])
+        total = np.float32(0)
+        for column in range(np.uint64(slot - blocks.first[slot] + 1 if is_lower else blocks.width[slot])):
+            total += entries[row + column] * by_slot[first + column]
+        out[blocks.member[slot]] += total

@@ -1,0 +1,187 @@
+"""Two estimates of the Fisher information: the whole matrix for few coefficients, and blocks with lifts for many."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import scipy.linalg
+
+from ..._base.checks import TooLargeError
+from ..._base.memory import check_memory
+from .curvature import Block, Coefficients, Curvature
+from .ensemble import Ensembles
+from .linear import LinearMap
+from .pseudo import block_members, expand
+
+# The whole matrix is kept up to this many coefficients.
+DENSE_LIMIT = 2000
+# The blocks may hold this many numbers, as those of a complete graph on 500 nodes do.
+MAX_ENTRIES = 130_000_000
+_BYTES_AN_ENTRY = 28
+
+_PAIRS_A_COEFFICIENT = 10
+_FEW_PAIRS = 320
+_AMPLE_PAIRS = 4000
+_STATES_A_LOOK = 1000
+_FIRST_RANK = 32
+_MAX_RANK = 384
+_LEAST_ROUNDS = 3
+# Against the blocks, eigenvalues are lifted from this size on, and the rank grows while most exceed that one.
+_LIFTED = 1.25
+_STIFF = 2.5
+
+
+class Information(Protocol):
+    """Takes `looks` in a window of warm-up, and then gives the curvature for the next."""
+
+    looks: int
+    # The largest step size that the estimate is good enough for, and the steps a draw times the step size.
+    step_size: float
+    time_a_draw: float
+
+    def look(self, coefficients: np.ndarray) -> None: ...
+
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+        """From the looks since last time, and the share `kept` of the earlier estimate."""
+
+    def is_due(self, window: int) -> bool:
+        """Whether a settled chain should measure again in this window."""
+
+
+def check_size(maps: Sequence[LinearMap]) -> None:
+    if maps[0].n_coefficients <= DENSE_LIMIT:
+        return
+    n_entries = 0
+    for unit in range(max(each.family.n_units for each in maps)):
+        n_entries += len(block_members(maps, unit)) ** 2
+        if n_entries > MAX_ENTRIES:
+            raise TooLargeError(
+                f"The Langevin step keeps the square of each node's number of parameters, up to {MAX_ENTRIES:,} "
+                f"numbers in all, as on a complete graph of 500 nodes. This model's {maps[0].n_coefficients:,} "
+                "parameters need more. Use fewer nodes or a sparser graph. For a point estimate, see `fit_younes`."
+            )
+    check_memory(_BYTES_AN_ENTRY * n_entries, "The Langevin step's curvature", "Use fewer nodes or a sparser graph.")
+
+
+def information_for(chains: Ensembles, rng: np.random.Generator) -> Information:
+    return DenseInformation(chains) if chains.n_coefficients <= DENSE_LIMIT else BlockInformation(chains, rng)
+
+
+class DenseInformation:
+    """The covariance of the chains' statistics."""
+
+    looks = 8
+    step_size = 0.4
+    time_a_draw = 1.5
+
+    def __init__(self, chains: Ensembles) -> None:
+        self._chains = chains
+        size = chains.n_coefficients
+        # With few chains, as on one large lattice, each pair costs a round of sweeps. Rare pairs need as many as rows.
+        least = np.clip(64 * chains.n_pairs, _FEW_PAIRS, _AMPLE_PAIRS)
+        self._pairs_a_look = max(_PAIRS_A_COEFFICIENT * size, least, chains.n_rows) // self.looks
+        self._estimate = np.zeros((size, size))
+        self._total = np.zeros((size, size))
+        self._count = 0
+
+    def look(self, coefficients: np.ndarray) -> None:
+        for columns in self._chains.differences(coefficients, self._pairs_a_look):
+            self._total += columns @ columns.T
+        self._count += 1
+
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+        self._estimate = kept * self._estimate + (1 - kept) / self._count * self._total
+        self._total[:] = 0
+        self._count = 0
+        return Curvature([Block(np.arange(len(coefficients)), self._estimate)], traits, step_size)
+
+    def is_due(self, window: int) -> bool:
+        return True
+
+
+class BlockInformation:
+    """The pseudo-likelihood's information, which counts each edge twice and is halved there, plus lifts.
+
+    That is exact for independent nodes. Items that share a factor add a few far larger eigenvalues, which subspace
+    iteration finds (Halko, Martinsson and Tropp 2011), with fresh states in each round.
+    """
+
+    looks = 2
+    step_size = 0.25
+    time_a_draw = 2.0
+
+    def __init__(self, chains: Ensembles, rng: np.random.Generator) -> None:
+        self._chains = chains
+        self._rng = rng
+        self._units = np.arange(chains.n_units)
+        self._estimate: list[Block] = []
+        self._total: list[Block] = []
+        self._count = 0
+        self._basis = np.zeros((chains.n_coefficients, 0), np.float32)
+
+    def look(self, coefficients: np.ndarray) -> None:
+        n_states = max(_STATES_A_LOOK, self._chains.n_rows // self.looks)
+        blocks = expand(self._chains.samples(n_states), coefficients, self._units).blocks
+        self._total = _blend(blocks, 1.0, self._total, 1.0)
+        self._count += 1
+
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+        self._estimate = _blend(self._total, (1 - kept) / self._count, self._estimate, kept)
+        self._total = []
+        self._count = 0
+        curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
+        curvature.set_lifts(self._lifts(curvature, coefficients))
+        return curvature
+
+    def is_due(self, window: int) -> bool:
+        return window in (0, 2)
+
+    def _lifts(self, curvature: Curvature, coefficients: np.ndarray) -> np.ndarray:
+        limit = min(_MAX_RANK, curvature.size // 2)
+        basis = curvature.sheared_change(self._basis)
+        rounds_left = 2
+        if not basis.size:
+            basis = self._widened(basis, curvature, min(_FIRST_RANK, limit))
+            rounds_left = _LEAST_ROUNDS + 1
+        while True:
+            values, basis, of_blocks, of_fisher = self._ritz(basis, curvature, coefficients)
+            rounds_left -= 1
+            is_too_narrow = rounds_left <= 1 and len(values) < limit and np.mean(values > _STIFF) > 0.6
+            if not rounds_left and not is_too_narrow:
+                break
+            # The shift damps the bulk of the spectrum, which lies near 1.
+            basis = curvature.solve_blocks(of_fisher - np.float32(0.75) * of_blocks)
+            if is_too_narrow:
+                basis = self._widened(basis, curvature, min(math.ceil(3.5 * len(values)), limit))
+                rounds_left = _LEAST_ROUNDS + 1
+        self._basis = curvature.unsheared_change(basis)
+        is_lifted = values > _LIFTED
+        return of_blocks[:, is_lifted] * np.sqrt(values[is_lifted] - 1)
+
+    def _widened(self, basis: np.ndarray, curvature: Curvature, rank: int) -> np.ndarray:
+        fresh = self._rng.standard_normal((len(basis), rank - basis.shape[1]), np.float32)
+        scale = np.where(curvature.diagonal > 0, curvature.operator.diagonal**-0.5, 0)
+        return np.hstack([basis, fresh * scale[:, None].astype(np.float32)])
+
+    def _ritz(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The eigenvalues within the basis, their vectors, and the blocks and the information times those."""
+        of_blocks = curvature.blocks_times(basis)
+        changes = curvature.unsheared_change(basis)
+        product = np.zeros_like(changes)
+        for columns in self._chains.differences(coefficients, curvature.size):
+            product += columns @ (columns.T @ changes)
+        of_fisher = curvature.sheared_score(product)
+        wide = basis.T.astype(float)
+        gram = wide @ of_blocks
+        values, rotation = scipy.linalg.eigh(wide @ of_fisher, gram + np.diag(1e-4 * np.diag(gram) + 1e-20))
+        return values, *(columns @ rotation.astype(np.float32) for columns in (basis, of_blocks, of_fisher))
+
+
+def _blend(blocks: list[Block], weight: float, others: list[Block], their_weight: float) -> list[Block]:
+    """In place of `blocks`. `others` may be empty."""
+    for number, block in enumerate(blocks):
+        block.matrix[:] *= weight
+        if others:
+            block.matrix[:] += their_weight * others[number].matrix
+    return blocks

@@ -1,0 +1,66 @@
+"""A proximal Langevin step on persistent chains, for many parameters. It is approximate.
+
+Let φ be the coefficients, F the Fisher information in them, and A = F / h for a step size h. Each step
+
+1. advances the chains and takes g, the data's statistics less the chains' (Younes 1989);
+2. adds Gaussian noise to g, so that with the chains' own noise its covariance is A − F;
+3. makes moves that leave prior × exp(g·δ − δ·A·δ / 2) invariant, δ being the change in φ.
+
+If log Z were quadratic this would be a Gibbs sampler with g as an auxiliary variable, exact for any h and any prior,
+point masses included (compare Titsias and Papaspiliopoulos 2018). The error comes only from the change of F across the
+posterior and from its estimate, both of which h scales down, and from slow chains.
+"""
+
+import math
+
+import numpy as np
+
+from .curvature import Curvature
+from .ensemble import Ensembles
+from .mixing import GradientMonitor, Tamer
+from .moves import Moves
+from .surrogate import Surrogate
+
+
+class LangevinKernel:
+    """One chain's state. Warm-up sets the rest, by `aim`."""
+
+    curvature: Curvature
+    step_size: float
+    monitor: GradientMonitor
+
+    def __init__(self, chains: Ensembles, moves: Moves, coefficients: np.ndarray, rng: np.random.Generator) -> None:
+        self.chains = chains
+        self.moves = moves
+        self.coefficients = coefficients
+        self.tamer = Tamer(len(coefficients))
+        self._rng = rng
+
+    @property
+    def seconds(self) -> float:
+        """About how long a step takes."""
+        return self.chains.step_seconds + self.moves.seconds(self.curvature)
+
+    def aim(self, curvature: Curvature, step_size: float) -> None:
+        self.curvature = curvature
+        self.step_size = step_size
+        self.monitor = GradientMonitor(curvature, self.moves.is_selected, self.chains.noise, step_size, self._rng)
+        self.tamer.restart()
+
+    def step(self, tune: bool) -> float:
+        """Returns the moves' acceptance rate."""
+        gradient, noise = self.chains.advance(self.coefficients)
+        self.monitor.add(gradient, noise)
+        score = self._with_noise(self.tamer(gradient, self.curvature, self.step_size))
+        surrogate = Surrogate(self.curvature, self.step_size, score, self.coefficients)
+        acceptance = self.moves(surrogate, tune)
+        self.coefficients = surrogate.coefficients
+        return acceptance
+
+    def _with_noise(self, gradient: np.ndarray) -> np.ndarray:
+        """In the sheared basis. What is added has covariance A less F and the chains' noise; the floor is not in F."""
+        curvature = self.curvature
+        taken = 1 + self.chains.noise
+        of_floor = np.sqrt(taken * curvature.padding) * self._rng.standard_normal(curvature.size)
+        main = math.sqrt(max(1 / self.step_size - taken, 0)) * curvature.noise(self._rng)
+        return main + curvature.sheared_score(gradient + of_floor)

@@ -1,0 +1,252 @@
+"""The second half of a Langevin step: moves that leave the prior times the surrogate likelihood invariant.
+
+None adds an error of its own. They read and write one chain's point, and the surrogate's coefficients.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..compiled import Point
+from .curvature import Curvature
+from .elementwise import GaussianMove, Inclusion, MetropolisMove
+from .hamiltonian import JointMove
+from .hyperparameters import HyperMove
+from .parameter_step import check_start
+from .priors import ElementwisePrior, Priors
+from .surrogate import Surrogate
+
+# Below this acceptance rate, the stand-ins do more harm than good.
+_LEAST_ACCEPTANCE = 0.3
+_CLIMBING_PASSES = 8
+_LEAST_PRECISION = 1e-6
+
+
+class StandIn:
+    """A Gaussian in place of some fields' smooth prior, so that edges can carry them. A Metropolis test corrects it."""
+
+    def __init__(self, prior: ElementwisePrior) -> None:
+        self.prior = prior
+        self.indices = prior.variable.coefficients
+        self._moments = np.zeros((3, len(self.indices)))
+
+    def watch(self, coefficients: np.ndarray) -> None:
+        self._moments += coefficients[self.indices] ** np.arange(3)[:, None]
+
+    def fit(self, point: Point, coefficients: np.ndarray) -> None:
+        """The parabola through three points that span the values seen since last time."""
+        self.watch(coefficients)
+        _, centre, square = self._moments / self._moments[0]
+        width = np.sqrt(np.maximum(3 * (square - centre**2), 0.1))
+        low, middle, high = (self.prior(point, centre + side * width).logp for side in (-1, 0, 1))
+        with np.errstate(invalid="ignore"):
+            precision, slope = np.nan_to_num(
+                [(2 * middle - low - high) / width**2, (high - low) / width / 2], True, 0, 0, 0
+            )
+        self.precision = np.maximum(precision, _LEAST_PRECISION)
+        self.natural = slope + self.precision * centre
+        self._moments[:] = 0
+
+    def excess(self, point: Point, coefficients: np.ndarray) -> float:
+        """The log of the true prior over the stand-in."""
+        values = coefficients[self.indices]
+        return self.prior(point, values).logp.sum() - values @ (self.natural - self.precision * values / 2)
+
+
+class Moves:
+    def __init__(self, priors: Priors, is_field: np.ndarray, target_accept: float, rng: np.random.Generator) -> None:
+        self._priors = priors
+        self._rng = rng
+        self._size = size = len(is_field)
+        self.inclusion = {slab.indicator_name: Inclusion(slab) for slab in priors.slabs}
+        self._gaussian = [GaussianMove(prior, rng) for prior in priors.gaussian]
+        variables = priors.elementwise
+        self._is_shared = np.bincount(np.concatenate([[size], *(each.coefficients for each in variables)]))[:size] > 1
+        self.is_selected = np.zeros(size, bool)
+        for slab in priors.slabs:
+            self.is_selected[slab.coefficients] = True
+        self._stand_ins = [
+            StandIn(prior)
+            for prior in priors.others
+            if prior.variable.is_plain and is_field[prior.variable.coefficients].all()
+        ]
+        standing = [each.prior for each in self._stand_ins]
+        self._metropolis = [MetropolisMove(prior, rng) for prior in priors.others if prior not in standing]
+        self._joint = priors.joint and JointMove(priors.joint, priors.unknowns, target_accept, rng)
+        self._hyper = [HyperMove(prior, rng) for prior in priors.hyper]
+        self._acceptances: list[float] = []
+        self._is_stale = True
+
+    @property
+    def is_gibbs(self) -> bool:
+        return not (self._metropolis or self._joint or self._stand_ins)
+
+    def seconds(self, curvature: Curvature) -> float:
+        """About how long one round of the moves takes."""
+        product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.lifts.size)
+        n_products = 1 + 5 * len(self._metropolis) + (2 * self._joint.n_steps if self._joint else 0)
+        return n_products * (product + 3e-8 * self._size)
+
+    def start(self, point: Point) -> np.ndarray:
+        """The coefficients, after a nudge: zero weights are a saddle of an RBM, and a spike of a hierarchical prior."""
+        values = [each.value for each in self._priors.elementwise]
+        nudged = dict(point)
+        for value in (*values, *self._priors.unknowns.variables):
+            old = point[value.name]
+            nudged[value.name] = np.asarray(old + 0.01 * self._rng.standard_normal(old.shape), old.dtype)
+        check_start(self._logp(point), *self._priors.coefficients(point))
+        self.condition_on(nudged if math.isfinite(self._logp(nudged)) else point)
+        [coefficients] = self._priors.coefficients(self.point)
+        for each in self._stand_ins:
+            each.fit(self.point, coefficients)
+        return coefficients
+
+    def _logp(self, point: Point) -> float:
+        """Of the priors that can be zero."""
+        logp = sum(prior(point, point[prior.variable.value.name]).logp.sum() for prior in self._priors.others)
+        return logp + (self._joint.logp(point) if self._joint else 0.0)
+
+    def condition_on(self, point: Point) -> None:
+        self.point = dict(point)
+        self._is_stale = self._is_stale or not all(prior.is_constant for prior in self._priors.gaussian)
+        if self._joint:
+            self._joint.follow_hyperparameters(self.point)
+
+    def carriers(self) -> np.ndarray:
+        """The prior precision of each coefficient that may be carried, and NaN for the others."""
+        self._load()
+        precision = np.full(self._size, np.nan)
+        precision[self._order] = self._prior_precision[self._order]
+        return np.where(self.is_selected | self._is_shared, np.nan, precision)
+
+    def __call__(self, surrogate: Surrogate, tune: bool) -> float:
+        """Returns the lowest acceptance rate of the moves that should accept nearly always."""
+        self._load(surrogate)
+        acceptances = [self._gibbs(surrogate, 1.0)]
+        if self._metropolis:
+            self._write(surrogate.coefficients)
+        for move in self._metropolis:
+            move(surrogate, self.point, self._tested, self.inclusion, tune)
+        if self._joint:
+            self._write(surrogate.coefficients, refresh=True)
+            acceptances.append(self._joint(surrogate, self.point, tune))
+        self._note_factors_moved()
+        if tune:
+            for each in self._stand_ins:
+                each.watch(surrogate.coefficients)
+        return min(acceptances)
+
+    def climb(self, surrogate: Surrogate) -> None:
+        """Towards the mode, for the start."""
+        for _ in range(_CLIMBING_PASSES):
+            self._load(surrogate)
+            self._gibbs(surrogate, 0.0)
+            self._write(surrogate.coefficients)
+            for move in self._metropolis:
+                move.climb(surrogate, self.point)
+            self._is_stale = self._is_stale or bool(self._metropolis)
+        self._write(surrogate.coefficients, refresh=True)
+        if self._joint:
+            self._joint.climb(surrogate, self.point)
+        self._note_factors_moved()
+        for each in self._stand_ins:
+            each.fit(self.point, surrogate.coefficients)
+            self._is_stale = True
+
+    def finish_draw(self, coefficients: np.ndarray, tune: bool) -> Point:
+        self._load()
+        self._write(coefficients, refresh=not self._hyper)
+        for move in self._hyper:
+            move(self.point, tune)
+        if self._hyper:
+            self._is_stale = True
+            self._load()
+            self._write(coefficients, refresh=True)
+        return {**self.point, **{each.name: each.take_log_odds() for each in self.inclusion.values()}}
+
+    def look(self, coefficients: np.ndarray) -> None:
+        if self._joint:
+            self._joint.look(self.point)
+
+    def refit(self, coefficients: np.ndarray) -> None:
+        """Before a new curvature is built."""
+        if len(self._acceptances) > 20 and np.mean(self._acceptances) < _LEAST_ACCEPTANCE:
+            self._write(coefficients)
+            self._metropolis += [MetropolisMove(each.prior, self._rng) for each in self._stand_ins]
+            self._stand_ins = []
+        for each in self._stand_ins:
+            each.fit(self.point, coefficients)
+        self._acceptances = []
+        self._is_stale = True
+
+    def rescale(self, curvature: Curvature, step_size: float, n_looks: int) -> None:
+        """After a new curvature is built. The metric rests on so many of the last looks."""
+        if self._joint:
+            self._joint.rescale(curvature, step_size, self.point, n_looks)
+
+    def _note_factors_moved(self) -> None:
+        if (self._metropolis or self._joint) and not all(prior.is_constant for prior in self._priors.gaussian):
+            self._is_stale = True
+
+    def _load(self, surrogate: Surrogate | None = None) -> None:
+        """The Gaussian priors, in terms of the coefficients."""
+        if self._is_stale:
+            self._prior_precision, self._natural = np.zeros((2, self._size))
+            self._log_odds = np.full(self._size, np.inf)
+            for move in self._gaussian:
+                move.load(self.point)
+                self._log_odds[move.indices] = move.prior_log_odds
+            parts: list[GaussianMove | StandIn] = [*self._gaussian, *self._stand_ins]
+            for part in parts:
+                self._prior_precision[part.indices] = part.precision
+                self._natural[part.indices] = part.natural
+            self._order = np.sort(np.concatenate([np.zeros(0, int), *(part.indices for part in parts)]))
+            self._is_stale = False
+        if surrogate:
+            surrogate.prior_precision[:] = self._prior_precision
+            surrogate.natural[:] = self._natural
+
+    def _gibbs(self, surrogate: Surrogate, spread: float) -> float:
+        if not len(self._order):
+            return 1.0
+        normals = spread * self._rng.standard_normal(self._size)
+        thresholds = self._rng.logistic(size=self._size) if self.inclusion else np.zeros(self._size)
+
+        def run(order: slice) -> np.ndarray:
+            return surrogate.gibbs(self._order[order], normals, thresholds, self._log_odds)
+
+        log_odds = self._tested(surrogate, run) if spread else run(slice(None))
+        for move in self._gaussian:
+            if (indicator := move.variable.indicator) is None:
+                continue
+            inclusion = self.inclusion[indicator.name]
+            if log_odds is None:
+                inclusion.stay(self.point)
+            else:
+                inclusion.update(self.point, log_odds[move.indices], log_odds[move.indices] > thresholds[move.indices])
+        return float(log_odds is not None)
+
+    def _tested(self, surrogate: Surrogate, run: Callable[[slice], np.ndarray]) -> np.ndarray | None:
+        """The result of a pass, or None if the true priors of the stand-ins reject it."""
+        if not self._stand_ins:
+            return run(slice(None))
+        saved = surrogate.saved()
+        before = sum(each.excess(self.point, surrogate.coefficients) for each in self._stand_ins)
+        # A pass is reversible if it is as likely to run backwards.
+        result = run(slice(None, None, 1 if self._rng.random() < 0.5 else -1))
+        after = sum(each.excess(self.point, surrogate.coefficients) for each in self._stand_ins)
+        is_accepted = after - before > -self._rng.exponential()
+        self._acceptances = [*self._acceptances[-100:], float(is_accepted)]
+        if not is_accepted:
+            surrogate.restore(saved)
+        return result if is_accepted else None
+
+    def _write(self, coefficients: np.ndarray, refresh: bool = False) -> None:
+        """Bring the point up to date. To `refresh` is to draw every excluded slab from its prior."""
+        for gaussian in self._gaussian:
+            gaussian.write(self.point, coefficients)
+        for each in self._stand_ins:
+            each.prior.variable.write(self.point, coefficients[each.indices])
+        for move in self._metropolis if refresh else ():
+            move.refresh(self.point)

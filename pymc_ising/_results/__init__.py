@@ -1,0 +1,1 @@
+"""Tables from a result, and the layout of what `sample` records for them."""
