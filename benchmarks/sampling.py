@@ -45,13 +45,13 @@ def workloads():
     yield "the same, 64 chains", regular(), 64, 8, {}
     glass = pmi.IsingModel(rng.choice([-0.9, 0.9], cube.n_edges), graph=cube)
     yield "16×16×16 ±0.9 glass", glass, 1, 8, peers.on_lattice(cube.shape, 0.9, "bimodal")
-    yield "dense, 500 spins", pmi.IsingModel(rng.normal(0, 500**-0.5, dense.n_edges), graph=dense), 1, 3, {}
+    yield "dense, 500 spins", pmi.IsingModel(rng.normal(0, 500**-0.5, dense.n_edges), graph=dense), 1, 6, {}
 
 
-def seconds_of(call, amount):
-    start = time.perf_counter()
+def seconds_of(call, amount, clock=time.process_time):
+    start = clock()
     call(amount)
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def peer_rate(call, updates_a_sweep):
@@ -111,14 +111,14 @@ def critical():
     rates = {}
     for name, series in {**peers.cluster_series(64, CRITICAL), "pymc-ising": ours}.items():
         series(10)
-        start = time.perf_counter()
+        start = time.process_time()
         energy, magnetization = series(40_000)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         rates[name] = min(float(az.ess(np.reshape(x, (1, -1)))) for x in (energy, np.abs(magnetization))) / seconds
     print({name: round(rate) for name, rate in rates.items()}, file=sys.stderr)
     own = rates.pop("pymc-ising")
     peer, best = max(rates.items(), key=lambda item: item[1])
-    row = ["64×64 critical point", f"{peer}, {best:,.0f}", f"{own:,.0f} ({own / best:.1f}×)", "2×"]
+    row = ["64×64 critical point", f"{peer}, {best:,.0f}", f"{own:,.0f} ({own / best:.1f}×)", "4×"]
     print_table(["Effective samples a second", "Fastest peer", "pymc-ising", "Target"], [row])
 
 
@@ -164,7 +164,7 @@ def threads():
                 draws
                 * thin
                 * updates
-                / seconds_of(lambda n: pmi.simulate(model, n, tune=0, **settings, **QUIET), draws)
+                / seconds_of(lambda n: pmi.simulate(model, n, tune=0, **settings, **QUIET), draws, time.perf_counter)
             )
 
         rate(2)

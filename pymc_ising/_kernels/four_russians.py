@@ -1,26 +1,25 @@
 """The product of a matrix of bits and a float32 matrix, by the method of the Four Russians.
 
 Each row of the result is the sum of the matrix rows that its bits select. All 16 sums of four matrix rows are made
-once, so a row of bits then takes one addition where BLAS takes four, whatever the share of ones, and no branch.
-See Arlazarov, Dinic, Kronrod and Faradzev (1970). Bits come as `masks`: entry (block, row) holds 32 of that row's bits.
+once, so a row of bits then takes one addition where BLAS takes four, and no branch. See Arlazarov, Dinic, Kronrod and
+Faradzev (1970). Where few bits are ones, adding their rows one by one is quicker still.
+
+Bits come as `masks`: entry (block, row) holds 32 of that row's bits.
 """
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Context
-from numba.extending import intrinsic
 
 from .compile import inlined, part
-from .simd import Intrinsic, load, mask_bits, splat, store
+from .simd import Vector, bits_mask, count_set, load, lowest_bit, mask_bits, prefetch, splat, store
 
-# Columns at a time. One block's eight tables must stay in the first-level cache.
+# Columns at a time, and the fewest that a matrix may have. One block's eight tables must stay in the first-level cache.
 STRIP = 64
 _TABLE = 16 * STRIP
 # With fewer rows of bits than this, the tables cost more than they save.
 LEAST_ROWS = 12
+# Columns of a table that are made at a time, in registers.
+_PIECE = 16
+_SPARSE_SHARE = 0.33
 
 
 @inlined
@@ -28,16 +27,9 @@ def n_blocks(n_bits: int) -> int:
     return (n_bits + 31) // 32
 
 
-@inlined
-def longest_sum(n_bits: int) -> int:
-    """The most additions that any term goes through, which bounds the rounding error."""
-    return 10 + n_blocks(n_bits)
-
-
-@inlined
-def work_size(n_rows: int) -> int:
-    """Floats of scratch space, with room to start on a cache line."""
-    return 8 * _TABLE + n_rows * STRIP + 16
+def product_workspace(n_rows: int) -> np.ndarray:
+    """With room to start on a cache line."""
+    return np.empty(8 * _TABLE + n_rows * STRIP + 16, np.float32)
 
 
 @part
@@ -66,62 +58,101 @@ def mask_columns(cells: np.ndarray, masks: np.ndarray) -> None:
 
 
 @part
-def sum_selected(masks: np.ndarray, matrix: np.ndarray, work: np.ndarray, product: np.ndarray) -> None:
-    n_rows, width = product.shape
+def sum_selected(masks: np.ndarray, matrix: np.ndarray, work: np.ndarray, product: np.ndarray) -> int:
+    """`product` is flat. Gives the most additions that any term goes through, which bounds the rounding error."""
+    n_rows = masks.shape[1]
+    width = matrix.shape[1]
     tables = work[np.int64(-work.ctypes.data % 64) // 4 :]
     sums = tables[8 * _TABLE :]
-    for column in range(0, width, STRIP):
+    n_ones, most_in_a_word = _count_bits(masks, len(matrix))
+    is_sparse = n_ones < _SPARSE_SHARE * n_rows * len(matrix)
+    for start in range(0, width, STRIP):
+        column = min(start, width - STRIP)  # The last strip overlaps its neighbour.
         for row in range(n_rows):
             store(sums, row * STRIP, splat(np.float32(0), STRIP))
-        for block in range(n_blocks(len(matrix))):
-            for group in range(8):
-                _fill_table(matrix, 32 * block + 4 * group, column, tables[group * _TABLE :])
-            for row in range(n_rows):
-                if row < 32:  # The next block's rows lie too far apart for the hardware to foresee.
-                    for line in range(0, STRIP + 1, 16):
-                        _prefetch(matrix, (32 * (block + 1) + row) * width + column + line)
-                mask = np.int64(masks[block, row])
-                total = load(tables, (mask & 15) * STRIP, STRIP)
-                for group in range(1, 8):
-                    total += load(tables, group * _TABLE + (mask >> 4 * group & 15) * STRIP, STRIP)
-                store(sums, row * STRIP, load(sums, row * STRIP, STRIP) + total)
+        if is_sparse:
+            _add_one_by_one(masks, matrix, column, tables, sums)
+        else:
+            _add_by_tables(masks, matrix, column, tables, sums)
         for row in range(n_rows):
-            if column + STRIP <= width:
-                store(product, row * width + column, load(sums, row * STRIP, STRIP))
-            else:
-                source = sums[row * STRIP :]
-                destination = product[row, column:]
-                for place in range(len(destination)):
-                    destination[place] = source[place]
+            store(product, row * width + column, load(sums, row * STRIP, STRIP))
+    return most_in_a_word + n_blocks(len(matrix)) // 2 + 1 if is_sparse else 10 + n_blocks(len(matrix))
+
+
+@inlined
+def _word(masks: np.ndarray, block: int, row: int, n_bits: int) -> np.uint64:
+    """Two blocks of a row's bits."""
+    upper = masks[block + 1, row] if 32 * (block + 1) < n_bits else np.uint32(0)
+    return np.uint64(masks[block, row]) | np.uint64(upper) << np.uint64(32)
+
+
+@inlined
+def _count_bits(masks: np.ndarray, n_bits: int) -> tuple[int, int]:
+    """The ones in all, and the most in a word."""
+    n_ones = most = 0
+    for block in range(0, n_blocks(n_bits), 2):
+        for row in range(masks.shape[1]):
+            ones = count_set(bits_mask(_word(masks, block, row, n_bits)))
+            n_ones += ones
+            most = max(most, ones)
+    return n_ones, most
+
+
+@part
+def _add_one_by_one(masks: np.ndarray, matrix: np.ndarray, column: int, packed: np.ndarray, sums: np.ndarray) -> None:
+    n_bits, width = matrix.shape
+    for first in range(0, n_bits, 64):
+        for place in range(min(64, n_bits - first)):
+            store(packed, place * STRIP, load(matrix, (first + place) * width + column, STRIP))
+        for row in range(masks.shape[1]):
+            if row < 64:
+                _prefetch_strip(matrix, first + 64 + row, column)
+            bits = _word(masks, first // 32, row, n_bits)
+            if bits:
+                total = splat(np.float32(0), STRIP)
+                while bits:
+                    total += load(packed, lowest_bit(bits) * STRIP, STRIP)
+                    bits &= bits - np.uint64(1)
+                store(sums, row * STRIP, load(sums, row * STRIP, STRIP) + total)
+
+
+@part
+def _add_by_tables(masks: np.ndarray, matrix: np.ndarray, column: int, tables: np.ndarray, sums: np.ndarray) -> None:
+    for block in range(n_blocks(len(matrix))):
+        for group in range(8):
+            _fill_table(matrix, 32 * block + 4 * group, column, tables[group * _TABLE :])
+        for row in range(masks.shape[1]):
+            if row < 32:
+                _prefetch_strip(matrix, 32 * (block + 1) + row, column)
+            mask = np.int64(masks[block, row])
+            total = load(tables, (mask & 15) * STRIP, STRIP)
+            for group in range(1, 8):
+                total += load(tables, group * _TABLE + (mask >> 4 * group & 15) * STRIP, STRIP)
+            store(sums, row * STRIP, load(sums, row * STRIP, STRIP) + total)
 
 
 @inlined
 def _fill_table(matrix: np.ndarray, first_row: int, column: int, table: np.ndarray) -> None:
-    """Entries that select a row past the matrix's end are never read. Lanes past its width are never kept."""
-    store(table, 0, splat(np.float32(0), STRIP))
-    for bit in range(min(4, len(matrix) - first_row)):
-        start = (first_row + bit) * matrix.shape[1] + column
-        entries = 1 << bit
-        if start + STRIP <= matrix.size:
-            added = load(matrix, start, STRIP)
-        else:
-            store(table, entries * STRIP, splat(np.float32(0), STRIP))
-            for place in range(matrix.shape[1] - column):
-                table[entries * STRIP + place] = matrix[first_row + bit, column + place]
-            added = load(table, entries * STRIP, STRIP)
-        for entry in range(entries):
-            store(table, (entries + entry) * STRIP, load(table, entry * STRIP, STRIP) + added)
+    """Entries that select a row past the matrix's end are never read."""
+    for piece in range(0, STRIP, _PIECE):
+        first = _piece(matrix, first_row, column + piece)
+        second = _piece(matrix, first_row + 1, column + piece)
+        third = _piece(matrix, first_row + 2, column + piece)
+        fourth = _piece(matrix, first_row + 3, column + piece)
+        for entry, low in enumerate((splat(np.float32(0), _PIECE), first, second, first + second)):
+            store(table, entry * STRIP + piece, low)
+            store(table, (entry + 4) * STRIP + piece, low + third)
+            store(table, (entry + 8) * STRIP + piece, low + fourth)
+            store(table, (entry + 12) * STRIP + piece, low + third + fourth)
 
 
-@intrinsic
-def _prefetch(_: Context, array: types.Array, index: types.Type) -> Intrinsic:
-    """Ask for a flat index to be brought into the second-level cache. One past the end does no harm."""
+@inlined
+def _piece(matrix: np.ndarray, row: int, column: int) -> Vector:
+    return load(matrix, min(row, len(matrix) - 1) * matrix.shape[1] + column, _PIECE)
 
-    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
-        word = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(2), word(1)])
 
-    return types.none(array, types.intp), emit
+@inlined
+def _prefetch_strip(matrix: np.ndarray, row: int, column: int) -> None:
+    """A strip's rows lie too far apart for the hardware to foresee."""
+    for line in range(0, STRIP + 1, 16):
+        prefetch(matrix, row * matrix.shape[1] + column + line)

@@ -4,21 +4,29 @@ import math
 
 import numpy as np
 
-from .compile import allocating_kernel, fastmath_kernel
-from .four_russians import LEAST_ROWS, mask_columns, mask_rows, n_blocks, sum_selected, work_size
+from .compile import fastmath_kernel, kernel
+from .four_russians import LEAST_ROWS, STRIP, mask_columns, mask_rows, product_workspace, sum_selected
+from .sigmoid import WIDTH
+from .simd import lane_product, load, multiply_add, splat
 
-# BLAS is as quick for narrower matrices.
-_LEAST_WIDTH = 32
+# By precision: exponents are cut off at the first number, and a product is trusted while its log is within the second.
+_RANGES = {np.dtype(np.float32): (80.0, 40.0), np.dtype(np.float64): (300.0, 230.0)}
+_ROWS_AT_ONCE = 4
+_SIGMOID_CUT_OFF = np.float32(50)
+_TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(6, -1, -1))
+# On fewer numbers than this, NumPy's passes cost too little to compile for.
+_LEAST_FUSED = 2**14
 
 
 def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """``bits @ matrix``, where `bits` holds only zeros and ones. It may be a transposed view."""
     transposed = not bits.flags.c_contiguous
     stored = bits.T if transposed else bits
-    if len(bits) < LEAST_ROWS or matrix.shape[1] < _LEAST_WIDTH or not (_is_plain(stored) and _is_plain(matrix)):
+    if len(bits) < LEAST_ROWS or matrix.shape[1] < STRIP or not (_is_plain(stored) and _is_plain(matrix)):
         return bits @ matrix
     product = np.empty((len(bits), matrix.shape[1]), np.float32)
-    _multiply(stored, transposed, matrix, product)
+    masks = np.zeros((-(-len(matrix) // 32), len(bits)), np.uint32)
+    _multiply(stored, transposed, matrix, masks, product_workspace(len(bits)), product.ravel())
     return product
 
 
@@ -26,14 +34,38 @@ def _is_plain(array: np.ndarray) -> bool:
     return array.dtype == np.float32 and array.flags.c_contiguous and array.flags.writeable
 
 
-@allocating_kernel
-def _multiply(stored: np.ndarray, transposed: bool, matrix: np.ndarray, product: np.ndarray) -> None:
-    masks = np.zeros((n_blocks(len(matrix)), len(product)), np.uint32)
+@kernel
+def _multiply(
+    stored: np.ndarray, transposed: bool, matrix: np.ndarray, masks: np.ndarray, work: np.ndarray, product: np.ndarray
+) -> None:
     if transposed:
         mask_columns(stored, masks)
     else:
         mask_rows(stored, np.int64(0), len(matrix), masks)
-    sum_selected(masks, matrix, np.empty(work_size(len(product)), np.float32), product)
+    sum_selected(masks, matrix, work, product)
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    """Cut off far in the tails, which keeps subnormal numbers out of later products."""
+    if x.size < _LEAST_FUSED or not _is_plain(x):
+        return 1 / (1 + np.exp(np.minimum(-x, _SIGMOID_CUT_OFF)))
+    result = np.empty_like(x)
+    _fill_sigmoid(x.ravel(), result.ravel())
+    return result
+
+
+@fastmath_kernel
+def _fill_sigmoid(x: np.ndarray, result: np.ndarray) -> None:
+    """exp is a power of two times a Taylor series, since a call of the C library's would not vectorise."""
+    for index in range(len(x)):
+        exponent = min(max(-x[index], -_SIGMOID_CUT_OFF), _SIGMOID_CUT_OFF)
+        twos = np.rint(exponent * np.float32(1 / math.log(2)))
+        rest = exponent - twos * np.float32(math.log(2))
+        series = np.float32(0)
+        for coefficient in _TAYLOR:
+            series = series * rest + coefficient
+        power = np.int32(np.int32(twos) + np.int32(127) << np.int32(23)).view(np.float32)
+        result[index] = np.float32(1) / (np.float32(1) + series * power)
 
 
 def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -41,31 +73,41 @@ def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray
 
     A term is the log of (1 − σ) + σ exp(change), so the whole sum takes products and a single logarithm.
     """
-    odds = np.exp(np.clip(inputs, -300, 300, dtype=float))
-    factors = np.exp(np.clip(np.stack([-changes, changes]), -300, 300, dtype=float))
+    dtype = np.result_type(inputs, changes, np.float32)
+    cut_off, trusted = _RANGES[dtype]
+    # Padding to whole vectors adds terms of 1.
+    width = -(-inputs.shape[1] // WIDTH) * WIDTH
+    odds = np.zeros((len(inputs), width), dtype)
+    factors = np.ones((2, len(changes), width), dtype)
+    np.exp(np.clip(inputs, -cut_off, cut_off), out=odds[:, : inputs.shape[1]])
+    np.exp(np.clip(changes, -cut_off, cut_off), out=factors[1, :, : inputs.shape[1]])
+    np.reciprocal(factors[1], out=factors[0])
     low = 1 / (1 + odds)
-    ratios = np.empty(signs.shape)
-    _log_products(low, odds * low, factors, np.ascontiguousarray(signs > 0), ratios)
+    rises = np.ascontiguousarray(signs > 0)
+    products = np.empty(signs.shape, dtype)
+    _multiply_terms(low, odds * low, factors, rises, products)
+    with np.errstate(divide="ignore"):
+        ratios = np.log(products).astype(float)
+    doubtful = ~(np.abs(ratios) < trusted)
+    for row in np.flatnonzero(doubtful.any(axis=1)):
+        units = np.flatnonzero(doubtful[row])
+        moved = inputs[row] + np.where(rises[row, units, None], 1.0, -1.0) * changes[units]
+        ratios[row, units] = (np.logaddexp(0, moved) - np.logaddexp(0, inputs[row], dtype=float)).sum(axis=1)
     return ratios
 
 
-@fastmath_kernel
-def _log_products(
-    low: np.ndarray, high: np.ndarray, factors: np.ndarray, rises: np.ndarray, ratios: np.ndarray
+@kernel
+def _multiply_terms(
+    low: np.ndarray, high: np.ndarray, factors: np.ndarray, rises: np.ndarray, products: np.ndarray
 ) -> None:
-    n_rows, n_hidden = low.shape
-    for first in range(0, n_rows, 4):  # A few rows at a time share each row of factors.
-        for unit in range(factors.shape[1]):
-            for row in range(first, min(first + 4, n_rows)):
-                off = low[row]
-                on = high[row]
-                factor = factors[np.int64(rises[row, unit]), unit]
-                product = 1.0
-                for j in range(n_hidden):
-                    product *= off[j] + on[j] * factor[j]
-                if 1e-100 < product < 1e100:
-                    ratios[row, unit] = math.log(product)
-                else:
-                    ratios[row, unit] = 0.0
-                    for j in range(n_hidden):
-                        ratios[row, unit] += math.log(off[j] + on[j] * factor[j])
+    n_rows, width = low.shape
+    n_units = factors.shape[1]
+    for first in range(0, n_rows, _ROWS_AT_ONCE):  # A few rows at a time share each row of factors.
+        for unit in range(n_units):
+            for row in range(first, min(first + _ROWS_AT_ONCE, n_rows)):
+                start = (np.int64(rises[row, unit]) * n_units + unit) * width
+                lanes = splat(low.dtype.type(1), WIDTH)
+                for j in range(0, width, WIDTH):
+                    at = row * width + j
+                    lanes *= multiply_add(load(high, at, WIDTH), load(factors, start + j, WIDTH), load(low, at, WIDTH))
+                products[row, unit] = lane_product(lanes)

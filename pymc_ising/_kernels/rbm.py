@@ -9,13 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Run, Target
-from .compile import allocating_kernel, kernel, part, summing
-from .four_russians import LEAST_ROWS, longest_sum, mask_rows, n_blocks, sum_selected, work_size
+from .arrays import Run, Target, aligned_zeros
+from .compile import kernel, part, summing
+from .four_russians import LEAST_ROWS, mask_rows, product_workspace, sum_selected
 from .random import ALL_BITS, ONE, STEP, mix
 from .reference import copy_spins, n_rounds, row, sweep_key
 from .sigmoid import WIDTH, draw_exactly, draw_quickly, safe_margin
-from .simd import bits_mask, convert, lane_numbers, load, lowest_bit, mask_bits, select, splat, store, view
+from .simd import (
+    bits_mask,
+    convert,
+    lane_numbers,
+    load,
+    lowest_bit,
+    mask_bits,
+    prefetch,
+    select,
+    splat,
+    store,
+    total,
+    view,
+)
 
 _TILE = 4 * WIDTH
 _TRANSPOSED_AT_ONCE = 16
@@ -31,6 +44,24 @@ class Layer(NamedTuple):
     sizes: np.ndarray  # for each unit, the sum of the sizes of its weights
 
 
+class SweepWorkspace(NamedTuple):
+    inputs: np.ndarray  # of one layer, a padded row a chain, flat
+    active: np.ndarray  # each chain's high units
+    n_active: np.ndarray
+    drawn: np.ndarray
+    bias: np.ndarray
+    margin: np.ndarray
+
+
+class WideWorkspace(NamedTuple):
+    """For the shortcuts that pay once a layer outgrows a vector. Where it is None, they are not even compiled."""
+
+    tables: np.ndarray
+    masks: np.ndarray
+    words: np.ndarray
+    sums: np.ndarray
+
+
 @kernel
 def fill_layers(W: np.ndarray, hidden: Layer, visible: Layer) -> None:
     n_visible, n_hidden = W.shape
@@ -43,6 +74,7 @@ def fill_layers(W: np.ndarray, hidden: Layer, visible: Layer) -> None:
         strip = hidden.rows[first:stop]
         for j in range(n_hidden):
             column = visible.rows[j, first:stop]
+            prefetch(visible.rows, j * visible.rows.shape[1] + stop)
             if len(strip) == _TRANSPOSED_AT_ONCE:  # A known length unrolls.
                 for i in range(_TRANSPOSED_AT_ONCE):
                     column[i] = strip[i, j]
@@ -51,47 +83,67 @@ def fill_layers(W: np.ndarray, hidden: Layer, visible: Layer) -> None:
                     column[i] = strip[i, j]
 
 
-@allocating_kernel
-def run_rbm(W: np.ndarray, hidden: Layer, visible: Layer, target: Target, run: Run) -> None:
+def sweep_workspace(hidden: Layer, visible: Layer, n_chains: int) -> tuple[SweepWorkspace, WideWorkspace | None]:
+    width = max(hidden.rows.shape[1], visible.rows.shape[1])
+    n_listed = min(n_chains, LEAST_ROWS) if width > WIDTH else n_chains
+    work = SweepWorkspace(
+        inputs=aligned_zeros(n_chains * width, np.float32),
+        active=np.empty((n_listed, width + 1), np.uint32),
+        n_active=np.empty(n_listed, np.int64),
+        drawn=np.empty(width, np.int8),
+        bias=np.zeros(width, np.float32),
+        margin=np.zeros(width, np.float32),
+    )
+    if width <= WIDTH:
+        return work, None
+    wide = WideWorkspace(
+        tables=product_workspace(n_chains),
+        masks=np.empty((width // 32, n_chains), np.uint32),
+        words=np.empty((_WORD, -(-len(hidden.sizes) // _WORD)), np.uint64),
+        sums=np.empty((_WORD, _WORD)),
+    )
+    return work, wide
+
+
+@kernel
+def run_rbm(
+    W: np.ndarray,
+    hidden: Layer,
+    visible: Layer,
+    target: Target,
+    run: Run,
+    work: SweepWorkspace,
+    wide: WideWorkspace | None,
+) -> None:
     """A sweep draws the hidden layer, then the visible one. `W` is in the caller's precision."""
     n_chains = len(run.spins)
-    width = max(hidden.rows.shape[1], visible.rows.shape[1])
-    by_tables = n_chains >= LEAST_ROWS
-    inputs = np.empty(n_chains * width, np.float32)
-    work = np.empty(work_size(n_chains), np.float32)
-    masks = np.empty((n_blocks(width), n_chains), np.uint32)
-    active = np.empty((min(n_chains, LEAST_ROWS), width + 1), np.uint32)
-    n_active = np.empty(len(active), np.int64)
-    drawn = np.empty(width, np.int8)
-    bias = np.zeros(width, np.float32)
-    margin = np.zeros(width, np.float32)
-    words = np.empty((_WORD, -(-W.shape[1] // _WORD)), np.uint64)
-    sums = np.empty((_WORD, _WORD))
     for draw in range(n_rounds(run)):
         for sweep in range(run.sweeps):
             for layer in (hidden, visible):
                 n_other, padded = layer.rows.shape
-                by_chain = inputs[: n_chains * padded].reshape(n_chains, padded)
-                if by_tables:
-                    mask_rows(run.spins, layer.other_start, n_other, masks)
-                    sum_selected(masks, layer.rows, work, by_chain)
-                    n_terms = longest_sum(n_other)
+                if wide is not None and n_chains >= LEAST_ROWS:
+                    mask_rows(run.spins, layer.other_start, n_other, wide.masks)
+                    n_terms = sum_selected(wide.masks, layer.rows, wide.tables, work.inputs)
                 else:
-                    n_terms = list_high(run.spins, layer.other_start, n_other, active, n_active)
-                    sum_rows(layer.rows, active, n_active, by_chain)
-                _fill_margin(layer, n_terms, abs(target.beta), margin)
+                    n_terms = _list_high(run.spins, layer.other_start, n_other, work.active, work.n_active)
+                    _sum_rows(layer, work.active, work.n_active, work.inputs)
+                _fill_margin(layer, n_terms, abs(target.beta), work.margin)
                 for chain in range(n_chains):
                     if chain < max(len(target.fields), len(target.clamp)):
-                        _fill_bias(layer, target, chain, bias)
+                        _fill_bias(layer, target, chain, work.bias)
                     key = sweep_key(run, chain, draw, sweep)
-                    x = run.spins[chain]
-                    _draw_layer(W, layer, target, chain, by_chain[chain], bias, margin, drawn, x, key)
+                    inputs = work.inputs[chain * padded :]
+                    _draw_layer(
+                        W, layer, target, chain, inputs, work.bias, work.margin, work.drawn, run.spins[chain], key
+                    )
         if run.totals.shape[1]:
-            _record(W, target, run, draw, words, sums)
+            _record(W, target, run, draw)
+            if wide is not None and W.shape[1] >= _WORD:
+                _record_wide_pairs(W, run, draw, wide)
 
 
 @part
-def list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_active: np.ndarray) -> int:
+def _list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_active: np.ndarray) -> int:
     """List each chain's high units among ``spins[:, start : start + size]``, and give the longest list's length."""
     longest = 0
     for chain in range(len(spins)):
@@ -107,18 +159,19 @@ def list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_ac
 
 
 @part
-def sum_rows(rows: np.ndarray, active: np.ndarray, n_active: np.ndarray, sums: np.ndarray) -> None:
+def _sum_rows(layer: Layer, active: np.ndarray, n_active: np.ndarray, sums: np.ndarray) -> None:
     """Tiles are outermost, so that all chains use a tile of the weights while it is in the cache."""
+    rows = layer.rows
     width = rows.shape[1]
     tiled = width - width % _TILE
     for column in range(0, tiled, _TILE):
-        for chain in range(len(sums)):
+        for chain in range(len(n_active)):
             wide = splat(np.float32(0), _TILE)
             for unit in active[chain, : n_active[chain]]:
                 wide += load(rows, unit * width + column, _TILE)
             store(sums, chain * width + column, wide)
-    for column in range(tiled, width, WIDTH):
-        for chain in range(len(sums)):
+    for column in range(tiled, len(layer.sizes), WIDTH):
+        for chain in range(len(n_active)):
             narrow = splat(np.float32(0), WIDTH)
             for unit in active[chain, : n_active[chain]]:
                 narrow += load(rows, unit * width + column, WIDTH)
@@ -174,15 +227,16 @@ def _draw_layer(
 def _exact_input(W: np.ndarray, layer: Layer, unit: int, x: np.ndarray) -> float:
     if layer.start == 0:
         return _sum_high(W[unit], x[len(W) :])
-    total = 0.0
+    subtotal = 0.0
     for other in range(len(W)):
         if x[other] > 0:
-            total += W[other, unit]
-    return total
+            subtotal += W[other, unit]
+    return subtotal
 
 
 @part
-def _record(W: np.ndarray, target: Target, run: Run, draw: int, words: np.ndarray, sums: np.ndarray) -> None:
+def _record(W: np.ndarray, target: Target, run: Run, draw: int) -> None:
+    """All but the pairs of a hidden layer that fills a word."""
     for chain in range(len(run.spins)):
         x = run.spins[chain]
         spin_sum = 0
@@ -196,13 +250,15 @@ def _record(W: np.ndarray, target: Target, run: Run, draw: int, words: np.ndarra
         run.totals[chain, draw, 1] = spin_sum
         if run.states.shape[1]:
             copy_spins(x, run.states[chain, draw])
-    if W.shape[1] >= _WORD:
-        for first in range(0, len(run.spins), _WORD):
-            spins = run.spins[first : first + _WORD]
-            _sum_pairs(W, spins, words, sums)
-            for chain in range(len(spins)):
-                for lane in range(_WORD):
-                    run.totals[first + chain, draw, 0] += sums[chain, lane]
+
+
+@part
+def _record_wide_pairs(W: np.ndarray, run: Run, draw: int, wide: WideWorkspace) -> None:
+    for first in range(0, len(run.spins), _WORD):
+        spins = run.spins[first : first + _WORD]
+        _sum_pairs(W, spins, wide.words, wide.sums)
+        for chain in range(len(spins)):
+            run.totals[first + chain, draw, 0] += total(load(wide.sums, chain * _WORD, _WORD))
 
 
 @part
@@ -223,28 +279,28 @@ def _sum_pairs(W: np.ndarray, spins: np.ndarray, words: np.ndarray, sums: np.nda
         while high:
             chain = lowest_bit(high)
             high &= high - ONE
-            total = load(sums, chain * _WORD, _WORD)
+            subtotal = load(sums, chain * _WORD, _WORD)
             for word in range(words.shape[1]):
                 weights = convert(load(W, unit * n_hidden + min(word * _WORD, last), _WORD), np.float64)
-                total = select(bits_mask(words[chain, word]), total + weights, total)
-            store(sums, chain * _WORD, total)
+                subtotal = select(bits_mask(words[chain, word]), subtotal + weights, subtotal)
+            store(sums, chain * _WORD, subtotal)
 
 
 @summing
 def _sum_high(values: np.ndarray, x: np.ndarray) -> float:
-    total = 0.0
+    subtotal = 0.0
     for unit in range(len(x)):
-        total += np.float64(values[unit]) * (x[unit] > 0)
-    return total
+        subtotal += np.float64(values[unit]) * (x[unit] > 0)
+    return subtotal
 
 
 @summing
 def _copy_row(weights: np.ndarray, copy: np.ndarray, column_sizes: np.ndarray) -> float:
     """Copy a row, add its sizes to their columns', and give their sum."""
-    total = np.float32(0)
+    subtotal = np.float32(0)
     for unit in range(len(weights)):
         copy[unit] = weights[unit]
         size = abs(np.float32(weights[unit]))
         column_sizes[unit] += size
-        total += size
-    return total
+        subtotal += size
+    return subtotal

@@ -226,6 +226,18 @@ def count_ones(_: Context, vector: Vector) -> Intrinsic:
     return vector(vector), lambda _, builder, __, given: _call(builder, "ctpop", vector, given[0].type, given)
 
 
+def _fold(builder: ir.IRBuilder, combine: Callable[..., ir.Value], lanes: ir.Value) -> ir.Value:
+    while half := lanes.type.count // 2:
+        lanes = combine(*(_pick(builder, lanes, list(range(at, at + half))) for at in (0, half)))
+    return builder.extract_element(lanes, _INT(32)(0))
+
+
+@intrinsic
+def lane_product(_: Context, vector: Vector) -> Intrinsic:
+    """The product of the lanes of a float vector, halves first."""
+    return vector.dtype(vector), lambda _, builder, __, given: _fold(builder, builder.fmul, given[0])
+
+
 @intrinsic
 def total(_: Context, vector: Vector) -> Intrinsic:
     """The sum of the lanes. Floats are added in a fixed order, halves first."""
@@ -233,10 +245,7 @@ def total(_: Context, vector: Vector) -> Intrinsic:
     def emit(_: object, builder: ir.IRBuilder, __: object, given: tuple) -> ir.Value:
         if not isinstance(vector.dtype, types.Float):
             return _call(builder, "vector.reduce.add", vector, given[0].type.element, given)
-        sums = given[0]
-        while half := sums.type.count // 2:
-            sums = builder.fadd(*(_pick(builder, sums, list(range(at, at + half))) for at in (0, half)))
-        return builder.extract_element(sums, _INT(32)(0))
+        return _fold(builder, builder.fadd, given[0])
 
     return vector.dtype(vector), emit
 
@@ -280,3 +289,17 @@ def bits_mask(_: Context, word: types.Type) -> Intrinsic:
 def lowest_bit(_: Context, word: types.Type) -> Intrinsic:
     """The position of the lowest set bit of a non-zero word."""
     return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], _INT(1)(1))
+
+
+@intrinsic
+def prefetch(_: Context, array: types.Array, index: types.Type) -> Intrinsic:
+    """Ask for a flat index to be brought into the second-level cache. One past the end does no harm."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(2), word(1)])
+
+    return types.none(array, types.intp), emit

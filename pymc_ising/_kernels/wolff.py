@@ -1,66 +1,87 @@
 """Wolff's single-cluster moves, for one coupling and no field, with bit-packed Gibbs sweeps between them.
 
-See Wolff (1989), "Collective Monte Carlo updating for spin systems".
+A sweep is a fixed number of clusters, plus one on the toss of a coin: if every cluster is the whole graph, a fixed
+number would visit the two ground states in turn, or only one. See Wolff (1989), "Collective Monte Carlo
+updating for spin systems".
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Adjacency, Run, Target
-from .compile import allocating_kernel, part
+from .compile import inlined, kernel, part
 from .packed import run_packed
 from .random import ONE, STEP, mix, tie_word, uniform, word
 from .reference import copy_spins, n_rounds, record, sweep_key
+from .simd import lane_numbers, mask_bits, view
 from .team import Member
 
 # These cost a fifth as much as the clusters, and halve the energy's autocorrelation at the critical point.
 _GIBBS_SWEEPS = 12
+_FOUR = np.uint64(4)
 _LOW_BITS = np.uint64(0xFFFF)
 _SIXTEEN = np.uint64(16)
 
 
-@allocating_kernel
-def run_wolff(
-    graph: Adjacency, threshold: np.uint64, target: Target, run: Run, per_sweep: np.ndarray, packed: tuple | None
-) -> None:
-    """`packed` is the layout, weights and workspace of the packed kernel, if it serves the model.
+class Clusters(NamedTuple):
+    threshold: np.uint64  # of every bond
+    per_sweep: np.ndarray  # by chain
+    queue: np.ndarray  # scratch: a place a node, and one more
 
-    A sweep is a fixed number of clusters, plus one on the toss of a coin: if every cluster is the whole graph, a
-    fixed number would visit the two ground states in turn, or only one.
-    """
-    n_nodes = run.spins.shape[1]
-    sign = 1 if target.beta * target.J[0] > 0 else -1
-    queue = np.empty(n_nodes + 1, np.uint32)
-    stream = np.empty(1, np.uint64)
-    totals = np.empty((1, 1, 2))
-    no_states = np.empty((0, 0, 0), np.int8)
-    alone = Member(0, 1, np.zeros(1, np.int64))
+
+@kernel
+def run_wolff(graph: Adjacency, clusters: Clusters, target: Target, run: Run) -> None:
     for chain in range(len(run.spins)):
-        x = run.spins[chain]
+        for draw in range(n_rounds(run)):
+            for sweep in range(run.sweeps):
+                _flip_clusters(graph, clusters, target, run, chain, sweep_key(run, chain, draw, sweep))
+            record(graph, target, run, chain, draw)
+
+
+@kernel
+def run_wolff_and_packed(
+    graph: Adjacency, clusters: Clusters, target: Target, run: Run, packed: tuple, gibbs: Run, alone: Member
+) -> None:
+    """`packed` is the layout, weights and workspace of that kernel. `gibbs` is scratch for one chain's one draw."""
+    for chain in range(len(run.spins)):
+        own = Run(run.spins[chain : chain + 1], gibbs.streams, gibbs.sweeps, gibbs.totals, gibbs.states)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
-                for cluster in range(1, 1 + per_sweep[chain] + np.int64(word(key, 0) & ONE)):
-                    seed = int(uniform(key, 2 * cluster) * n_nodes)
-                    _flip_cluster(graph, threshold, sign, x, seed, queue, word(key, 2 * cluster + 1))
-                if packed is not None:
-                    stream[0] = word(key, 1)
-                    gibbs = Run(run.spins[chain : chain + 1], stream, np.int64(_GIBBS_SWEEPS), totals, no_states)
-                    run_packed(graph, packed[0], packed[1], target, gibbs, packed[2], alone)
-            if packed is None:
-                record(graph, target, run, chain, draw)
-            elif run.totals.shape[1]:
-                run.totals[chain, draw, 0] = totals[0, 0, 0]
-                run.totals[chain, draw, 1] = totals[0, 0, 1]
+                _flip_clusters(graph, clusters, target, run, chain, key)
+                own.streams[0] = word(key, 1)
+                run_packed(graph, packed[0], packed[1], target, own, packed[2], alone)
+            if run.totals.shape[1]:
+                run.totals[chain, draw, 0] = own.totals[0, 0, 0]
+                run.totals[chain, draw, 1] = own.totals[0, 0, 1]
                 if run.states.shape[1]:
-                    copy_spins(x, run.states[chain, draw])
+                    copy_spins(run.spins[chain], run.states[chain, draw])
+
+
+def gibbs_scratch() -> tuple[Run, Member]:
+    no_states = np.empty((0, 0, 0), np.int8)
+    gibbs = Run(np.empty((0, 0), np.int8), np.empty(1, np.uint64), _GIBBS_SWEEPS, np.empty((1, 1, 2)), no_states)
+    return gibbs, Member(0, 1, np.zeros(1, np.int64))
+
+
+@inlined
+def _flip_clusters(graph: Adjacency, clusters: Clusters, target: Target, run: Run, chain: int, key: np.uint64) -> None:
+    x = run.spins[chain]
+    sign = 1 if target.beta * target.J[0] > 0 else -1
+    for cluster in range(1, 1 + clusters.per_sweep[chain] + np.int64(word(key, 0) & ONE)):
+        seed = int(uniform(key, 2 * cluster) * len(x))
+        _flip_cluster(graph, clusters.threshold, sign, x, seed, clusters.queue, word(key, 2 * cluster + 1))
 
 
 @part
 def _flip_cluster(
     graph: Adjacency, threshold: np.uint64, sign: int, x: np.ndarray, seed: int, queue: np.ndarray, counter: np.uint64
 ) -> None:
-    """A site flips as it joins, which also marks it as met. A bond takes 16 random bits, and more on a tie."""
-    joins_if = x[seed]
+    """A site flips as it joins, which also marks it as met.
+
+    A bond takes 16 random bits, and more on a tie. A site takes a word for every four of its edges.
+    """
     leading = threshold >> np.uint64(48)
     queue[0] = seed
     x[seed] = -x[seed]
@@ -68,11 +89,16 @@ def _flip_cluster(
     tail = ONE
     while head < tail:
         node = queue[head]
-        head += ONE
-        if sign < 0:
-            joins_if = x[node]
         entry = np.uint64(graph.start[node])
         stop = np.uint64(graph.start[node + ONE])
+        if stop - entry == _FOUR:
+            reached, tail = _grow_by_fours(graph.start, graph.neighbour, threshold, sign, x, queue, head, tail, counter)
+            if reached > head:
+                counter += (reached - head) * STEP
+                head = reached
+                continue
+        head += ONE
+        joins_if = -sign * x[node]
         while entry < stop:
             counter += STEP
             bits = mix(counter)
@@ -81,10 +107,59 @@ def _flip_cluster(
                     is_bond = bits & _LOW_BITS > leading
                     if bits & _LOW_BITS == leading:
                         is_bond = tie_word(counter, np.int64(entry) << 20) >= threshold << _SIXTEEN
-                    other = graph.neighbour[entry]
-                    joins = np.int64((x[other] == joins_if) & is_bond)
-                    x[other] ^= -2 * joins
-                    queue[tail] = other
-                    tail += np.uint64(joins)
-                    entry = entry + ONE
-                    bits = bits >> _SIXTEEN
+                    tail = _offer(x, graph.neighbour[entry], joins_if, np.uint64(is_bond), queue, tail)
+                    entry += ONE
+                    bits >>= _SIXTEEN
+
+
+@part
+def _grow_by_fours(
+    start: np.ndarray,
+    neighbour: np.ndarray,
+    threshold: np.uint64,
+    sign: int,
+    x: np.ndarray,
+    queue: np.ndarray,
+    head: np.uint64,
+    tail: np.uint64,
+    counter: np.uint64,
+) -> tuple[np.uint64, np.uint64]:
+    """The same steps in a tighter loop, while sites have four edges and no tie is near. Gives the head and the tail."""
+    while True:
+        bonds, ties = _compare_words(counter, threshold)
+        if ties:
+            return head, tail
+        counter += np.uint64(8) * STEP
+        # A marker past the last bond ends the loop.
+        bonds |= ONE << np.uint64(32)
+        while bonds != ONE:
+            node = queue[head]
+            entry = np.uint64(start[node])
+            if start[node + ONE] - entry != _FOUR:
+                return head, tail
+            joins_if = np.int8(-sign * x[node])
+            for place in range(4):
+                tail = _offer(x, neighbour[entry + np.uint64(place)], joins_if, bonds, queue, tail)
+                bonds >>= ONE
+            head += ONE
+            if head == tail:
+                return head, tail
+
+
+@inlined
+def _compare_words(counter: np.uint64, threshold: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """For each 16 bits of the next eight words: whether they pass the threshold's leading 16, and whether they tie."""
+    # Vectors compare as signed numbers, so both sides move down by half the range.
+    bits = view(mix((lane_numbers(8) + 1) * STEP + counter), np.int16) ^ -(2**15)
+    leading = np.int64(threshold >> np.uint64(48)) - 2**15
+    return mask_bits(bits > leading), mask_bits(bits == leading)
+
+
+@inlined
+def _offer(x: np.ndarray, other: int, joins_if: int, bond: np.uint64, queue: np.ndarray, tail: np.uint64) -> np.uint64:
+    """Take a neighbour in if it agrees and the lowest bit of `bond` is set, with no branch. Gives the new tail."""
+    spin = x[other]
+    joins = np.uint64(spin == joins_if) & bond
+    x[other] = spin ^ -2 * np.int64(joins)
+    queue[tail] = other
+    return tail + joins

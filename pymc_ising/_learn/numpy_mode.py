@@ -18,7 +18,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 
-from .._kernels.products import binary_product
+from .._kernels.products import binary_product, sigmoid
 
 # After all of PyTensor's own rewrites.
 _LAST = 150
@@ -87,12 +87,4 @@ def _sum_of_products(*factors: np.ndarray) -> np.ndarray:
     return _product(*factors).sum(axis=0)
 
 
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    """NumPy's exp is vectorised and SciPy's expit is not. The cut-off keeps subnormal numbers out of later products."""
-    result = np.negative(x)
-    np.exp(np.minimum(result, 50, out=result), out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
-_ELEMENTWISE: dict[type, Callable] = {ps.Mul: _product, ps.Add: _sum, ps.Neg: np.negative, ps.Sigmoid: _sigmoid}
+_ELEMENTWISE: dict[type, Callable] = {ps.Mul: _product, ps.Add: _sum, ps.Neg: np.negative, ps.Sigmoid: sigmoid}

@@ -3,11 +3,10 @@
 import numpy as np
 
 from .._base.graph import Graph
-from .._kernels import cluster
+from .._kernels import cluster, wolff
 from .._kernels.arrays import Run, Target
 from .._kernels.layout import adjacency
 from .._kernels.reference import record_states
-from .._kernels.wolff import run_wolff
 from .core import Chains, Sampler, same_couplings
 from .gauge import ferromagnetic_gauge
 from .gibbs import GibbsSampler, Packed
@@ -72,15 +71,22 @@ class ClusterSampler(Sampler):
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
         if self._suits_wolff and self._tuned_here(chains) and chains.memory["warm_up"][0] == _SETTLING + _MEASURING:
-            per_sweep = (self._graph.n_nodes / np.maximum(chains.memory["cluster_size"], 1)).astype(np.int64)
-            run = self._next_run(chains, sweeps, totals, states)
-            packed = self._gibbs.kernel.arrays if isinstance(self._gibbs.kernel, Packed) else None
-            run_wolff(self._adjacency, self._thresholds[0], self.target, run, per_sweep, packed)
+            self._wolff(chains, self._next_run(chains, sweeps, totals, states))
             return
         for draw in range(max(1, totals.shape[1])):
             for _ in range(sweeps):
                 self._swendsen_wang(chains)
             record_states(self._adjacency, self.target, Run(chains.spins, chains.streams, 1, totals, states), draw)
+
+    def _wolff(self, chains: Chains, run: Run) -> None:
+        n_nodes = self._graph.n_nodes
+        per_sweep = (n_nodes / np.maximum(chains.memory["cluster_size"], 1)).astype(np.int64)
+        clusters = wolff.Clusters(self._thresholds[0], per_sweep, np.empty(n_nodes + 1, np.uint32))
+        arguments = (self._adjacency, clusters, self.target, run)
+        if isinstance(self._gibbs.kernel, Packed):
+            wolff.run_wolff_and_packed(*arguments, self._gibbs.kernel.arrays, *wolff.gibbs_scratch())
+        else:
+            wolff.run_wolff(*arguments)
 
     def _swendsen_wang(self, chains: Chains) -> None:
         cluster.swendsen_wang(self._adjacency, self._thresholds, self.target, self._next_run(chains, 1))

@@ -141,17 +141,31 @@ class Dense:
         check_memory(n_bytes, f"Sweeps of {n_nodes:,} nodes with dense couplings", "Use fewer nodes or `cores`.")
         self._graph = graph._derived(adjacency)
         padded = -(-n_nodes // WIDTH) * WIDTH
-        matrices = (aligned_zeros((n_nodes, padded), kind) for kind in (np.float64, np.int16, np.float32))
-        self._weights = dense.DenseWeights._make((*matrices, np.zeros(n_nodes), np.zeros(1), np.zeros(n_nodes)))
-        self._levels = aligned_zeros(padded, np.float32)
-        self._cache = aligned_zeros((2, padded), np.int32)
+        self._weights = dense.DenseWeights(
+            matrix=aligned_zeros((n_nodes, padded), np.float64),
+            rounded=aligned_zeros((n_nodes, padded), np.int16),
+            rounded_sums=aligned_zeros(padded, np.int32),
+            residual=aligned_zeros((padded // WIDTH, n_nodes, WIDTH), np.float32),
+            residual_sums=aligned_zeros(padded, np.float64),
+            unit=np.zeros(1),
+            error=aligned_zeros(padded, np.float32),
+        )
+        self._work = dense.DenseWorkspace(
+            x=aligned_zeros(padded, np.int8),
+            bias=aligned_zeros(padded, np.float32),
+            high=aligned_zeros(padded, np.int32),
+            listed=np.zeros(n_nodes + 3, np.uint32),
+            signs=np.zeros(n_nodes + 3, np.int16),
+            cells=aligned_zeros(WIDTH, np.uint16),
+            waiting=np.zeros((dense.DRAWS_AT_ONCE, n_nodes + 1), np.uint32),
+            passed=np.zeros(dense.DRAWS_AT_ONCE, np.uint32),
+        )
 
     def aim(self, target: Target) -> None:
         dense.fill_weights(self._graph, target, self._weights)
 
     def run(self, target: Target, run: Run, threads: int) -> None:
-        self._cache[:] = 0
-        dense.run_dense(self._weights, target, run, self._cache, self._levels)
+        dense.run_dense(self._weights, target, run, self._work)
 
 
 class Packed:

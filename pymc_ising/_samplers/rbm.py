@@ -4,7 +4,8 @@ import numpy as np
 
 from .._base.coding import recode
 from .._kernels.arrays import Target, aligned_zeros
-from .._kernels.rbm import Layer, fill_layers, run_rbm
+from .._kernels.four_russians import STRIP
+from .._kernels.rbm import Layer, fill_layers, run_rbm, sweep_workspace
 from .._kernels.sigmoid import WIDTH
 from .core import Chains, Sampler
 from .tempering import TemperingSampler
@@ -21,6 +22,7 @@ class RBMSampler(Sampler):
         self._hidden = _layer(n_visible, 0, n_hidden, n_visible)
         self._visible = _layer(0, n_visible, n_visible, n_hidden)
         self._W = np.zeros((n_visible, n_hidden))
+        self._n_chains = -1
 
     def _read_couplings(self, J: np.ndarray) -> np.ndarray:
         """The kernel takes the weights apart from the target. Annealing and clamping often leave them as they were."""
@@ -32,7 +34,11 @@ class RBMSampler(Sampler):
         return _NO_EDGES
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        run_rbm(self._W, self._hidden, self._visible, self.target, self._next_run(chains, sweeps, totals, states))
+        run = self._next_run(chains, sweeps, totals, states)
+        if self._n_chains != len(run.spins):
+            self._work = sweep_workspace(self._hidden, self._visible, len(run.spins))
+            self._n_chains = len(run.spins)
+        run_rbm(self._W, self._hidden, self._visible, self.target, run, *self._work)
 
 
 class RecodedRBMSampler(Sampler):
@@ -68,6 +74,6 @@ def sum_at_layers(W: np.ndarray) -> np.ndarray:
 
 
 def _layer(start: int, other_start: int, n_units: int, n_other: int) -> Layer:
-    padded = -(-n_units // WIDTH) * WIDTH
+    padded = WIDTH if max(n_units, n_other) <= WIDTH else max(STRIP, -(-n_units // WIDTH) * WIDTH)
     rows = aligned_zeros(n_other * padded, np.float32).reshape(n_other, padded)
     return Layer(start, other_start, rows, np.zeros(n_units, np.float32))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from scipy.special import expit
 
 import pymc_ising as pmi
-from pymc_ising._kernels.products import binary_product, log_weight_ratios
+from pymc_ising._kernels.products import binary_product, log_weight_ratios, sigmoid
 from pymc_ising._kernels.updates import shuffled_rows
 from pymc_ising._learn.gradients import gradient_of
 
@@ -57,23 +57,36 @@ def test_the_float32_gradient_by_our_kernels_equals_the_float64_one():
     assert called.count(binary_product) == 2
 
 
-@pytest.mark.parametrize("shape", [(12, 1, 32), (13, 31, 33), (40, 32, 64), (33, 67, 130), (100, 129, 63)])
+@pytest.mark.parametrize(
+    "shape", [(12, 1, 64), (13, 31, 65), (40, 32, 64), (33, 67, 130), (100, 129, 63), (70, 129, 200)]
+)
 @pytest.mark.parametrize("order", "CF")
-def test_products_of_bits_equal_blas_at_awkward_sizes(shape, order):
+@pytest.mark.parametrize("share_of_ones", [0.1, 0.5])
+def test_products_of_bits_equal_blas_at_awkward_sizes(shape, order, share_of_ones):
     rng = np.random.default_rng(0)
-    bits = (rng.random(shape[:2]) < 0.5).astype(np.float32, order=order)
+    bits = (rng.random(shape[:2]) < share_of_ones).astype(np.float32, order=order)
     matrix = rng.integers(-99, 99, shape[1:]).astype(np.float32)
     np.testing.assert_array_equal(binary_product(bits, matrix), bits @ matrix)
 
 
+@pytest.mark.parametrize("size", [101, 100_001])
+def test_sigmoid_is_accurate_into_the_tail(size):
+    x = np.append(np.linspace(-49, 60, size), [np.inf, np.nan]).astype(np.float32)
+    np.testing.assert_allclose(sigmoid(x), special.expit(x.astype(float)), rtol=3e-6)
+    assert 0 < sigmoid(np.full(size, -np.inf, np.float32)).max() < 1e-21
+
+
 @pytest.mark.parametrize("scale", [1, 30])
-def test_weight_ratios_equal_differences_of_softplus(scale):
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-9), (np.float32, 2e-5)])
+def test_weight_ratios_equal_differences_of_softplus(scale, dtype, error):
     rng = np.random.default_rng(0)
-    inputs, changes = rng.normal(0, scale, (2, 6, 200))
+    inputs, changes = rng.normal(0, scale, (2, 6, 200)).astype(dtype).astype(float)
     signs = rng.choice([-1, 1], (6, 6))
     moved = inputs[:, None] + signs[..., None] * changes
     expected = (np.logaddexp(0, moved) - np.logaddexp(0, inputs[:, None])).sum(axis=2)
-    np.testing.assert_allclose(log_weight_ratios(inputs, changes, signs), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        log_weight_ratios(inputs.astype(dtype), changes.astype(dtype), signs), expected, atol=error
+    )
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 5, 16, 17, 1000])

@@ -9,11 +9,14 @@ from pymc_ising._samplers.rbm import RBMSampler
 from ..oracle import random_rbm
 
 
-@pytest.mark.parametrize(("shape", "scale"), [((70, 33), 0.5), ((5, 130), 3.0), ((9, 64), 1.0)])
-def test_many_chains_at_once_equal_each_alone(shape, scale):
+@pytest.mark.parametrize(
+    ("shape", "scale", "shift"),
+    [((70, 33), 0.5, 0), ((5, 130), 3.0, 0), ((9, 64), 1.0, 0), ((20, 7), 1.0, 0), ((150, 97), 0.3, -3)],
+)
+def test_many_chains_at_once_equal_each_alone(shape, scale, shift):
     model, rng = random_rbm(*shape, scale=scale), np.random.default_rng(0)
     clamp = rng.choice([-1, 0, 1], (70, sum(shape)), p=[0.05, 0.9, 0.05])
-    fields = np.append(model.b_visible, model.b_hidden)
+    fields = np.append(model.b_visible, model.b_hidden) + shift
     sampler, together = RBMSampler(*shape), Chains.start(70, sum(shape), rng)
     start = together.copy()
     sampler.set_parameters(model.W, fields, clamp, 0.9)
