@@ -1,5 +1,6 @@
 """What Boltzmann machines share: two values a unit, in either coding, and products of pairs as statistics."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,11 @@ from scipy.special import expit, logit
 
 from .._base.coding import LOW, SCALE_AND_SHIFT, from_spins, recode, to_spins
 from .._base.intake import Observations, read_values
+from .._exact.solver import bit_table, summable
 from .._kernels.updates import Moving
 from .family import Density, Family
+
+_MOST_TABULATED = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,20 @@ class BinaryFamily(Family):
 
     def density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
         return Density(self, *self.recoded(couplings, fields, self.kernel_encoding))
+
+    def moments(self, packed: np.ndarray) -> tuple[float, np.ndarray]:
+        """With few units, a table of every state's statistics is several times quicker than any solver's set-up."""
+        if self.n_units > _MOST_TABULATED or not summable(packed):
+            return super().moments(packed)
+        if "statistics" not in self.memo:
+            columns = self.statistic_columns(to_spins(bit_table(self.n_units)))
+            self.memo["statistics"] = np.vstack(columns, dtype=float)
+        table = self.memo["statistics"]
+        exponents = packed @ table
+        top = exponents.max()
+        weights = np.exp(exponents - top)
+        total = weights.sum()
+        return top + math.log(total), table @ weights / total
 
     def recode_means(self, pairs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.space.encoding == self.kernel_encoding:

@@ -1,12 +1,15 @@
 """How all of the package's loops are compiled and cached."""
 
 import contextlib
+import functools
+import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import CompileResult
 
@@ -14,6 +17,12 @@ from .._base.sources import source_digest
 
 _Decorator = Callable[[Callable[..., Any]], Any]
 _SHARED = {"nogil": True, "error_model": "numpy"}
+
+
+@functools.cache
+def _announce() -> None:
+    """Once a process, through PyMC's logger."""
+    logging.getLogger("pymc.ising").info("Compiling kernels, which takes some seconds. Later runs will reuse them.")
 
 
 class _SourceCache(FunctionCache):
@@ -28,6 +37,12 @@ class _SourceCache(FunctionCache):
         self._digest = source_digest(function.__module__)
         name = f"{self._stem}-{self._digest}.{sys.implementation.cache_tag}"
         self._cache_file = IndexDataCacheFile(self.cache_path, name, self._digest)
+
+    def load_overload(self, signature: tuple, context: BaseContext) -> CompileResult | None:
+        result = super().load_overload(signature, context)
+        if result is None:
+            _announce()
+        return result
 
     def save_overload(self, signature: tuple, result: CompileResult) -> None:
         super().save_overload(signature, result)
