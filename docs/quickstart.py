@@ -1,37 +1,42 @@
-"""Split a grey-level picture into two classes, with a hidden Ising field and unknown class means and noise."""
+"""Split a grey-level picture into classes, with a hidden Potts field and unknown class means and noise."""
 
 import argparse
 import sys
 from pathlib import Path
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 from matplotlib import cbook
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
+from scipy.cluster.vq import kmeans
 
 import pymc_ising as pmi
 
 LONGEST_SIDE = 128
+# The noise that the sample photograph gets, in grey levels.
+NOISE = 25
 
 
-def segment(grey, coupling, random_seed):
+def segment(grey, n_classes, coupling, random_seed):
     seen = ~np.isnan(grey)
-    image = (grey - grey[seen].mean()) / grey[seen].std()
-    with pm.Model(coords={"class": ["dark", "light"]}):
-        x = pmi.Ising("x", J=coupling, graph=pmi.lattice(image.shape), dtype="int8")
-        # Ordering the means settles which class is called +1.
-        mu = pm.Normal("mu", [-1, 1], 1, dims="class", transform=pm.distributions.transforms.ordered)
-        sigma = pm.HalfNormal("sigma")
-        pm.Normal("y", mu[(x[seen] + 1) // 2], sigma, observed=image[seen])
-        # IsingGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel: `diagnose` is quicker.
+    spread = grey[seen].std()
+    # From poor guesses, two classes can settle on one grey level.
+    guesses = np.sort(kmeans(grey[seen], np.linspace(*np.quantile(grey[seen], [0.02, 0.98]), n_classes))[0])
+    with pm.Model():
+        x = pmi.Potts("x", coupling, n_states=len(guesses), graph=pmi.lattice(grey.shape), dtype="int8")
+        # Ordering the means settles which class has which name.
+        mu = pm.Normal("mu", guesses, spread, transform=pm.distributions.transforms.ordered)
+        sigma = pm.HalfNormal("sigma", spread, initval=spread / n_classes)
+        pm.Normal("y", mu[x[seen]], sigma, observed=grey[seen])
+        print("Compiling, unless an earlier run has, and then sampling.", flush=True)
+        # PottsGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel: `diagnose` is quicker.
         return pm.sample(
             500,
             tune=500,
-            chains=4,
-            ising_gibbs={"method": "gibbs", "sweeps": 50},
+            chains=2,
+            potts_gibbs={"method": "gibbs", "sweeps": 50},
             compute_convergence_checks=False,
             random_seed=random_seed,
         )
@@ -69,34 +74,44 @@ def shrink(grey):
 
 
 def draw(grey, idata, path):
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
-    left, right = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
-    left.imshow(grey, cmap="gray")
-    left.set_title("Input")
-    chances = (idata["posterior"]["x"] > 0).mean(["chain", "draw"])
-    figure.colorbar(right.imshow(chances, cmap="cividis", vmin=0, vmax=1), shrink=0.8)
-    right.set_title("Posterior probability of the light class")
-    figure.savefig(path, dpi=120)
+    means = idata["posterior"]["mu"].mean(["chain", "draw"]).values
+    alone = np.abs(grey[..., None] - means).argmin(axis=-1)
+    draws = idata["posterior"]["x"].values
+    likeliest = np.argmax([(draws == number).mean(axis=(0, 1)) for number in range(len(means))], axis=0)
+    panels = {
+        "Picture": grey,
+        "Each pixel classed alone": np.where(np.isnan(grey), np.nan, means[alone]),
+        "Posterior, with the Potts prior": means[likeliest],
+    }
+    darkest, lightest = np.nanquantile(grey, [0.01, 0.99])
+    figure = Figure(figsize=(9, 0.4 + 3 * min(grey.shape[0] / grey.shape[1], 2)), layout="constrained")
+    for ax, title in zip(figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []}), panels, strict=True):
+        ax.imshow(panels[title], cmap="gray", vmin=darkest, vmax=lightest, interpolation="nearest")
+        ax.set_title(title)
+    figure.savefig(path, dpi=100)
 
 
 def main():
-    photograph = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("input", nargs="?", type=Path, default=photograph, help="an image, or a CSV grid of numbers")
+    parser.add_argument("input", nargs="?", type=Path, help="an image or a CSV grid; by default a noisy photograph")
     parser.add_argument("-o", "--output", type=Path, default="quickstart.png", help="the picture to write")
-    parser.add_argument("--coupling", type=float, default=0.6, help="how strongly neighbours agree")
+    parser.add_argument("--classes", type=int, default=3, help="how many classes to find")
+    parser.add_argument("--coupling", type=float, default=1.2, help="how strongly neighbours agree")
     parser.add_argument("--random-seed", type=int, default=1)
     arguments = parser.parse_args()
-    if not arguments.output.parent.is_dir() or arguments.output.resolve() == Path(arguments.input).resolve():
+    source = arguments.input or Path(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+    if not 2 <= arguments.classes <= 127:
+        sys.exit("--classes must be from 2 to 127.")
+    if not arguments.output.parent.is_dir() or arguments.output.resolve() == source.resolve():
         sys.exit(f"Cannot write {arguments.output}: choose another --output, in a folder that exists.")
     try:
-        grey = shrink(read_grey(Path(arguments.input)))
+        grey = shrink(read_grey(source))
     except (OSError, ValueError) as error:
-        sys.exit(f"Cannot use {arguments.input}: {error}")
+        sys.exit(f"Cannot use {source}: {error}")
+    if arguments.input is None:
+        grey = np.random.default_rng(arguments.random_seed).normal(grey, NOISE)
 
-    idata = segment(grey, arguments.coupling, arguments.random_seed)
-    with pd.option_context("display.max_columns", None, "display.width", 120):
-        print(az.summary(idata, var_names=["mu", "sigma"]))
+    idata = segment(grey, arguments.classes, arguments.coupling, arguments.random_seed)
     print(pmi.diagnose(idata))
     draw(grey, idata, arguments.output)
     print(f"Saved {arguments.output}")

@@ -17,10 +17,10 @@ SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "quickstart.py"
 @pytest.mark.slow
 def test_it_finds_the_lake(tmp_path):
     grey = SCRIPT["read_grey"](data_file("menteith.csv"))
-    idata = SCRIPT["segment"](grey, 0.6, 1)
-    dark = (idata["posterior"]["x"].values < 0).mean(axis=(0, 1))
-    assert dark[grey < np.quantile(grey, 0.08)].mean() > 0.99
-    assert dark[grey > np.median(grey)].mean() < 0.01
+    idata = SCRIPT["segment"](grey, 6, 1.2, 1)
+    dark = (idata["posterior"]["x"].values == 0).mean(axis=(0, 1))
+    assert dark[grey < np.quantile(grey, 0.07)].mean() > 0.99
+    assert dark[grey > 50].mean() < 0.01
     assert pmi.diagnose(idata).ok
     SCRIPT["draw"](grey, idata, tmp_path / "lake.png")
     assert (tmp_path / "lake.png").read_bytes().startswith(b"\x89PNG")

@@ -22,12 +22,13 @@ from .statistics import COLUMNS, Limits
 def diagnose(
     idata: InferenceData, *, var_names: str | Iterable[str] | None = None, max_rhat: float = 1.05, min_ess: float = 100
 ) -> Diagnosis:
-    """Check whether draws can be trusted, in a way that makes sense for spins.
+    """Check whether draws can be trusted, in a way that makes sense for discrete fields.
 
     A field is judged on its energy, its magnetization and its sites together, and any other variable element
     by element, with ArviZ's R-hat and ESS. A site that is certain or clamped is no problem; a chain in which
-    no free site changes always is. A global sign flip is harmless only if the sampler recorded that the model
-    is symmetric. R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
+    no free site changes always is. A global sign flip, or a swap of class names, is told from real
+    disagreement. It is harmless only if the sampler recorded that the model is symmetric. R-hat and ESS are
+    those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
     Under selection, an edge that is always in or always out is no fault. An inclusion probability whose Monte Carlo
     error is above 0.5 / √`min_ess` is, as is one on which the chains disagree.

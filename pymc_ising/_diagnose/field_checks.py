@@ -1,4 +1,4 @@
-"""The checks of one spin field."""
+"""The checks of one field."""
 
 import numpy as np
 import pandas as pd
@@ -29,10 +29,12 @@ def check_field(field: FieldDraws, chains: list, limits: Limits | None, must_mov
         found.tables += [] if sites is None else [sites.worst(_WORST_SITES)]
         return found
     mixing = _check_mixing(field, sites, found.tables[0], limits)
+    has_classes = field.encoding == "categorical" or (sites is not None and sites.n_values > 2)
     if mixing.problems:
-        mixing = _allow_for_a_flip(field, sites, found.tables[0], limits, mixing)
-    elif field.symmetric and _keeps_one_sign(field, sites):
-        mixing.notes.append(_flip_note(field))
+        allow = _allow_for_renaming if has_classes else _allow_for_a_flip
+        mixing = allow(field, sites, found.tables[0], limits, mixing)
+    elif field.symmetric and (sites or not has_classes) and _keeps_one_sign(field, sites):
+        mixing.notes.append(_renaming_note(field) if has_classes else _flip_note(field))
     found.add(mixing)
     found.add(_check_exploration(field, sites, chains))
     return found
@@ -49,7 +51,7 @@ def _totals_table(field: FieldDraws, sites: SiteRates | None) -> pd.DataFrame:
 def _frozen_chains(field: FieldDraws, sites: SiteRates | None) -> list[int]:
     if sites is not None:
         moved = sites.changed().any(axis=1)
-        n_draws = sites.flipped.shape[1]
+        n_draws = sites.high_share.shape[1]
     elif field.flip_rate is not None:
         moved = field.flip_rate.any(axis=1)
         n_draws = field.flip_rate.shape[1]
@@ -104,11 +106,12 @@ def _different_modes(sites: SiteRates) -> str:
     gaps = np.ptp(rates, axis=0)
     if gaps.max() <= _MODE_GAP:
         return ""
-    worst = int(gaps.argmax())
+    is_binary = sites.n_values == 2
+    value, site = (1, gaps[1].argmax()) if is_binary else np.unravel_index(gaps.argmax(), gaps.shape)
     return (
-        f"they disagree on {np.count_nonzero(gaps > _MODE_GAP):,} of {sites.n_sites:,} sites, and "
-        f"{sites.name(worst)} is high in {rates[:, worst].max():.0%} of the draws of one and "
-        f"{rates[:, worst].min():.0%} of another"
+        f"they disagree on {np.count_nonzero(gaps.max(axis=0) > _MODE_GAP):,} of {sites.n_sites:,} sites, and "
+        f"{sites.name(int(site))} is {'high' if is_binary else value} in {rates[:, value, site].max():.0%} of the "
+        f"draws of one and {rates[:, value, site].min():.0%} of another"
     )
 
 
@@ -147,6 +150,37 @@ def _allow_for_a_flip(
     return raw
 
 
+def _allow_for_renaming(
+    field: FieldDraws, sites: SiteRates | None, totals: pd.DataFrame, limits: Limits, raw: Findings
+) -> Findings:
+    """Judge again, with each draw's classes renamed to match. That verdict counts only for a symmetric model."""
+    if sites is None:
+        return raw
+    aligned = count_sites(sites.parts, align=True)
+    renamed = _check_mixing(field, aligned, totals, limits, "aligned ")
+    if field.symmetric:
+        renamed.notes += [] if renamed.problems else [_renaming_note(field)]
+        return renamed
+    if _different_modes(sites) and not _different_modes(aligned):
+        raw.problems[0] = (
+            f"The chains of {field.name} have only swapped class names: once renamed, they agree on the sites. Pooled "
+            "draws mix the classes up. Tell the classes apart, as by an ordered transform on their means and "
+            "`initval`s in that order, or use one chain."
+        )
+        raw.problems += renamed.problems
+    elif _different_modes(sites):
+        raw.problems[0] += " Swapped class names do not explain it."
+    return raw
+
+
+def _renaming_note(field: FieldDraws) -> str:
+    return (
+        f"Chains of {field.name} seldom or never swap their class names. The model is symmetric under renaming, so "
+        "that is harmless to the energy and to which sites share a class. But at each site the renamed classes are "
+        "equally probable, whatever the draws say."
+    )
+
+
 def _flip_note(field: FieldDraws) -> str:
     return (
         f"Chains of {field.name} seldom or never cross to their mirror image. The model is symmetric under "
@@ -170,7 +204,7 @@ def _centred_magnetization(field: FieldDraws, sites: SiteRates | None) -> np.nda
 
 def _keeps_one_sign(field: FieldDraws, sites: SiteRates | None) -> bool:
     if sites is not None:
-        return bool(np.abs(sites.chain_rates() - 0.5).mean(axis=1).max() > 0.15)
+        return bool((sites.chain_rates().max(axis=1) - 1 / sites.n_values).mean(axis=1).max() > 0.15)
     magnetization = _centred_magnetization(field, sites)
     return magnetization is not None and bool(np.abs(magnetization.mean(axis=1)).max() > 0.3)
 

@@ -1,4 +1,4 @@
-"""Finding the spin fields in a result, and what their sampler recorded about them."""
+"""Finding the fields in a result, and what their sampler recorded about them."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ TOTALS = ("energy", "magnetization")
 
 @dataclass(frozen=True)
 class FieldDraws:
-    """SiteRates that one sampler moves together."""
+    """Sites that one sampler moves together."""
 
     name: str
     # "simulate", "step" for one of this package's PyMC steps, or "unknown" for any other binary array.
