@@ -15,9 +15,11 @@ from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.markov import check_posterior_mode, markov_chain_model
 from ._pymc.markov_mode import PosteriorModeCheck
+from ._pymc.network import network_model
 from ._pymc.posterior.report import MixingWarning
 from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
+from ._results.centrality import centrality
 from ._results.edges import edge_table
 from ._simulation.simulate import simulate
 from ._storage import load, save
@@ -47,6 +49,7 @@ __all__ = [
     "RBMGibbs",
     "RBMModel",
     "TooLargeError",
+    "centrality",
     "check_posterior_mode",
     "complete",
     "diagnose",
@@ -60,6 +63,7 @@ __all__ = [
     "log_partition",
     "marginals",
     "markov_chain_model",
+    "network_model",
     "sample",
     "save",
     "simulate",

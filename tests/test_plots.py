@@ -68,6 +68,8 @@ def test_every_plot_uses_the_given_axes_and_draws_labels_as_plain_text(model, dr
     calls = {
         plots.plot_field: (drawn,),
         plots.plot_network: (couplings(model),),
+        plots.plot_couplings: (couplings(model),),
+        plots.plot_edges: (couplings(model),),
         plots.plot_means: (drawn, answers),
         plots.plot_correlations: (drawn, answers),
         plots.plot_filters: (fit,),
@@ -75,7 +77,8 @@ def test_every_plot_uses_the_given_axes_and_draws_labels_as_plain_text(model, dr
         plots.plot_learning: (dict.fromkeys(NAMES, fit),),
         plots.plot_transitions: (pmi.fit_markov_chain(NAMES * 3),),
     }
-    assert sorted(plot.__name__ for plot in calls) == plots.__all__
+    others = ["plot_centrality", "plot_evidence", "plot_sum_scores"]
+    assert sorted([plot.__name__ for plot in calls] + others) == plots.__all__
     for plot, arguments in calls.items():
         _, ax = plt.subplots()
         figures = plt.get_fignums()
@@ -121,7 +124,7 @@ def test_what_is_no_field_is_refused(drawn, model):
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_the_network_shows_sign_strength_and_doubt(model, order):
     positions = np.arange(8.0).reshape(4, 2)
-    ax = plots.plot_network(couplings(model).isel(edge=order), model.graph, positions=positions)
+    ax = plots.plot_network(couplings(model).isel(edge=order), model.graph, positions=positions, undecided=True)
     doubtful, sure = ax.collections[:2]
     assert len(doubtful.get_segments()) == 4
     np.testing.assert_array_equal(sure.get_segments(), [positions[[2, 3]], positions[[0, 1]]])
@@ -287,3 +290,36 @@ def test_missing_pixels_stand_apart_from_the_gaps_between_samples():
     values, missing = (image.get_array() for image in plots.plot_samples(states).images)
     assert (values.count(), missing.count()) == (49, 1)
     assert not (~values.mask & ~missing.mask).any()
+
+
+def test_the_sum_score_finds_what_means_and_correlations_cannot():
+    # The last item is the parity of the others, so every pair is independent and every total is even.
+    rng = np.random.default_rng(0)
+    rows = rng.integers(2, size=(400, 4))
+    rows[:, 3] = rows[:, :3].sum(axis=1) % 2
+    independent = rng.integers(2, size=(20_000, 4))
+    for plot in (plots.plot_means, plots.plot_correlations):
+        assert plot(independent, rows, level=0.999).get_title().startswith("0 of")
+    ax = plots.plot_sum_scores(independent, rows)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), [*enumerate(np.bincount(rows.sum(axis=1)))])
+    assert ax.get_title().startswith("5 of 5 outside")
+    assert plots.plot_sum_scores(independent, independent[:400], level=0.999).get_title().startswith("0 of 5")
+
+
+def test_graded_answers_with_gaps_are_checked_as_scores():
+    rng = np.random.default_rng(0)
+    tables = rng.integers(4, size=(1, 50, 80, 4))
+    scores = pd.DataFrame(rng.integers(4, size=(80, 4)), columns=NAMES).mask(rng.random((80, 4)) < 0.2)
+    groups = {
+        "posterior_predictive": xr.Dataset({"x": (("chain", "draw", "row", "item"), tables)}, {"item": NAMES}),
+        "constant_data": xr.Dataset({"x_scores": (("row", "item"), scores.fillna(-1).astype(int))}, {"item": NAMES}),
+    }
+    result = inference_data(groups)
+    for data, levels in ((None, None), (scores[NAMES[::-1]] + 1, [1, 2, 3, 4])):
+        np.testing.assert_allclose(dots_and_bars(plots.plot_means(result, data, levels=levels))[0], scores.mean())
+        found = dots_and_bars(plots.plot_correlations(result, data, levels=levels))[0]
+        np.testing.assert_allclose(found, scores.corr().to_numpy()[np.triu_indices(4, 1)])
+        totals, counts = plots.plot_sum_scores(result, data, levels=levels).collections[0].get_offsets().T
+        assert totals @ counts == scores.sum().sum()
+    with pytest.raises(ValueError, match="levels"):
+        plots.plot_sum_scores(result, scores + 1)

@@ -91,6 +91,17 @@ def edge_table(
     return table
 
 
+def edge_draws(idata: InferenceData, var_name: str, graph: Graph | None) -> tuple[Graph, pd.DataFrame, np.ndarray]:
+    """The graph, the columns that name each group, and the couplings as (draws, groups, edges)."""
+    draws = _read_draws(idata, var_name)
+    graph = _known_graph(idata, draws) if graph is None else graph
+    places = _edge_places(draws, graph)
+    is_included = _is_included(idata, draws)
+    values = draws.values if is_included is None else draws.values * is_included
+    leading = _names(draws, graph).iloc[:: graph.n_edges, :-2].reset_index(drop=True)
+    return graph, leading, values.reshape(-1, len(places))[:, places].reshape(-1, len(leading), graph.n_edges)
+
+
 def graph_of(idata: InferenceData, var_name: str = "J") -> Graph | None:
     """The graph that `sample` recorded for a variable, or else the one that its coordinates spell out."""
     draws = _read_draws(idata, var_name)
@@ -167,7 +178,7 @@ def _prior(idata: InferenceData, draws: xr.DataArray, given: ArrayLike | None, p
             )
         return np.broadcast_to(prior, draws.shape[2:]).ravel()
     constants = result_group(idata, "constant_data")
-    if constants is not None and (name := layout.prior_name(draws.attrs.get(layout.INDICATOR, ""))) in constants:
+    if constants is not None and (name := layout.prior_name(draws.attrs.get(layout.INDICATOR, draws.name))) in constants:
         return constants[name].values.ravel()[places]
     warnings.warn(
         f"The result does not hold the prior inclusion probabilities of {draws.name!r}, so there are no Bayes "

@@ -24,6 +24,11 @@ def prior_name(indicator: str) -> str:
     return f"{indicator}_prior"
 
 
+def scores_name(variable: str) -> str:
+    """In `constant_data`, from `network_model`: the table of scores, with -1 where missing."""
+    return f"{variable}_scores"
+
+
 def graph_variables(name: str, graph: Graph) -> dict[str, xr.DataArray]:
     """For `constant_data`."""
     labels = graph.labels or range(graph.n_nodes)

@@ -4,16 +4,22 @@ from ._fields import plot_field
 from ._images import plot_filters, plot_samples
 from ._learning import plot_learning
 from ._network import plot_network
-from ._predictive import plot_correlations, plot_means
+from ._predictive import plot_correlations, plot_means, plot_sum_scores
+from ._summaries import plot_centrality, plot_couplings, plot_edges, plot_evidence
 from ._transitions import plot_transitions
 
 __all__ = [
+    "plot_centrality",
     "plot_correlations",
+    "plot_couplings",
+    "plot_edges",
+    "plot_evidence",
     "plot_field",
     "plot_filters",
     "plot_learning",
     "plot_means",
     "plot_network",
     "plot_samples",
+    "plot_sum_scores",
     "plot_transitions",
 ]

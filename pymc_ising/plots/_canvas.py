@@ -16,6 +16,7 @@ from matplotlib.typing import ColorType
 BLUE = "#0072b2"
 RED = "#d55e00"
 GREY = "#8c8c8c"
+INK = "#333333"
 ORANGE = "#e69f00"
 # The rest of Okabe and Ito's palette, which does so too.
 _CLASSES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#444444", RED, "#56b4e9", "#f0e442")
@@ -34,6 +35,23 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 4.2)) -> Axes:
     if not isinstance(ax, Axes):
         raise TypeError(f"`ax` must be one matplotlib Axes, not a {type(ax).__name__}.")
     return ax
+
+
+def panel_axes(ax: Axes | Sequence[Axes] | None, count: int, size: tuple[float, float]) -> list[Axes]:
+    """One axes a panel, in rows of up to three. `size` is one panel's."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        columns = 2 if count == 4 else min(count, 3)
+        rows = -(-count // columns)
+        grid = plt.figure(figsize=(columns * size[0], rows * size[1]), layout="compressed").add_gridspec(rows, columns)
+        return [plt.subplot(grid[number]) for number in range(count)]
+    if count == 1:
+        return [axes(ax)]  # type: ignore[arg-type]
+    given = np.ravel(np.array(ax, object)).tolist()
+    if len(given) != count:
+        raise ValueError(f"There are {count} panels, so `ax` must be {count} axes, not {len(given)}.")
+    return [axes(one) for one in given]
 
 
 def class_colours(count: int, given: Sequence[ColorType] | None = None) -> np.ndarray:
@@ -66,16 +84,18 @@ def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
     (ax.xaxis if which == "x" else ax.yaxis).set_ticks(range(len(texts)), texts, **style)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], labels: Sequence[str], **options: Any) -> None:
     # Texts are set afterwards because matplotlib drops a label that starts with an underscore.
     drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", title_fontsize="small", frameon=False, **options)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
 
 
-def colour_bar(ax: Axes, image: ScalarMappable, label: str) -> None:
-    """A bar that is as tall as the picture, whatever its aspect."""
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+def colour_bar(
+    ax: Axes, image: ScalarMappable, label: str, box: tuple[float, float, float, float] = (1.03, 0, 0.04, 1)
+) -> None:
+    """By default a bar that is as tall as the picture, whatever its aspect."""
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes(box))
     bar.set_label(label, **PLAIN)
 
 

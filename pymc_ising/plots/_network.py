@@ -1,171 +1,283 @@
 """Couplings as a network."""
 
-from itertools import chain
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
+from matplotlib.patches import BoxStyle, Circle, FancyBboxPatch, Patch
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+from matplotlib.typing import ColorType
 
-from .._base.checks import TooLargeError, check_level
-from .._base.couplings import in_edge_order
-from .._base.graph import Graph, check_graph
-from .._base.naming import in_label_order
-from .._learn import BoltzmannFit
-from .._models import IsingModel
-from ._canvas import BLUE, GREY, PLAIN, RED, axes, legend, text_of
-from ._reading import Draws, draws_of, labels_of, model_of
+from .._base.checks import RandomSeed, TooLargeError, as_generator
+from .._base.graph import Graph
+from .._results.centrality import Scales, read_scales
+from ._canvas import BLUE, GREY, INK, PLAIN, RED, class_colours, legend, panel_axes, text_of
+from ._couplings import Networks, Panel, read_panels
+from ._layout import force_layout, largest_scale, tidy
+from ._reading import Positions, read_positions
 
 _MOST_EDGES = 50_000
-_MOST_LABELS = 100
-_MOST_LEVEL_LABELS = 12
+_MOST_LABELS = 200
+_MOST_NODES_LAID_OUT = 1000
+# Past this many edges, some pass under a node wherever it stands.
+_MOST_EDGES_AVOIDED = 400
+_FONT_SIZE = 9.0
+_SMALLEST_FONT = 5.0
+# The share of the page that the nodes may cover.
+_NODES_SHARE = 0.13
 _WIDEST = 5.0
+_THINNEST = 0.3
+
+
+class _Nodes(NamedTuple):
+    """In data coordinates: where the nodes stand, where their names do, and the names' boxes and font size."""
+
+    places: np.ndarray
+    texts: Sequence[str] = ()
+    centres: np.ndarray = np.empty((0, 2))
+    boxes: np.ndarray = np.empty((0, 2))
+    font_size: float = 0.0
 
 
 def plot_network(
-    source: Draws | IsingModel | BoltzmannFit,
+    source: Networks,
     graph: Graph | None = None,
     *,
     var_name: str = "J",
     level: float = 0.95,
-    positions: ArrayLike | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw couplings as edges: blue if positive, red if negative, and as wide as they are strong.
+    positions: Positions | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    scales: Scales | None = None,
+    colors: Sequence[ColorType] | None = None,
+    threshold: float = 10.0,
+    undecided: bool = False,
+    widest: float | None = None,
+    random_seed: RandomSeed = 0,
+) -> Any:
+    """Draw the edges that have evidence: blue if positive, red if negative, and as wide as they are strong.
 
-    From a posterior, the width is the mean, and an edge whose central interval holds zero is faint and
-    dashed.
+    Under selection, those are the edges that `edge_table` calls present. Otherwise they are those whose central
+    interval excludes zero. Groups, or a dict of results, get a panel each, with one layout and one scale of widths.
 
     Parameters
     ----------
     source
-        A result of sampling, or one of its variables, with one coupling an edge; or an `IsingModel` or a fit
-        of one, which have no uncertainty to show.
+        A result of sampling, or one of its variables, with one coupling an edge. Or a model on a graph or a fit of
+        one, which have no uncertainty to show. Or a dict of any of these by title.
     graph
-        The graph of a posterior's couplings. It is not needed if their coordinates are its ``edge_labels``.
+        The graph of a posterior's couplings, if `sample` did not record it and its coordinates do not spell it out.
     var_name
-        The couplings' name in the result.
-    level
-        The probability in each interval.
+        The couplings' name in the result, such as ``"difference"``.
+    level, threshold
+        As in `edge_table`.
     positions
-        The x and y of each node. By default a circle, or a lattice's own grid.
+        The x and y of each node: an array, or a dict by label. By default a force-directed layout, or a lattice's grid.
     ax
-        The axes to draw on. By default, new ones.
+        The axes to draw on, one a panel. By default, new ones.
+    scales
+        The scale or community of each node, which sets its colour, as in `centrality`.
+    colors
+        One colour a scale.
+    undecided
+        Also draw the undecided edges, faint and dashed.
+    widest
+        The size of coupling that gets the widest line, to match another figure. By default the largest that is drawn.
+    random_seed
+        Another seed gives another layout.
+
+    Returns
+    -------
+    The axes, or an array of them if there are several panels.
     """
-    level = check_level(level)
-    graph, means, unsure = _read_couplings(source, graph, var_name, level)
-    on_circle = positions is None and len(graph.shape) != 2
-    positions = in_label_order("`positions`", positions, graph.labels or range(graph.n_nodes), axis=0, is_strict=False)
-    places = _default_positions(graph) if positions is None else np.asarray(positions, float)
-    if places.shape != (graph.n_nodes, 2) or not np.isfinite(places).all():
-        raise ValueError(f"`positions` must be a finite x and y for each of the {graph.n_nodes} nodes.")
-    ax = axes(ax, (6.0, 6.0))
-    strongest = float(np.abs(means).max(initial=0)) or 1.0
-    widest = min(_WIDEST, max(1.0, 40 / np.sqrt(graph.n_nodes)))
-    for chosen, style in ((unsure, {"alpha": 0.25, "linestyle": "--"}), (~unsure, {"alpha": 0.9})):
-        order = np.flatnonzero(chosen & (means != 0))
-        order = order[np.argsort(np.abs(means[order]))]
-        lines = LineCollection(
-            list(places[graph.edges[order]]),
-            linewidths=widest * np.abs(means[order]) / strongest,
-            colors=[BLUE if mean > 0 else RED for mean in means[order]],
-            **style,  # type: ignore[arg-type]
+    panels = read_panels(source, graph, var_name, level, threshold)
+    graph = panels[0].graph
+    if (n_edges := max(panel.graph.n_edges for panel in panels)) > _MOST_EDGES:
+        raise TooLargeError(f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {n_edges:,}.")
+    if widest is not None and not widest > 0:
+        raise ValueError(f"`widest` must be a positive coupling, not {widest}.")
+    places = _fixed_places(graph) if positions is None else read_positions(positions, panels[0].nodes)
+    members, scale_names = read_scales(scales, panels[0].nodes)
+    fills = 0.6 + 0.4 * class_colours(len(scale_names), colors) if scale_names else np.full((1, 3), 0.97)
+    side = float(np.clip(2.2 + 0.55 * np.sqrt(graph.n_nodes), 3.4, 9)) * (1 if len(panels) == 1 else 0.9)
+    all_axes = panel_axes(ax, len(panels), (1.1 * side + 1.3 * bool(scale_names) / len(panels), side))
+    drawn = [(panel.has("present") | (undecided & panel.has("undecided"))) & (panel.means != 0) for panel in panels]
+    nodes = _place_nodes(
+        panels,
+        drawn,
+        places,
+        _page_of(all_axes[0], 1.3 * 72 * bool(scale_names) / len(panels)),
+        as_generator(random_seed),
+    )
+    strongest = max(np.abs(panel.means[own]).max(initial=0) for panel, own in zip(panels, drawn, strict=True))
+    strongest = widest or strongest or 1.0
+    points = min(_WIDEST, max(1.0, 36 / np.sqrt(graph.n_nodes))) / strongest
+    for one, panel, own in zip(all_axes, panels, drawn, strict=True):
+        _draw_edges(one, panel, own, nodes.places, points)
+        _draw_nodes(one, nodes, fills[members])
+        _add_key(one, panel, own, strongest, points)
+        if panel.title:
+            one.set_title(panel.title, **PLAIN)
+    if scale_names:
+        handles = [Patch(facecolor=fill, edgecolor=INK, linewidth=0.6) for fill in fills]
+        all_axes[-1].add_artist(all_axes[-1].get_legend()).set_clip_on(False)
+        legend(
+            all_axes[-1],
+            handles,
+            [*map(text_of, scale_names)],
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            handlelength=1.2,
         )
-        ax.add_collection(lines)
-    _draw_nodes(ax, graph, places, on_circle)
-    handles = [Line2D([], [], color=colour, linewidth=widest) for colour in (BLUE, RED)]
-    texts = [f"+{strongest:.2g}", f"−{strongest:.2g}"]
-    if unsure.any():
-        handles.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1))
-        texts.append(f"{100 * level:g}% interval holds 0")
-    legend(ax, handles, texts, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3)
-    ax.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
-    return ax
+    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
 
 
-def _read_couplings(
-    source: object, graph: Graph | None, var_name: str, level: float
-) -> tuple[Graph, np.ndarray, np.ndarray]:
-    """The graph, the mean of each coupling, and whether its interval holds zero."""
-    model = model_of(source)
-    if isinstance(model, IsingModel):
-        if graph is not None and not check_graph(graph)._describes(model.graph):
-            raise ValueError("The model has its own graph, which differs from `graph`. Leave `graph` out.")
-        return _check_size(model.graph), model.J, np.zeros(model.graph.n_edges, bool)
-    draws = draws_of(source, var_name)
-    if draws is None:
-        raise TypeError(
-            f"`source` must be a result of sampling, an IsingModel or a fit of one, not a {type(model).__name__}."
-        )
-    graph = _check_size(_graph_of(draws) if graph is None else check_graph(graph))
-    if draws.shape[2:] != (graph.n_edges,):
-        raise ValueError(
-            f"One draw of {draws.name!r} has shape {draws.shape[2:]}, but the graph has {graph.n_edges:,} "
-            "edges. Record one coupling an edge with `pm.Deterministic`, and name it in `var_name`."
-        )
-    if not np.isfinite(draws.values).all():
-        raise ValueError(f"{draws.name!r} has draws that are NaN or infinite.")
-    values = np.reshape(np.asarray(in_edge_order(draws, graph)), (draws.shape[0] * draws.shape[1], graph.n_edges))
-    lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return graph, values.mean(axis=0), (lower <= 0) & (upper >= 0)
-
-
-def _check_size(graph: Graph) -> Graph:
-    if graph.n_edges > _MOST_EDGES:
-        raise TooLargeError(f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {graph.n_edges:,}.")
-    return graph
-
-
-def _graph_of(draws: xr.DataArray) -> Graph:
-    pairs = [str(name).split(" -- ") for name in labels_of(draws) or ()]
-    if not pairs or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(
-            f"Pass `graph`, or give {draws.name!r} the graph's `edge_labels` as coordinates: nothing says "
-            "which nodes each coupling joins."
-        )
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(chain.from_iterable(pairs)))}
-    return Graph(len(numbers), [(numbers[first], numbers[second]) for first, second in pairs], labels=numbers)
-
-
-def _default_positions(graph: Graph) -> np.ndarray:
+def _fixed_places(graph: Graph) -> np.ndarray | None:
     if len(graph.shape) == 2:
         rows, columns = np.divmod(np.arange(graph.n_nodes), graph.shape[1])
         return np.column_stack([columns, -rows]).astype(float)
+    if graph.n_nodes <= _MOST_NODES_LAID_OUT:
+        return None
     angles = 2 * np.pi * np.arange(graph.n_nodes) / graph.n_nodes
     return np.column_stack([np.sin(angles), np.cos(angles)])
 
 
-def _draw_nodes(ax: Axes, graph: Graph, places: np.ndarray, on_circle: bool) -> None:
-    ax.scatter(
-        places[:, 0],
-        places[:, 1],
-        s=min(70, 2500 / graph.n_nodes),
-        c="white",
-        edgecolors="black",
-        linewidths=0.8,
-        zorder=3,
+def _page_of(ax: Axes, legend_width: float) -> np.ndarray:
+    """About the width and height, in points, that the axes will have once the figure is laid out."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    page = box.size * 72 / ax.figure.dpi * ((1.25, 1.15) if ax.figure.get_constrained_layout() else 1)
+    return np.maximum(page - (legend_width, 0), page / 2)
+
+
+def _place_nodes(
+    panels: list[Panel], drawn: list[np.ndarray], places: np.ndarray | None, page: np.ndarray, rng: np.random.Generator
+) -> _Nodes:
+    graph = panels[0].graph
+    has_names = graph.n_nodes <= _MOST_LABELS and (places is None or bool(graph.labels))
+    texts = [text_of(label) for label in panels[0].nodes] if has_names else []
+    boxes = _boxes_of(texts)
+    font_size = min(_FONT_SIZE, np.sqrt(_NODES_SHARE * page.prod() / (4 * boxes.prod(axis=1).sum() or 1)))
+    if places is not None:
+        return _name_fixed_nodes(places, texts, boxes, font_size, page, rng) if texts else _Nodes(places)
+    ends, weights, is_drawn = _pooled_edges(panels, drawn)
+    unit = force_layout(graph.n_nodes, ends, weights, is_drawn, rng)
+    if not texts:
+        return _Nodes(unit * page)
+    font_size = min(font_size, (page / boxes.max(axis=0)).min() / 4)
+    boxes = boxes * font_size
+    avoided = np.argsort(-weights * is_drawn, kind="stable")[: min(is_drawn.sum(), _MOST_EDGES_AVOIDED)]
+    importance = weights[avoided] / weights.max(initial=1e-300)
+    places = tidy(boxes + unit * (page - 2 * boxes), boxes, ends[avoided], importance, page, rng)
+    shrink = largest_scale(places, boxes)
+    return _Nodes(places, texts, places, shrink * boxes, shrink * font_size)
+
+
+def _name_fixed_nodes(
+    places: np.ndarray,
+    texts: list[str],
+    boxes: np.ndarray,
+    font_size: float,
+    page: np.ndarray,
+    rng: np.random.Generator,
+) -> _Nodes:
+    """Names shrink to fit on their nodes. If they would get too small, they move aside instead."""
+    points_a_unit = (
+        (0.85 * page / np.maximum(np.ptp(places, axis=0), 1e-300)).min() if np.ptp(places, axis=0).any() else 1.0
     )
-    ax.margins(0.08)
-    if graph.n_nodes > _MOST_LABELS or not (on_circle or graph.labels):
+    offset = page / 2 - points_a_unit * (places.min(axis=0) + places.max(axis=0)) / 2
+    centres = places * points_a_unit + offset
+    if font_size * largest_scale(centres, boxes * font_size) < min(font_size, _SMALLEST_FONT):
+        font_size = min(font_size, 1.3 * _SMALLEST_FONT)
+        centres = tidy(centres, boxes * font_size, np.empty((0, 2), int), np.empty(0), page, rng)
+    size = font_size * largest_scale(centres, boxes * font_size) / points_a_unit
+    return _Nodes(places, texts, (centres - offset) / points_a_unit, boxes * size, size)
+
+
+def _boxes_of(texts: Sequence[str]) -> np.ndarray:
+    """Half the width and height of each name's box, at a font size of 1. Short names get equal circles."""
+    font = FontProperties(size=10)
+    widths = np.array([text_to_path.get_text_width_height_descent(text, font, False)[0] for text in texts]) / 20
+    if widths.max(initial=0) <= 1.2:
+        return np.full((len(texts), 2), max(widths.max(initial=0) + 0.25, 0.9))
+    return np.column_stack([np.maximum(1.04 * widths + 0.5, 0.85), np.full(len(texts), 0.85)])
+
+
+def _pooled_edges(panels: list[Panel], drawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The edges of any panel, their mean strength, and whether any panel draws them."""
+    every = np.sort(np.concatenate([panel.graph.edges for panel in panels]), axis=1)
+    ends, which = np.unique(every, axis=0, return_inverse=True)
+    strengths = np.abs(np.concatenate([panel.means for panel in panels])) / len(panels)
+    return ends, np.bincount(which, strengths, len(ends)), np.bincount(which, np.concatenate(drawn), len(ends)) > 0
+
+
+def _draw_edges(ax: Axes, panel: Panel, is_drawn: np.ndarray, places: np.ndarray, points: float) -> None:
+    means = panel.means
+    for is_present, linestyle in ((False, "--"), (True, "-")):
+        chosen = is_drawn & (panel.has("present") == is_present)
+        order = np.flatnonzero(chosen)[np.argsort(np.abs(means[chosen]))]
+        widths = np.maximum(points * np.abs(means[order]), _THINNEST)
+        # The more edges there are, the further the thin ones step back.
+        opacity = (
+            (0.35 + 10 / np.sqrt(1 + len(order)) * widths / 3).clip(max=0.9) if is_present else np.full(len(order), 0.4)
+        )
+        colours = [to_rgba(BLUE if mean > 0 else RED, alpha) for mean, alpha in zip(means[order], opacity, strict=True)]
+        segments = list(places[panel.graph.edges[order]])
+        ax.add_collection(LineCollection(segments, linewidths=widths, colors=colours, linestyle=linestyle))
+
+
+class _ScaledText(Text):
+    """Text whose size is in data units, so that it fits its box however large the axes end up."""
+
+    def __init__(self, x: float, y: float, text: str, size: float) -> None:
+        super().__init__(x, y, text, ha="center", va="center_baseline", zorder=4, in_layout=False, **PLAIN)
+        self._size = size
+
+    def draw(self, renderer: RendererBase) -> None:
+        pixels = np.diff(self.get_transform().transform([(0, 0), (0, self._size)])[:, 1]).item()
+        self.set_fontsize(max(1.0, abs(pixels) / renderer.points_to_pixels(1)))
+        super().draw(renderer)
+
+
+def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray) -> None:
+    places = nodes.places
+    ax.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
+    if not nodes.texts:
+        ax.scatter(
+            places[:, 0], places[:, 1], min(70, 2500 / len(places)), fills, edgecolors=INK, linewidths=0.6, zorder=3
+        )
         return
-    texts = [text_of(label) for label in graph.labels or range(graph.n_nodes)]
-    size = "medium" if len(texts) <= _MOST_LEVEL_LABELS else "small" if len(texts) <= 40 else "xx-small"
-    spokes = len(texts) > _MOST_LEVEL_LABELS and max(map(len, texts)) > 2
-    for text, (x, y) in zip(texts, places, strict=True):
-        style = _outwards(x, y, spokes) if on_circle else {"xytext": (0, 7), "ha": "center"}
-        ax.annotate(text, (x, y), textcoords="offset points", fontsize=size, **style, **PLAIN)
-    if on_circle:
-        reach = 1.12 + min(0.055 * max(map(len, texts)), 1.6)
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach) if spokes else (-1.25, 1.25))
+    for place, text, centre, box, fill in zip(places, nodes.texts, nodes.centres, nodes.boxes, fills, strict=True):
+        if (np.abs(place - centre) > 0.7 * box).any():
+            ax.plot(*np.transpose([place, centre]), "o-", color=INK, markevery=[0], markersize=3, linewidth=0.5)
+        ax.add_patch(_outline(centre, box)).set(facecolor=fill, edgecolor=INK, linewidth=0.6, zorder=3)
+        ax.add_artist(_ScaledText(centre[0], centre[1], text, nodes.font_size))
+    ax.margins(0.015)
+    ax.autoscale_view()
 
 
-def _outwards(x: float, y: float, as_spoke: bool) -> dict[str, Any]:
-    """The style of a name beside a node on the unit circle. Spokes cannot collide, however many there are."""
-    left = x < -1e-9
-    style = {"xytext": (8 * x, 8 * y), "ha": "right" if left else "left", "va": "center"}
-    if as_spoke:
-        return style | {"rotation": np.degrees(np.arctan2(y, x)) + 180 * left, "rotation_mode": "anchor"}
-    return style if abs(x) > 1e-9 else style | {"ha": "center", "va": "bottom" if y > 0 else "top"}
+def _outline(centre: np.ndarray, box: np.ndarray) -> Patch:
+    if box[0] == box[1]:
+        return Circle(tuple(centre), box[0])
+    return FancyBboxPatch(tuple(centre - box), *2 * box, boxstyle=BoxStyle.Round(0, box[1]))
+
+
+def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, points: float) -> None:
+    size = float(f"{0.95 * strongest:.1g}")
+    signs = [(1, BLUE, "+")] + [(-1, RED, "−")] * bool((panel.means[is_drawn] < 0).any())
+    handles = [Line2D([], [], color=colour, linewidth=points * size, alpha=0.9) for _, colour, _ in signs]
+    texts = [f"{sign}{size:g}" for _, _, sign in signs]
+    if (is_drawn & ~panel.has("present")).any():
+        handles.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1))
+        texts.append("undecided")
+    if panel.rule:
+        handles.append(Line2D([], [], linestyle=""))
+        texts.append(f"{panel.has('present').sum():,} of {panel.graph.n_edges:,} edges: {panel.rule}")
+    legend(
+        ax, handles, texts, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, columnspacing=0.8, handlelength=1.4
+    )

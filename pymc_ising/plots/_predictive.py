@@ -1,25 +1,23 @@
 """Predictive checks: a statistic of the data against the same statistic of what a model draws."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from scipy.stats import binom, norm
 
 from .._base.checks import TooLargeError, check_level
-from .._base.intake import read_binary, shape_of
-from .._base.memory import check_memory
-from .._base.naming import in_label_order
-from .._compat import result_group
-from ._canvas import BLUE, GREY, MOST_TICKS, PLAIN, RED, axes, label_ticks, text_of
-from ._reading import Draws, draws_of, labels_of, pick_draws
+from .._base.levels import Levels
+from ._canvas import BLUE, GREY, MOST_TICKS, PLAIN, RED, axes, label_ticks, legend, text_of
+from ._reading import Draws
+from ._replicates import Comparison, read_comparison
 
-_MOST_REPLICATES = 1000
 _MOST_SITES = 1000
 _MOST_INTERVALS = 2000
+_MOST_BARS = 30
 
 
 def plot_means(
@@ -29,8 +27,9 @@ def plot_means(
     var_name: str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
+    levels: Levels | None = None,
 ) -> Axes:
-    """Compare how often each site is high in the data with what the model predicts.
+    """Compare how often each site is high in the data, or its mean score, with what the model predicts.
 
     Parameters
     ----------
@@ -39,19 +38,27 @@ def plot_means(
         `sample_prior_predictive`. Or many single rows: a result of `simulate`, or an array. Rows are taken as
         independent, so thin a slow chain. They show nothing of the uncertainty in the model's parameters.
     data
-        The observed rows. By default the result's ``observed_data``. Missing cells are left out on both
-        sides.
+        The observed rows. By default those that the result holds. Missing cells are left out on both sides.
     var_name
         The variable, if the result has more than one.
     level
         The probability in each interval.
     ax
         The axes to draw on. By default, new ones.
+    levels
+        As in `Ordinal`, if `data` holds graded answers that are not scores from 0.
     """
     level = check_level(level)
-    tables = _read_tables(predicted, data, var_name)
-    band = _band_of_replicates(tables, _means, level) if tables.replicated else _band_of_rates(tables, level)
-    return _draw(ax, _means(tables.data), band, lambda site: tables.labels[site], "rate", level)
+    tables = read_comparison(predicted, data, var_name, levels)
+    band = _band_of_rates(tables, level) if tables.is_binary_rows else tables.band(_means, level)
+    return _draw(
+        ax,
+        _means(tables.data),
+        band,
+        lambda site: tables.labels[site],
+        "rate" if tables.is_binary else "mean score",
+        level,
+    )
 
 
 def plot_correlations(
@@ -61,6 +68,7 @@ def plot_correlations(
     var_name: str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
+    levels: Levels | None = None,
 ) -> Axes:
     """Compare the correlation of each pair of sites in the data with what the model predicts.
 
@@ -68,21 +76,21 @@ def plot_correlations(
 
     Parameters
     ----------
-    predicted, data, var_name, level, ax
+    predicted, data, var_name, level, ax, levels
         As in `plot_means`.
     """
     level = check_level(level)
-    tables = _read_tables(predicted, data, var_name)
+    tables = read_comparison(predicted, data, var_name, levels)
     n_sites = len(tables.labels)
     if n_sites < 2:
         raise ValueError("Correlations need at least two columns.")
     if n_sites > _MOST_SITES:
         raise TooLargeError(f"Pairs are drawn for up to {_MOST_SITES:,} sites, not {n_sites:,}. Choose some.")
     first, second = np.triu_indices(n_sites, 1)
-    if tables.replicated:
-        band = _band_of_replicates(tables, _correlations, level)
+    if not tables.is_binary_rows:
+        band = tables.band(_correlations, level)
     else:
-        known = np.abs(tables.data).astype(float)
+        known = (tables.data > 0).astype(float)
         rates = _means(tables.drawn)
         centre = _correlations(tables.drawn)
         counts = (known.T @ known)[first, second]
@@ -97,66 +105,77 @@ def plot_correlations(
     return _draw(ax, _correlations(tables.data), band, name, "correlation", level)
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    """Spins, with 0 for a missing cell. `drawn` is (rows, sites), or (replicates, rows, sites)."""
+def plot_sum_scores(
+    predicted: Draws | ArrayLike,
+    data: ArrayLike | None = None,
+    *,
+    var_name: str | None = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+    levels: Levels | None = None,
+) -> Axes:
+    """Compare the distribution of the rows' total scores, or numbers of high sites, with what the model predicts.
 
-    data: np.ndarray
-    drawn: np.ndarray
-    labels: list
+    A fully connected model matches means and correlations by construction, but it can fail this check. A row's total
+    leaves out its missing cells, in the data and the replicates alike.
 
-    @property
-    def replicated(self) -> bool:
-        return self.drawn.ndim == 3
+    Parameters
+    ----------
+    predicted, data, var_name, level, ax, levels
+        As in `plot_means`.
+    """
+    level = check_level(level)
+    tables = read_comparison(predicted, data, var_name, levels)
+    is_answered = tables.data.any(axis=1)
 
+    def totals(codes: np.ndarray) -> np.ndarray:
+        return (codes.sum(axis=1, dtype=int) - np.count_nonzero(codes, axis=1))[is_answered]
 
-def _read_tables(predicted: Draws | ArrayLike, data: ArrayLike | None, var_name: str | None) -> _Comparison:
-    draws = draws_of(predicted, var_name, ("posterior_predictive", "prior_predictive", "posterior"))
-    if data is None:
-        observed = result_group(predicted, "observed_data")
-        if draws is None or observed is None or draws.name not in observed:
-            raise ValueError("Pass the observed rows as `data`: `predicted` does not hold them.")
-        data = observed[draws.name]
-    labels = labels_of(predicted if draws is None else draws)
-    if len(shape := shape_of(data)) == 2:
-        data = in_label_order("the data", data, labels or range(shape[1]))
-    table = read_binary(data)
-    labels = labels or labels_of(data)
-    if len(table.shape) < 2 or table.shape[0] < 2:
-        raise ValueError(f"The data need at least two rows, one a case, but have shape {table.shape}.")
-    spins = table.states().reshape(table.shape[0], -1)
-    if draws is not None and draws.shape[2:] == table.shape:
-        predicted = pick_draws(draws, _MOST_REPLICATES)
-    elif draws is not None:
-        predicted = draws.values.reshape(-1, *draws.shape[2:])
-    drawn = _fit_to_data(read_binary(predicted, name="`predicted`").states(), table.shape)
-    return _Comparison(spins, drawn, labels if labels and len(table.shape) == 2 else list(range(spins.shape[1])))
+    observed_totals = totals(tables.data)
+    ends = tables.band(lambda codes: np.percentile(totals(codes), [0, 100]), level)
+    lowest = int(min(observed_totals.min(), ends[1, 0]))
+    count = int(max(observed_totals.max(), ends[2, 1])) + 1 - lowest
+    width = -(-count // _MOST_BARS)
+    limits = lowest - 0.5 + width * np.arange(-(-count // width) + 1)
 
+    def frequencies(codes: np.ndarray) -> np.ndarray:
+        return np.histogram(totals(codes), limits)[0]
 
-def _fit_to_data(drawn: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    n_sites = int(np.prod(shape[1:]))
-    if drawn.shape[1:] == shape:
-        return drawn.reshape(len(drawn), shape[0], n_sites)
-    if drawn.ndim > 1 and len(drawn) > 1 and (drawn.shape[1:] == shape[1:] or drawn[0].size == n_sites):
-        return drawn.reshape(len(drawn), n_sites)
-    raise ValueError(
-        f"The data have shape {shape}, so `predicted` must hold several such tables, or several of their "
-        f"rows; but it has shape {drawn.shape}."
-    )
+    observed = frequencies(tables.data)
+    centre, lower, upper = tables.band(frequencies, level)
+    missed = (observed < np.floor(lower)) | (observed > np.ceil(upper))
+    ax = axes(ax, (5.0, 3.3))
+    band = ax.stairs(upper, limits, baseline=lower, fill=True, color=BLUE, alpha=0.25, linewidth=0)
+    median = ax.stairs(centre, limits, baseline=None, color=BLUE, linewidth=1.1)
+    ax.scatter(limits[1:] - width / 2, observed, 16, np.where(missed, RED, "black"), zorder=3, clip_on=False)
+    key = Line2D([], [], marker="o", markersize=4, color="black", linestyle="")
+    legend(ax, [key, (band, median)], ["observed", "predicted"])
+    ax.set(xlabel="sum score" + f" (in bins of {width})" * (width > 1), ylabel="rows")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.spines[["top", "right"]].set_visible(False)
+    _count_misses(ax, missed, level)
+    return ax
 
 
-def _means(spins: np.ndarray) -> np.ndarray:
+def _count_misses(ax: Axes, missed: np.ndarray, level: float) -> None:
+    title = f"{missed.sum():,} of {len(missed):,} outside the {100 * level:g}% predictive interval"
+    ax.set_title(title, fontsize="medium")
+
+
+def _means(codes: np.ndarray) -> np.ndarray:
+    """The mean score of each column, which for two values is the rate of high."""
     with np.errstate(invalid="ignore"):
-        return np.count_nonzero(spins > 0, axis=0) / np.count_nonzero(spins, axis=0)
+        return codes.sum(axis=0, dtype=float) / np.count_nonzero(codes, axis=0) - 1
 
 
-def _correlations(spins: np.ndarray) -> np.ndarray:
+def _correlations(codes: np.ndarray) -> np.ndarray:
     """Pearson's r of each pair over the rows that have both, in the order of `numpy.triu_indices`."""
-    values = spins.astype(float)
-    known = np.abs(values)
+    values = codes.astype(float)
+    known = np.sign(values)
     counts = known.T @ known
     sums = values.T @ known
-    spreads = np.sqrt(counts**2 - sums**2)
+    spreads = np.sqrt(counts * (np.square(values).T @ known) - sums**2)
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = (counts * (values.T @ values) - sums * sums.T) / (spreads * spreads.T)
     return matrix[np.triu_indices(len(matrix), 1)]
@@ -170,7 +189,7 @@ def _correlation_error(r: np.ndarray, first: np.ndarray, second: np.ndarray, cou
         return np.sqrt(np.maximum(variance, 0) / counts)
 
 
-def _band_of_rates(tables: _Comparison, level: float) -> np.ndarray:
+def _band_of_rates(tables: Comparison, level: float) -> np.ndarray:
     """The drawn rate and the interval's ends, as three rows."""
     counts = np.maximum(np.count_nonzero(tables.data, axis=0), 1)
     rates = _means(tables.drawn)
@@ -179,17 +198,6 @@ def _band_of_rates(tables: _Comparison, level: float) -> np.ndarray:
     margin = 0.5 / len(tables.drawn)
     ends = binom.interval(level, trials, np.clip(rates, margin, 1 - margin))
     return np.array([rates, *(np.array(ends) / trials)])
-
-
-def _band_of_replicates(tables: _Comparison, statistic: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
-    """The median and the interval's ends, as three rows."""
-    known = np.abs(tables.data)
-    check_memory(24 * len(tables.drawn) * len(statistic(known)), "The replicates' statistics", "Pass fewer draws.")
-    values = np.array([statistic(table * known) for table in tables.drawn])
-    with warnings.catch_warnings():
-        # A statistic that no replicate defines stays NaN, and is left out of the picture.
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return np.nanquantile(values, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0)
 
 
 def _draw(
@@ -224,7 +232,5 @@ def _draw(
             side = "right" if centre[worst] > (centre.min() + centre.max()) / 2 else "left"
             style = {"textcoords": "offset points", "fontsize": "small", "color": RED, "ha": side, **PLAIN}
             ax.annotate(text_of(name(shown[worst])), (centre[worst], observed[worst]), (0, 4), **style)
-    ax.set_title(
-        f"{missed.sum():,} of {len(shown):,} outside the {100 * level:g}% predictive interval", fontsize="medium"
-    )
+    _count_misses(ax, missed, level)
     return ax

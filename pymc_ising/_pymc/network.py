@@ -1,0 +1,208 @@
+"""From a table of answers to a PyMC model of the network behind them."""
+
+import logging
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from numpy.typing import ArrayLike
+from pymc.exceptions import ImputationWarning
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.builders import complete
+from .._base.checks import some_of
+from .._base.containers import as_pandas
+from .._base.graph import Graph, check_graph
+from .._base.items import Items, read_frame, read_items
+from .._base.levels import Levels
+from .._base.naming import in_label_order, label_text
+from .._results import layout
+from .._results.centrality import PRIOR_OF_NO_DIFFERENCE
+from .categorical import Ordinal
+from .distributions import Ising
+from .network_priors import NetworkPriors
+
+_MOST_GROUPS = 30
+
+_logger = logging.getLogger("pymc")
+
+
+class _Groups(NamedTuple):
+    names: list[str]
+    of_rows: np.ndarray
+
+
+def network_model(
+    data: ArrayLike,
+    *,
+    groups: Hashable | ArrayLike | None = None,
+    select: bool = True,
+    levels: Levels | None = None,
+    graph: Graph | None = None,
+    priors: Mapping[str, Any] | None = None,
+) -> pm.Model:
+    r"""A PyMC model of the network behind yes/no, Likert or mixed items, for `sample`.
+
+    .. math:: p(x) \propto \exp\Big(\sum_i \mu_i(x_i) + \sum_{i<j} J_{ij} x_i x_j\Big), \quad \mu_i(0) = 0
+
+    Answers :math:`x_i` are scored 0, 1, 2 and so on. Missing cells are taken as missing at random, and no row is
+    dropped. How each column was read is logged.
+
+    The model has the couplings ``J`` (edge), the ``thresholds`` :math:`\mu` (item, and score if any item has more than
+    two) and the answers ``x`` (row, item). With groups, ``J`` and ``thresholds`` have one row a group, ``shared`` is
+    the mean of the groups' couplings, and ``difference`` (contrast, edge) is each later group's less the first's.
+
+    Parameters
+    ----------
+    data
+        One row a person and one column an item: whole numbers such as 0/1, 1/2 or 1 to 5, yes/no words, booleans, or
+        ordered categoricals. A column that looks like an id, is continuous, or has a stray code such as 99 is refused.
+    groups
+        The name of the column that holds each row's group, or one group a row. Groups are sorted, unless they are
+        categorical.
+    select
+        Whether each coupling, and each difference, may be exactly zero. `edge_table` then gives the evidence for it.
+    levels
+        The possible answers in order, for all items or in a dict by column. Other words need it, and so do numbers
+        that cannot be told from a mistake.
+    graph
+        The edges that may exist, on the items' names. By default all. With no edges, the items are independent.
+    priors
+        Replacements, by these names, for the defaults:
+
+        - ``"coupling"``: Normal(0, 1), for an edge that exists.
+        - ``"inclusion"``: 0.5, the probability that an edge exists.
+        - ``"thresholds"``: Normal(0, 10), and past score 4 an sd of 2.5 times the score.
+        - ``"difference"``: Normal(0, 1), for a difference that exists.
+        - ``"difference_inclusion"``: Beta(1, 9). About one edge in ten differs, and possibly none.
+
+        An inclusion is a number, one number an edge, or a ``pm.Beta.dist``. The others are a scalar distribution
+        such as ``pm.Cauchy.dist(0, 2.5)``, or a function of ``name`` and ``dims`` that adds the variable to the model.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    if not isinstance(select, bool | np.bool_):
+        raise TypeError(f"`select` must be True or False, not {select!r}. Inclusion probabilities go in `priors`.")
+    frame, grouping = _split_groups(read_frame(data), groups)
+    if graph is not None:
+        frame = _in_graph_order(frame, check_graph(graph))
+    items = read_items(frame, levels)
+    labels = list(frame.columns)
+    graph = complete(labels) if graph is None else Graph(graph.n_nodes, graph.edges, labels=labels)
+    chosen = NetworkPriors(priors, graph, bool(select), grouping is not None)
+    with pm.Model(coords=_coords(items, graph, grouping), model=None) as model:
+        J = _couplings(chosen, graph, grouping)
+        _observe(items, graph, J, chosen, grouping)
+    _logger.info(items.describe() + _describe_groups(grouping))
+    return model
+
+
+def _split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, _Groups | None]:
+    if groups is None:
+        return frame, None
+    groups = as_pandas(groups)
+    if isinstance(groups, Hashable) and (np.isscalar(groups) or groups in frame.columns):
+        if groups not in frame.columns:
+            raise ValueError(f"`groups` names {groups!r}, but the data's columns are {some_of(frame.columns, 12)}.")
+        return read_frame(frame.drop(columns=[groups])), _read_groups(frame[groups])
+    if np.shape(groups) != (len(frame),):
+        raise ValueError(f"`groups` must be a column's name, or one group for each of the {len(frame):,} rows.")
+    if not isinstance(groups, pd.Series):
+        return frame, _read_groups(pd.Series(groups))
+    if groups.name in frame.columns and groups.equals(frame[groups.name]):
+        return _split_groups(frame, groups.name)
+    if not groups.index.equals(frame.index):
+        if not (groups.index.is_unique and frame.index.isin(groups.index).all()):
+            raise ValueError("`groups` has another index than the data. Pass a plain array to match by position.")
+        groups = groups.loc[frame.index]
+    return frame, _read_groups(groups)
+
+
+def _read_groups(column: pd.Series) -> _Groups:
+    if column.isna().any():
+        rows = column.index[column.isna()]
+        raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
+    of_rows, found = pd.factorize(column, sort=True)
+    names = [label_text(int(name) if isinstance(name, float) and name.is_integer() else name) for name in found]
+    if len({name.strip().casefold() for name in names}) < len(names):
+        raise ValueError(f"Some of the groups {some_of(names, 12)} differ only in case or spaces. Spell each one way.")
+    if not 2 <= len(names) <= _MOST_GROUPS:
+        raise ValueError(f"`groups` must have from 2 to {_MOST_GROUPS} different values, but has {some_of(names)}.")
+    if lone := [name for name, size in zip(names, np.bincount(of_rows), strict=True) if size == 1]:
+        raise ValueError(f"These groups have only one row: {some_of(lone)}. Correct them, or drop those rows.")
+    return _Groups(names, of_rows)
+
+
+def _describe_groups(groups: _Groups | None) -> str:
+    if groups is None:
+        return ""
+    sizes = zip(groups.names, np.bincount(groups.of_rows), strict=True)
+    return "\n  Groups: " + ", ".join(f"{name} ({size:,} rows)" for name, size in sizes)
+
+
+def _in_graph_order(frame: pd.DataFrame, graph: Graph) -> pd.DataFrame:
+    if frame.shape[1] != graph.n_nodes:
+        raise ValueError(f"The graph has {graph.n_nodes} nodes, but the data have {frame.shape[1]} items.")
+    return in_label_order("the data", frame, graph.labels).set_axis(graph.labels, axis=1) if graph.labels else frame
+
+
+def _coords(items: Items, graph: Graph, groups: _Groups | None) -> dict[str, Any]:
+    index, columns = items.scores.axes
+    coords = {
+        "row": index if index.is_unique and index.inferred_type in ("integer", "string") else range(len(index)),
+        "item": list(columns if columns.inferred_type == "integer" else map(label_text, columns)),
+    }
+    if graph.n_edges:
+        coords["edge"] = graph.edge_labels
+    if items.n_levels.max() > 2:
+        coords["score"] = range(1, items.n_levels.max())
+    if groups is not None:
+        coords |= {"group": groups.names, "contrast": [f"{name} - {groups.names[0]}" for name in groups.names[1:]]}
+    return coords
+
+
+def _couplings(priors: NetworkPriors, graph: Graph, groups: _Groups | None) -> TensorVariable | float:
+    """For all the rows, or for each."""
+    if not graph.n_edges:
+        return 0.0
+    if groups is None:
+        return priors.couplings("J")
+    n_groups = len(groups.names)
+    contrasts = np.eye(n_groups)[:, 1:] - 1 / n_groups
+    J = pm.Deterministic("J", priors.couplings("shared") + contrasts @ priors.differences(), dims=("group", "edge"))
+    if priors.select:
+        # A group's coupling is zero only if the shared one and every difference in that edge are.
+        exists = 1 - (1 - priors.inclusion.mean) * priors.difference_inclusion.none_of(n_groups - 1)
+        pm.Data(layout.prior_name("J"), np.ones((n_groups, graph.n_edges)) * exists, dims=("group", "edge"))
+        pm.Data(PRIOR_OF_NO_DIFFERENCE, priors.difference_inclusion.none_at_all(n_groups - 1, graph.n_edges))
+    return J[groups.of_rows]
+
+
+def _observe(
+    items: Items, graph: Graph, J: TensorVariable | float, priors: NetworkPriors, groups: _Groups | None
+) -> None:
+    thresholds = priors.thresholds(int(items.n_levels.max()))
+    thresholds = thresholds if groups is None else thresholds[groups.of_rows]
+    scores = items.scores.to_numpy()
+    # A result's observed_data has no table if cells are missing, and predictive checks need one.
+    pm.Data(layout.scores_name("x"), np.nan_to_num(scores, nan=-1).astype(np.int8), dims=("row", "item"))
+    shared = {"graph": graph, "observed": scores, "dims": ("row", "item"), "dtype": "int8"}
+    with warnings.catch_warnings():
+        # The log says so.
+        warnings.simplefilter("ignore", ImputationWarning)
+        if items.n_levels.max() == 2:
+            Ising("x", J, thresholds, encoding="binary", **shared)
+        else:
+            Ordinal(
+                "x",
+                J,
+                thresholds,
+                n_states=items.n_levels,
+                levels={name: range(count) for name, count in zip(graph.labels, items.n_levels, strict=True)},
+                **shared,
+            )

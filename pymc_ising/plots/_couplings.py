@@ -1,0 +1,110 @@
+"""The networks in a result, a model or a dict of them: one table of edges for each panel of a figure."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.checks import check_level, some_of
+from .._base.graph import Graph, check_graph
+from .._base.naming import places_of
+from .._compat import InferenceData, inference_data, result_group
+from .._learn import BoltzmannFit
+from .._models.base import GraphModel
+from .._results.edges import edge_table, graph_of
+from ._reading import Draws, draws_of, model_of
+
+Network = Draws | GraphModel | BoltzmannFit
+Networks = Network | Mapping[Hashable, Network]
+
+
+class Panel(NamedTuple):
+    """`table` has `mean`, `lower`, `upper` and `evidence` for each edge. `rule` says when an edge counts as present."""
+
+    title: str
+    graph: Graph
+    table: pd.DataFrame
+    rule: str
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.table["mean"].to_numpy()
+
+    @property
+    def nodes(self) -> Sequence[Hashable]:
+        return self.graph.labels or range(self.graph.n_nodes)
+
+    def has(self, evidence: str) -> np.ndarray:
+        return (self.table["evidence"] == evidence).to_numpy()
+
+
+def read_panels(source: Networks, graph: Graph | None, var_name: str, level: float, threshold: float) -> list[Panel]:
+    """All have the nodes of the first, in its order."""
+    level = check_level(level)
+    if not isinstance(source, Mapping) or isinstance(source, xr.Dataset | xr.DataTree | InferenceData):
+        return _panels_of(source, graph, var_name, level, threshold)
+    panels = [
+        panel._replace(title=f"{name}: {panel.title}" if panel.title else str(name))
+        for name, one in source.items()
+        for panel in _panels_of(one, graph, var_name, level, threshold)
+    ]
+    if not panels:
+        raise ValueError("`source` is an empty dict: there is no network to draw.")
+    return [_renumbered(panel, panels[0]) for panel in panels]
+
+
+def _panels_of(source: object, graph: Graph | None, var_name: str, level: float, threshold: float) -> list[Panel]:
+    model = model_of(source)
+    if isinstance(model, GraphModel):
+        if graph is not None and not check_graph(graph)._describes(model.graph):
+            raise ValueError("The model has its own graph, which differs from `graph`. Leave `graph` out.")
+        table = pd.DataFrame(dict.fromkeys(("mean", "lower", "upper"), model.J))
+        return [Panel("", model.graph, table.assign(evidence=np.where(model.J, "present", "absent")), "")]
+    draws = draws_of(source, var_name)
+    if draws is None:
+        raise TypeError(
+            "`source` must be a result of sampling, a model on a graph such as an IsingModel, or a fit of one, not a "
+            f"{type(model).__name__}."
+        )
+    name = str(draws.name or var_name)
+    result = inference_data({"posterior": draws.to_dataset(name=name)})
+    result = result if result_group(source, "posterior") is None else source
+    graph = graph_of(result, name) if graph is None else check_graph(graph)
+    if graph is None:
+        raise ValueError(
+            f"Pass `graph`, or give {name!r} the graph's `edge_labels` as coordinates: nothing says which nodes each "
+            "coupling joins."
+        )
+    with warnings.catch_warnings():
+        # Without Bayes factors, the intervals decide.
+        warnings.filterwarnings("ignore", "The result does not hold the prior")
+        table = edge_table(result, name, level=level, threshold=threshold, graph=graph)
+    table, rule = _judged(table, level, threshold)
+    leading = table.iloc[:, : draws.ndim - 3]
+    return [
+        Panel(", ".join(map(str, leading.iloc[start])), graph, table.iloc[start : start + graph.n_edges], rule)
+        for start in range(0, len(table), graph.n_edges or 1)
+    ]
+
+
+def _judged(table: pd.DataFrame, level: float, threshold: float) -> tuple[pd.DataFrame, str]:
+    by_interval = np.where((table["lower"] > 0) | (table["upper"] < 0), "present", "undecided")
+    if "bayes_factor" not in table or table["bayes_factor"].isna().all():
+        return table.assign(evidence=by_interval), f"{100 * level:g}% interval excludes 0"
+    evidence = np.where(table["bayes_factor"].isna(), by_interval, table["evidence"])
+    return table.assign(evidence=evidence), f"Bayes factor ≥ {threshold:g}"
+
+
+def _renumbered(panel: Panel, first: Panel) -> Panel:
+    places = places_of(panel.nodes, first.nodes)
+    if places is None:
+        raise ValueError(
+            f"The panels must have the same nodes, but {first.title!r} has {some_of(first.nodes)} and {panel.title!r} "
+            f"has {some_of(panel.nodes)}."
+        )
+    if places == sorted(places):
+        return panel
+    return panel._replace(graph=Graph(len(places), np.array(places)[panel.graph.edges], labels=first.graph.labels))

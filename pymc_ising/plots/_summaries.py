@@ -1,0 +1,277 @@
+"""A network's numbers as charts: matrices of evidence and couplings, and intervals of edges and centrality."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from .._base.checks import TooLargeError, check_count
+from .._base.graph import Graph
+from .._compat import InferenceData
+from .._results.centrality import MEASURES, Scales, centrality, read_scales
+from ._canvas import BLUE, GREY, INK, PLAIN, RED, axes, class_colours, colour_bar, legend, panel_axes, text_of
+from ._couplings import Networks, Panel, read_panels
+from ._reading import largest
+
+_MOST_NODES = 2000
+_MOST_NAMES = 150
+_EVIDENCE = {"present": BLUE, "undecided": "#a9cde6", "absent": "#ececec"}
+_COUPLINGS = LinearSegmentedColormap.from_list("couplings", ["#7a2f00", RED, "#f7f7f7", BLUE, "#003350"])
+_MARKERS = "osD^v"
+
+
+def plot_evidence(
+    source: Networks,
+    graph: Graph | None = None,
+    *,
+    var_name: str = "J",
+    threshold: float = 10.0,
+    scales: Scales | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Any:
+    """Show for every pair of nodes whether its edge is present, undecided or absent. It needs selection.
+
+    Parameters
+    ----------
+    source, graph, var_name, threshold, ax
+        As in `plot_network`.
+    scales
+        As in `centrality`. The nodes are put in the order of their scales, with lines between those.
+    """
+    panels = read_panels(source, graph, var_name, 0.95, threshold)
+    if not all(panel.rule.startswith("Bayes") for panel in panels):
+        raise ValueError(
+            f"There are no Bayes factors for {var_name!r}. Sample with selection, as `network_model` does, and pass "
+            "the whole result. Without selection, `plot_edges` shows the intervals."
+        )
+    all_axes = _matrix_axes(ax, panels)
+    for one, panel in zip(all_axes, panels, strict=True):
+        codes = pd.Index(list(_EVIDENCE)).get_indexer(panel.table["evidence"])
+        _draw_matrix(one, panel, codes, scales, cmap=ListedColormap(list(_EVIDENCE.values())), vmin=0, vmax=2)
+        texts = [f"{name} ({panel.has(name).sum():,})" for name in _EVIDENCE]
+        handles = [Patch(color=colour) for colour in _EVIDENCE.values()]
+        legend(
+            one,
+            handles,
+            texts,
+            loc="upper right",
+            title=f"At a Bayes factor of {threshold:g}",
+            alignment="left",
+            handlelength=1,
+        )
+    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
+
+
+def plot_couplings(
+    source: Networks,
+    graph: Graph | None = None,
+    *,
+    var_name: str = "J",
+    level: float = 0.95,
+    threshold: float = 10.0,
+    scales: Scales | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Any:
+    """Show the mean of every coupling as a matrix, with a dot on the edges that have evidence.
+
+    Parameters
+    ----------
+    source, graph, var_name, level, threshold, ax
+        As in `plot_network`. Panels share one scale of colours.
+    scales
+        As in `plot_evidence`.
+    """
+    panels = read_panels(source, graph, var_name, level, threshold)
+    reach = max(np.abs(panel.means).max(initial=0) for panel in panels) or 1.0
+    all_axes = _matrix_axes(ax, panels)
+    for one, panel in zip(all_axes, panels, strict=True):
+        image, cells = _draw_matrix(one, panel, panel.means, scales, cmap=_COUPLINGS, vmin=-reach, vmax=reach)
+        if panel.rule:
+            present = panel.has("present")
+            colours = np.where(np.abs(panel.means[present]) > 0.35 * reach, "white", INK)
+            one.scatter(cells[present, 0], cells[present, 1], min(9, 130 / panel.graph.n_nodes), colours, linewidths=0)
+            dot = Line2D([], [], marker="o", markersize=2.5, color=INK, linestyle="")
+            legend(one, [dot], [panel.rule], loc="upper right", handletextpad=0)
+    colour_bar(all_axes[-1], image, "coupling" if var_name == "J" else var_name, (0.8, 0.52, 0.03, 0.36))
+    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
+
+
+def _matrix_axes(ax: Axes | Sequence[Axes] | None, panels: list[Panel]) -> list[Axes]:
+    n_nodes = panels[0].graph.n_nodes
+    if n_nodes > _MOST_NODES:
+        raise TooLargeError(f"A matrix is drawn up to {_MOST_NODES:,} nodes, and this has {n_nodes:,}.")
+    if n_nodes < 2:
+        raise ValueError("A matrix of edges needs at least two nodes.")
+    side = float(np.clip(2.6 + 0.085 * n_nodes, 3.6, 11))
+    return panel_axes(ax, len(panels), (side, side))
+
+
+def _draw_matrix(
+    ax: Axes, panel: Panel, values: np.ndarray, scales: Scales | None, **style: Any
+) -> tuple[AxesImage, np.ndarray]:
+    """The lower triangle. Also returns each edge's column and row."""
+    n_nodes = panel.graph.n_nodes
+    members, scale_names = read_scales(scales, panel.nodes)
+    order = np.argsort(members, kind="stable")
+    cells = np.sort(order.argsort()[panel.graph.edges], axis=1) - [0, 1]
+    matrix = np.full((n_nodes - 1, n_nodes - 1), np.nan)
+    matrix[cells[:, 1], cells[:, 0]] = values
+    image = ax.imshow(matrix, interpolation="nearest", **style)
+    ax.set(frame_on=False, xticks=[], yticks=[], autoscale_on=False)
+    if n_nodes <= _MOST_NAMES:
+        names = [text_of(panel.nodes[node]) for node in order]
+        size = min(9.0, 0.72 * ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi / n_nodes)
+        ax.set_xticks(range(n_nodes - 1), names[:-1], rotation=90, fontsize=size, **PLAIN)
+        ax.set_yticks(range(n_nodes - 1), names[1:], fontsize=size, **PLAIN)
+        ax.tick_params(length=0)
+        for draw in (ax.hlines, ax.vlines):
+            draw(np.arange(n_nodes) - 0.5, -0.5, n_nodes - 1.5, "white", linewidth=min(1.0, 20 / n_nodes))
+    for last in np.flatnonzero(np.diff(members[order])):
+        ax.plot([-0.5, last + 0.5, last + 0.5], [last - 0.5, last - 0.5, n_nodes - 1.5], color=INK, linewidth=0.8)
+    for number, name in enumerate(scale_names):
+        middle = np.flatnonzero(members[order] == number).mean()
+        style = {"rotation": -45, "rotation_mode": "anchor", "ha": "center", "va": "bottom", "fontsize": "x-small"}
+        ax.annotate(text_of(name), (middle + 0.1, middle - 1.1), annotation_clip=False, **style, **PLAIN)
+    if panel.title:
+        ax.set_title(panel.title, **PLAIN)
+    return image, cells
+
+
+def plot_edges(
+    source: Networks,
+    graph: Graph | None = None,
+    *,
+    var_name: str = "J",
+    level: float = 0.95,
+    threshold: float = 10.0,
+    limit: int = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show the strongest couplings with their intervals, in order. The dot is filled where the edge has evidence.
+
+    Under selection, means and intervals include the draws in which the edge is absent.
+
+    Parameters
+    ----------
+    source, graph, var_name, level, threshold
+        As in `plot_network`. Groups, or the entries of a dict, share the axes and get a colour each.
+    limit
+        The most edges to show.
+    ax
+        The axes to draw on. By default, new ones.
+    """
+    panels = read_panels(source, graph, var_name, level, threshold)
+    tables = [panel.table.set_axis(pd.MultiIndex.from_arrays(np.sort(panel.graph.edges, axis=1).T)) for panel in panels]
+    means = pd.concat([table["mean"] for table in tables], axis=1)
+    shown = means.iloc[largest(means.abs().max(axis=1).to_numpy(), check_count("limit", limit))]
+    shown = shown.mean(axis=1).sort_values(ascending=False, kind="stable").index
+    ax = axes(ax, (5.0, 1.2 + len(shown) * (0.13 + 0.04 * len(panels))))
+    rows = [table.reindex(shown) for table in tables]
+    handles = _draw_intervals(
+        ax, [own[["mean", "lower", "upper"]] for own in rows], [own["evidence"] == "present" for own in rows]
+    )
+    nodes = panels[0].nodes
+    _name_rows(ax, [f"{text_of(nodes[first])} – {text_of(nodes[second])}" for first, second in shown])
+    some = f", {len(shown)} strongest of {len(means):,}" if len(shown) < len(means) else ""
+    ax.set_xlabel(f"{'coupling' if var_name == 'J' else var_name} ({100 * level:g}% interval{some})", **PLAIN)
+    keys = [(handle, panel.title) for handle, panel in zip(handles, panels, strict=True) if panel.title]
+    if panels[0].rule:
+        keys.append((Line2D([], [], marker="o", markersize=4, color=INK, linestyle=""), f"filled: {panels[0].rule}"))
+    if keys:
+        legend(
+            ax,
+            *zip(*keys, strict=True),
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=3,
+            borderaxespad=0,
+            handletextpad=0.2,
+            columnspacing=1,
+        )
+    return ax
+
+
+def plot_centrality(
+    source: InferenceData | pd.DataFrame,
+    *,
+    var_name: str = "J",
+    scales: Scales | None = None,
+    level: float = 0.95,
+    measures: Sequence[str] | str | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Any:
+    """Show each node's centrality with its interval, one panel a measure, in the order of the first.
+
+    Parameters
+    ----------
+    source
+        A result of sampling, or the table that `centrality` made of one. Groups get a colour each.
+    var_name, scales, level
+        As in `centrality`.
+    measures
+        Some of ``"strength"``, ``"expected_influence"`` and, with `scales`, ``"bridge_strength"``. By default all.
+    ax
+        The axes to draw on, one a measure. By default, new ones.
+    """
+    table = source if isinstance(source, pd.DataFrame) else centrality(source, var_name, scales=scales, level=level)
+    known = [name for name in MEASURES if name in table]
+    measures = known if measures is None else [measures] if isinstance(measures, str) else list(measures)
+    if not measures or not set(measures) <= set(known):
+        raise ValueError(f"`measures` must be among {known}, which `centrality` gives. Bridge strength needs `scales`.")
+    leading = list(table.columns[: table.columns.get_loc("node")])
+    groups = dict(iter(table.groupby(leading, sort=False))) if leading else {(): table}
+    order = table.groupby("node", sort=False)[measures[0]].mean().sort_values(ascending=False, kind="stable").index
+    height = 1.0 + len(order) * (0.12 + 0.04 * len(groups))
+    all_axes = panel_axes(ax, len(measures), (1.7 + 1.6 / len(measures), height))
+    for one, name in zip(all_axes, measures, strict=True):
+        columns = [name, f"{name}_lower", f"{name}_upper"]
+        handles = _draw_intervals(one, [own.set_index("node").reindex(order)[columns] for own in groups.values()])
+        _name_rows(one, [text_of(node) for node in order])
+        one.tick_params(labelleft=one is all_axes[0])
+        one.set_xlabel(name.replace("_", " "))
+    if leading:
+        names = [", ".join(map(text_of, key)) for key in groups]
+        legend(
+            all_axes[-1],
+            handles,
+            names,
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=3,
+            borderaxespad=0,
+            handletextpad=0.2,
+            columnspacing=1,
+        )
+    return all_axes[0] if len(measures) == 1 else np.array(all_axes)
+
+
+def _draw_intervals(ax: Axes, tables: list[pd.DataFrame], filled: list[pd.Series] | None = None) -> list[Line2D]:
+    """Each table has a mean, a lower and an upper end. Returns a legend's handle for each."""
+    handles = []
+    for number, (table, colour) in enumerate(zip(tables, class_colours(len(tables)), strict=True)):
+        mean, lower, upper = table.to_numpy().T
+        rows = np.arange(len(table)) + 0.7 * ((number + 0.5) / len(tables) - 0.5)
+        faces = np.where(True if filled is None else filled[number].to_numpy()[:, None], [colour], 1.0)
+        marker = _MARKERS[number % len(_MARKERS)]
+        ax.hlines(rows, lower, upper, color=colour, linewidth=1.1)
+        ax.scatter(mean, rows, 15, marker=marker, facecolors=faces, edgecolors=[colour], linewidths=0.9, zorder=3)
+        handles.append(Line2D([], [], marker=marker, markersize=4, color=colour, linestyle=""))
+    ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
+    return handles
+
+
+def _name_rows(ax: Axes, names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), names, fontsize="small", **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.grid(axis="y", color="#ececec", linewidth=0.6)
+    ax.set_axisbelow(True)
+    ax.spines[["left", "top", "right"]].set_visible(False)
