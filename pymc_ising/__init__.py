@@ -13,6 +13,7 @@ from ._markov import MarkovChainFit, fit_markov_chain
 from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PottsModel, RBMModel
 from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
+from ._pymc.log_likelihood import compute_log_likelihood
 from ._pymc.markov import check_posterior_mode, markov_chain_model
 from ._pymc.markov_mode import PosteriorModeCheck
 from ._pymc.network import network_model
@@ -52,6 +53,7 @@ __all__ = [
     "centrality",
     "check_posterior_mode",
     "complete",
+    "compute_log_likelihood",
     "diagnose",
     "edge_table",
     "fit_cd",

@@ -89,8 +89,9 @@ def _why_refused(family: Family, has_random_parameters: bool) -> str:
     return (
         f"The exact log Z of {family} is out of reach. {danger} Ways out: sample with `pymc_ising.sample()`, "
         "which needs no log Z (but cannot serve a `.dist()` inside another distribution); pass "
-        '`likelihood="pseudo"` for an approximation; estimate log-likelihoods at fixed parameters with '
-        "`pymc_ising.log_likelihood`; or use a smaller or narrower model. PyMC's own steps cannot be built by hand "
+        '`likelihood="pseudo"` for an approximation; get the log-likelihoods for `arviz.loo` from '
+        "`pymc_ising.compute_log_likelihood`, or those at fixed parameters from `pymc_ising.log_likelihood`; or use "
+        "a smaller or narrower model. PyMC's own steps cannot be built by hand "
         "on such a model: give their settings by name, as in `pymc_ising.sample(nuts={...})`."
     )
 

@@ -122,9 +122,8 @@ def check_likelihood_known(family: Family, likelihood: str) -> None:
         )
     if not family.is_tractable:
         raise TooLargeError(
-            f"The log-likelihood of {family} needs its exact log Z, which is out of reach. Estimate it at "
-            "fixed parameters with `pymc_ising.log_likelihood`, or compare models by posterior predictive "
-            "checks."
+            f"The log-likelihood of {family} needs its exact log Z, which is out of reach. Sample "
+            "without it, then call `pymc_ising.compute_log_likelihood(idata, model)`, which estimates it."
         )
 
 

@@ -178,7 +178,8 @@ def _prior(idata: InferenceData, draws: xr.DataArray, given: ArrayLike | None, p
             )
         return np.broadcast_to(prior, draws.shape[2:]).ravel()
     constants = result_group(idata, "constant_data")
-    if constants is not None and (name := layout.prior_name(draws.attrs.get(layout.INDICATOR, draws.name))) in constants:
+    name = layout.prior_name(draws.attrs.get(layout.INDICATOR, draws.name))
+    if constants is not None and name in constants:
         return constants[name].values.ravel()[places]
     warnings.warn(
         f"The result does not hold the prior inclusion probabilities of {draws.name!r}, so there are no Bayes "
