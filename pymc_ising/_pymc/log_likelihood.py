@@ -217,7 +217,7 @@ def _labelled(
     dims = [given[axis] or f"{name}_dim_{axis}" for axis in range(len(batch_shape))]
     coords = {dim: list(model.coords.get(dim) or range(size)) for dim, size in zip(dims, batch_shape, strict=True)}
     if len(answered) < term.rows.count:
-        labels = [coords[dims[0]][row] for row in answered] if len(dims) == 1 else answered
+        labels = [coords[dims[0]][row] for row in answered] if len(dims) == 1 else answered.tolist()
         coords = {dims[0] if len(dims) == 1 else f"{name}_dim_0": labels}
     coords = {"chain": posterior["chain"].values, "draw": posterior["draw"].values, **coords}
     attrs = {"ising_method": found.method, "ising_mcse": found.mcse, "ising_elpd_mcse": found.elpd_mcse}

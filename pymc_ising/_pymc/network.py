@@ -203,6 +203,6 @@ def _observe(
                 J,
                 thresholds,
                 n_states=items.n_levels,
-                levels={name: range(count) for name, count in zip(graph.labels, items.n_levels, strict=True)},
+                levels={name: range(count) for name, count in zip(items.scores.columns, items.n_levels, strict=True)},
                 **shared,
             )

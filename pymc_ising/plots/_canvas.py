@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba_array
+from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
@@ -84,11 +85,12 @@ def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
     (ax.xaxis if which == "x" else ax.yaxis).set_ticks(range(len(texts)), texts, **style)
 
 
-def legend(ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], labels: Sequence[str], **options: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], labels: Sequence[str], **options: Any) -> Legend:
     # Texts are set afterwards because matplotlib drops a label that starts with an underscore.
     drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", title_fontsize="small", frameon=False, **options)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
+    return drawn
 
 
 def colour_bar(

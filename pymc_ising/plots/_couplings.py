@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from .._models.base import GraphModel
 from .._results.edges import edge_table, graph_of
 from ._reading import Draws, draws_of, model_of
 
-Network = Draws | GraphModel | BoltzmannFit
-Networks = Network | Mapping[Hashable, Network]
+Network: TypeAlias = Draws | GraphModel | BoltzmannFit
+Networks: TypeAlias = Network | Mapping[Hashable, Network]
 
 
 class Panel(NamedTuple):

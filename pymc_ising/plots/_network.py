@@ -9,6 +9,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import BoxStyle, Circle, FancyBboxPatch, Patch
 from matplotlib.text import Text
@@ -121,12 +122,12 @@ def plot_network(
     for one, panel, own in zip(all_axes, panels, drawn, strict=True):
         _draw_edges(one, panel, own, nodes.places, points)
         _draw_nodes(one, nodes, fills[members])
-        _add_key(one, panel, own, strongest, points)
+        key = _add_key(one, panel, own, strongest, points)
         if panel.title:
             one.set_title(panel.title, **PLAIN)
     if scale_names:
         handles = [Patch(facecolor=fill, edgecolor=INK, linewidth=0.6) for fill in fills]
-        all_axes[-1].add_artist(all_axes[-1].get_legend()).set_clip_on(False)
+        all_axes[-1].add_artist(key).set_clip_on(False)
         legend(
             all_axes[-1],
             handles,
@@ -151,7 +152,7 @@ def _fixed_places(graph: Graph) -> np.ndarray | None:
 def _page_of(ax: Axes, legend_width: float) -> np.ndarray:
     """About the width and height, in points, that the axes will have once the figure is laid out."""
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    page = box.size * 72 / ax.figure.dpi * ((1.25, 1.15) if ax.figure.get_constrained_layout() else 1)
+    page = np.array(box.size) * 72 / ax.figure.dpi * ((1.25, 1.15) if ax.figure.get_constrained_layout() else 1)
     return np.maximum(page - (legend_width, 0), page / 2)
 
 
@@ -264,10 +265,10 @@ def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray) -> None:
 def _outline(centre: np.ndarray, box: np.ndarray) -> Patch:
     if box[0] == box[1]:
         return Circle(tuple(centre), box[0])
-    return FancyBboxPatch(tuple(centre - box), *2 * box, boxstyle=BoxStyle.Round(0, box[1]))
+    return FancyBboxPatch(tuple(centre - box), 2 * box[0], 2 * box[1], boxstyle=BoxStyle.Round(0, box[1]))
 
 
-def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, points: float) -> None:
+def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, points: float) -> Legend:
     size = float(f"{0.95 * strongest:.1g}")
     signs = [(1, BLUE, "+")] + [(-1, RED, "−")] * bool((panel.means[is_drawn] < 0).any())
     handles = [Line2D([], [], color=colour, linewidth=points * size, alpha=0.9) for _, colour, _ in signs]
@@ -278,6 +279,6 @@ def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, poi
     if panel.rule:
         handles.append(Line2D([], [], linestyle=""))
         texts.append(f"{panel.has('present').sum():,} of {panel.graph.n_edges:,} edges: {panel.rule}")
-    legend(
+    return legend(
         ax, handles, texts, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, columnspacing=0.8, handlelength=1.4
     )
