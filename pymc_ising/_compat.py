@@ -1,5 +1,7 @@
 """Every difference between PyMC 5 and 6, PyTensor 2 and 3, and ArviZ 0.x and 1.x."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -34,9 +36,27 @@ def inference_data(groups: dict[str, xr.Dataset]) -> InferenceData:
 def result_group(result: object, name: str) -> xr.Dataset | None:
     """A group of what `pymc.sample` returns, or None if it has no such group or is no such result."""
     if isinstance(result, xr.DataTree):
-        return result[name].to_dataset() if name in result.children else None
-    group = None if isinstance(result, xr.Dataset) else getattr(result, name, None)
-    return group if isinstance(group, xr.Dataset) else None
+        group = result[name].to_dataset() if name in result.children else None
+    else:
+        group = None if isinstance(result, xr.Dataset) else getattr(result, name, None)
+    if not isinstance(group, xr.Dataset):
+        return None
+    return _without_step_prefixes(group) if name.endswith("sample_stats") else group
+
+
+def _without_step_prefixes(stats: xr.Dataset) -> xr.Dataset:
+    """A `ZarrTrace` calls a statistic ``sampler_0__name``. Those that several steps share are stacked, as usual."""
+    by_name = defaultdict(list)
+    for name in sorted(map(str, stats.data_vars)):
+        if match := re.fullmatch(r"sampler_\d+__(.+)", name):
+            by_name[match[1]].append(name)
+    plain = {
+        name: stats[own[0]]
+        if len(own) == 1
+        else stats[own].to_dataarray(f"{name}_dim_0").transpose("chain", "draw", ...)
+        for name, own in by_name.items()
+    }
+    return stats.drop_vars([name for own in by_name.values() for name in own]).assign(plain)
 
 
 def set_group(result: InferenceData, name: str, group: xr.Dataset) -> None:
@@ -52,6 +72,12 @@ def result_groups(result: InferenceData) -> dict[str, xr.Dataset]:
     if isinstance(result, xr.DataTree):
         return {node.path[1:]: node.to_dataset() for node in result.descendants}
     return dict(result.items())
+
+
+def fold_backend(options: dict[str, Any]) -> None:
+    """Turn PyMC 6's `backend`, among the options of `pymc.sample`, into the `compile_kwargs` that it stands for."""
+    if resolve := getattr(import_module("pymc.pytensorf"), "resolve_backend_compile_kwargs", None):
+        options["compile_kwargs"] = resolve(options.pop("backend", None), options.get("compile_kwargs"))
 
 
 def arviz_statistics() -> ModuleType:

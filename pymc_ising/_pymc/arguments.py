@@ -29,14 +29,22 @@ def is_symbolic(value: Any) -> bool:
     return isinstance(value, Variable)
 
 
+def has_dims(value: Any) -> bool:
+    """Whether it is a variable of `pymc.dims`."""
+    return isinstance(value, Variable) and hasattr(value.type, "dims")
+
+
+def as_plain_tensor(value: Any) -> TensorVariable:
+    return pt.as_tensor_variable(value.values if has_dims(value) else value)
+
+
 def read_tensor(name: str, value: Any, site_axis: int = -1) -> TensorVariable:
     if not is_symbolic(value):
         constant = pt.constant(floatX(read_numbers(name, value)))
         # For a graph that has no labels to match them to.
         constant.tag.site_names = names_of(value, site_axis)
         return constant
-    # A variable of `pymc.dims` keeps its tensor in `values`.
-    tensor = pt.as_tensor_variable(value.values if hasattr(getattr(value, "type", None), "dims") else value)
+    tensor = as_plain_tensor(value)
     return tensor if tensor.dtype.startswith("float") else tensor.astype(pytensor.config.floatX)
 
 

@@ -24,8 +24,9 @@ class PointFunction:
         self.has_others = bool(others)
         self.is_constant = all(isinstance(source, Constant) for source in graph_inputs(outputs))
         settings = {"mode": Mode("py", None)} if self.is_constant else compile_kwargs or {}
+        settings = {**settings, "on_unused_input": "ignore"}
         with model:
-            self._function = pm.pytensorf.compile([*inputs, *others], outputs, on_unused_input="ignore", **settings)
+            self._function = pm.pytensorf.compile([*inputs, *others], outputs, **settings)
         self._function.trust_input = True
 
     def condition_on(self, point: Point) -> None:

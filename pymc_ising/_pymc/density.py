@@ -42,7 +42,8 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     family = op.family
     x = _flatten(family, value)
     if op.role == "delegated":
-        return pt.zeros(tuple(x.shape)[:-1])
+        # NUTS refuses an input that only gives a shape which PyTensor already knows.
+        return pt.zeros([x.shape[axis] if known is None else known for axis, known in enumerate(x.type.shape[:-1])])
     is_valid = in_support(family, x)
     if op.likelihood == "pseudo":
         return pt.switch(is_valid, log_pseudo_likelihood(family, x, *blocks), -float("inf"))

@@ -3,18 +3,22 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pymc as pm
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 
 from .._base.checks import check_choice, some_of
 from .._base.memory import check_memory
-from .._compat import InferenceData, result_group
+from .._compat import InferenceData, fold_backend, result_group
+from .arguments import has_dims
 from .compiled import Point
 from .delegate import delegated_copy
-from .missing import check_likelihood_known
+from .densities import add_densities, needs_missing_log_z, take_density_requests
+from .fields import field_of
+from .lowering import lowered_model
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
@@ -75,12 +79,15 @@ def sample(
     UserWarning
         If the inner chains mix too slowly for the result to be trusted.
     """
-    model = pm.modelcontext(model)
+    original = pm.modelcontext(model)
     check_choice("method", method, METHODS)
     options = {
         "exchange": _read_options("exchange", exchange),
         "langevin": _read_options("langevin", langevin),
     }
+    fold_backend(kwargs)
+    model = lowered_model(original)
+    _refuse_minibatches(model, method)
     terms = terms_of(model)
     pseudo = _pseudo_names(model)
     if kwargs.get("initvals"):
@@ -89,9 +96,11 @@ def sample(
     route = choose_route(terms, method, point, _foreign_samplers(kwargs))
     # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the
     # copy.
-    constant = [term for term in terms if term.is_observed and not term.parents and _needs_missing_log_z(term)]
+    constant = [term for term in terms if term.is_observed and not term.parents and needs_missing_log_z(term)]
     delegated = [*route.served, *constant]
-    densities = _take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
+    if delegated:
+        _check_given_steps(kwargs)
+    densities = take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
     _check_trace_size(terms, draws, kwargs)
 
     label = _label(route, pseudo)
@@ -100,19 +109,21 @@ def sample(
     checks_here = kwargs.get("compute_convergence_checks", True) and _has_many_numbers(model, terms, point)
     if checks_here:
         kwargs["compute_convergence_checks"] = False
-    working = delegated_copy(model, delegated) if delegated else model
+    working = delegated_copy(model, delegated) if delegated else original
     with working:
         outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
         result = pm.sample(draws, model=working, **kwargs)
 
-    attributes = _judge(result, route, pseudo)
+    attributes = {"ising_method": label, "ising_reason": _reason(route, pseudo), **_judge(result, route, pseudo)}
+    if _is_stored(trace := kwargs.get("trace")):
+        trace.posterior.attrs.update(attributes)
     if result_group(result, "posterior") is not None:
         move_to_stats(result, outputs)
         record_networks(result, model, terms)
         if checks_here and not kwargs.get("quiet"):
             report.log_convergence(result, model)
-        result["posterior"].attrs.update(ising_method=label, ising_reason=_reason(route, pseudo), **attributes)
-        _add_densities(result, model, delegated, densities)
+        result["posterior"].attrs.update(attributes)
+        add_densities(result, model, delegated, densities, kwargs)
     return result
 
 
@@ -129,6 +140,14 @@ def _given_steps(kwargs: dict[str, Any]) -> list:
     return [] if step is None else list(step) if isinstance(step, Sequence) else [step]
 
 
+def _check_given_steps(kwargs: dict[str, Any]) -> None:
+    if names := [value.name for step in _given_steps(kwargs) for value in step.vars if has_dims(value)]:
+        raise ValueError(
+            f"`step` cannot take {some_of(names)} here, as they come from `pymc.dims`. Leave it out, and give a "
+            'step its settings by name, as in `nuts={"max_treedepth": 12}`.'
+        )
+
+
 def _foreign_samplers(kwargs: dict[str, Any]) -> dict[str, set | None]:
     foreign: dict[str, set | None] = {"step": {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}}
     if kwargs.get("nuts_sampler") not in (None, "pymc"):
@@ -136,8 +155,18 @@ def _foreign_samplers(kwargs: dict[str, Any]) -> dict[str, set | None]:
     return foreign
 
 
-def _needs_missing_log_z(term: Term) -> bool:
-    return term.field.op.likelihood != "pseudo" and not term.family.is_tractable
+def _refuse_minibatches(model: pm.Model, method: str) -> None:
+    """`total_size` scales a variable's `logp`, of which our steps take no notice."""
+    for rv in model.basic_RVs:
+        field = field_of(rv.owner.inputs[0]) if isinstance(rv.owner.op, MinibatchRandomVariable) else None
+        if field is None or field.op.likelihood == "pseudo":
+            continue
+        if method in _STEPS or not field.family.is_tractable:
+            raise ValueError(
+                f"{rv.name!r} has a `total_size`, which only the exact log Z can serve, and "
+                f"{f'method={method!r} does without it' if field.family.is_tractable else 'that is out of reach'}. "
+                'Observe all the rows and leave `total_size` out, or give likelihood="pseudo" to `pymc.fit`.'
+            )
 
 
 def _add_step(
@@ -182,40 +211,9 @@ def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dic
         step = kind([rv], model=model, compile_kwargs=kwargs.get("compile_kwargs"))
         if not step._conditional.children.coupled:
             hidden_share = 1 if term.field.clamp is None else np.mean(term.field.clamp == 0)
-            step.sweeps = math.ceil(_HIDDEN_SWEEPS * hidden_share)
+            step.sweeps = max(step.sweeps, math.ceil(_HIDDEN_SWEEPS * hidden_share))
         steps.append(step)
     return steps
-
-
-def _take_density_requests(
-    model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any], is_on_copy: bool
-) -> dict[str, list[str]]:
-    """Refuse log densities that cannot be right, before any sampling. Those of a copy are left for afterwards."""
-    requests = {}
-    idata_kwargs = dict(kwargs.get("idata_kwargs") or {})
-    for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
-        if not (asked := idata_kwargs.get(kind)):
-            continue
-        names = [rv.name for rv in variables] if asked is True else [asked] if isinstance(asked, str) else list(asked)
-        for term in terms:
-            is_partial = term.field.clamp is not None
-            if {output.name for output in term.rv.owner.outputs}.isdisjoint(names):
-                continue
-            if is_partial or (_needs_missing_log_z(term) and (term.is_observed or term.parents)):
-                check_likelihood_known(term.family, term.field.op.likelihood)
-        if is_on_copy:
-            requests[kind] = names
-            kwargs["idata_kwargs"] = {key: value for key, value in kwargs["idata_kwargs"].items() if key != kind}
-    return requests
-
-
-def _add_densities(idata: Any, model: pm.Model, delegated: Sequence[Term], requests: dict[str, list[str]]) -> None:
-    """Taken from a copy that leaves out only the terms that are out of reach. None of those was asked for."""
-    for kind, names in requests.items():
-        source = delegated_copy(model, [term for term in delegated if not term.family.is_tractable])
-        # PyMC cannot compute densities on a model with initial values.
-        source.rvs_to_initial_values.update(dict.fromkeys(source.free_RVs))
-        getattr(pm.stats, f"compute_{kind}")(idata, var_names=names, model=source, progressbar=False)
 
 
 def _check_trace_size(terms: Sequence[Term], draws: Any, kwargs: dict[str, Any]) -> None:
@@ -283,8 +281,14 @@ def _judge(result: Any, route: Route, pseudo: list[str]) -> dict[str, Any]:
     return attributes
 
 
+def _is_stored(trace: Any) -> TypeGuard[Any]:
+    """Whether it is a `ZarrTrace`. Importing that class needs zarr."""
+    return hasattr(trace, "to_inferencedata")
+
+
 def _step_stats(result: Any, method: str) -> dict[str, np.ndarray]:
     names = _STEPS[method].stats_dtypes_shapes
+    result = result.to_inferencedata() if _is_stored(result) else result
     if (group := result_group(result, "sample_stats")) is not None:
         stats = {name: group[name].values for name in names}
     elif hasattr(result, "get_sampler_stats"):

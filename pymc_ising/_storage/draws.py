@@ -82,7 +82,7 @@ def _unpacked(variable: xr.Variable) -> xr.Variable:
 
 
 def _packed_attrs(attrs: dict) -> dict:
-    others = {name: value for name, value in attrs.items() if not _fits_netcdf(value)}
+    others = {name: value for name, value in attrs.items() if not _fits_netcdf(name, value)}
     kept = {name: value for name, value in attrs.items() if name not in others}
     return {**kept, _ATTRS: json.dumps(others, default=_plain)} if others else kept
 
@@ -93,8 +93,9 @@ def _unpacked_attrs(attrs: dict) -> dict:
     return kept | others
 
 
-def _fits_netcdf(value: object) -> bool:
-    return isinstance(value, str | int | float | np.number) and not isinstance(value, bool)
+def _fits_netcdf(name: str, value: object) -> bool:
+    """A `ZarrTrace` leaves a ``_FillValue``, which readers of netCDF would turn into NaN."""
+    return not name.startswith("_") and isinstance(value, str | int | float | np.number) and not isinstance(value, bool)
 
 
 def _plain(value: object) -> object:
