@@ -1,5 +1,6 @@
 """Finding the fields in a result, and what their sampler recorded about them."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +29,11 @@ class FieldDraws:
     n_free: int | None = None
     flip_rate: np.ndarray | None = None
     round_trips: np.ndarray | None = None
+    # Whether cluster moves may help this kind of field.
+    tries_clusters: bool = True
+    # The keyword of its step in `sample`, and that step's sweeps in a draw, where they were recorded.
+    step: str | None = None
+    sweeps: int | None = None
 
     @property
     def independent(self) -> bool:
@@ -77,6 +83,7 @@ def _simulated(variables: dict[str, xr.DataArray], attrs: dict, stats: xr.Datase
         str(attrs.get("ising_encoding", "unknown")),
         int(np.max(attrs["ising_free_sites"])),
         round_trips=_statistic(stats, "round_trips"),
+        tries_clusters=bool(np.all(attrs.get("ising_tries_clusters", True))),
     )
 
 
@@ -84,6 +91,7 @@ def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -
     totals = {f"{name}_{total}": _statistic(stats, f"{name}_{total}") for total in TOTALS}
     symmetric = _statistic(stats, f"{name}_symmetric")
     method = _statistic(stats, f"{name}_method")
+    step = _step_of(name, stats)
     return FieldDraws(
         name,
         "step",
@@ -93,7 +101,16 @@ def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -
         symmetric is not None and bool(symmetric.all()),
         flip_rate=_statistic(stats, f"{name}_flip_rate"),
         round_trips=_statistic(stats, f"{name}_round_trips"),
+        tries_clusters=bool(np.all(stats.get(f"{name}_tries_clusters", True))),
+        step=step,
+        sweeps=int(stats[f"{name}_{step}_sweeps"].max()) if step else None,
     )
+
+
+def _step_of(name: str, stats: xr.Dataset) -> str | None:
+    """Statistics are numbers, so a step's name stands in that of one."""
+    matches = (re.fullmatch(rf"{re.escape(name)}_([a-z]+_gibbs)_sweeps", str(statistic)) for statistic in stats)
+    return next((match[1] for match in matches if match), None)
 
 
 def _statistic(stats: xr.Dataset, name: str) -> np.ndarray | None:

@@ -22,6 +22,7 @@ def unbounded_directions(machine: Machine, table: Table) -> list[str]:
     constant = ~unseen & ((survey.high == 0) | (survey.high == survey.known)) & settings.biases
     problems = []
     causes = []
+    cures = []
     if unseen.any():
         columns = some_of(names[i] for i in np.flatnonzero(unseen))
         problems.append(
@@ -30,17 +31,18 @@ def unbounded_directions(machine: Machine, table: Table) -> list[str]:
         )
     if constant.any():
         causes.append(f"these columns are constant: {some_of(names[i] for i in np.flatnonzero(constant))}")
+        cures.append("Drop the constant columns.")
     if not settings.weight_decay:
         groups, fault = _faulty_groups(machine, table, ~unseen & ~constant)
         if len(groups):
             shown = some_of(tuple(names[i] for i in group) for group in groups[:_SHOWN].tolist())
             more = f" and {len(groups) - _SHOWN:,} more" if len(groups) > _SHOWN else ""
             causes.append(f"these {fault}: {shown}{more}")
+            cures.append("Set `weight_decay`, such as 0.001, to bound the weights.")
     if causes:
         problems.append(
             f"The likelihood has no finite maximum, as {'; and '.join(causes)}. The parameters are finite, but "
-            "those of these columns grow the longer training runs. Drop constant columns; `weight_decay` bounds "
-            "the weights."
+            f"those of these columns grow the longer training runs. {' '.join(cures)}"
         )
     return problems
 

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
-from pytensor.graph.basic import Constant, Variable, clone_get_equiv
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Apply, Constant, Variable, clone_get_equiv
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.variable import TensorVariable
@@ -36,7 +39,22 @@ def lowered_model(model: pm.Model) -> pm.Model:
 def _lowered(variables: Sequence[Variable]) -> list[TensorVariable]:
     outputs = list(map(as_plain_tensor, variables))
     clone = clone_get_equiv(list(graph_inputs(outputs)), outputs, copy_inputs=False, copy_orphans=False)
-    return rewrite_graph([clone[output] for output in outputs], include=("lower_xtensor",))
+    outputs = rewrite_graph([clone[output] for output in outputs], include=(), custom_rewrite=in2out(_lower_view))
+    return rewrite_graph(outputs, include=("lower_xtensor",))
+
+
+@node_rewriter([ViewOp])
+def _lower_view(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """A `Deterministic`, which PyTensor's own lowering passes by."""
+    [source] = node.inputs
+    return [_with_dims(node.op(source.values), source.type.dims)] if has_dims(source) else None
+
+
+def _with_dims(tensor: TensorVariable, dims: tuple[str, ...]) -> Variable:
+    # Importing it warns on PyTensor 2, so only those who use it should.
+    from pytensor.xtensor import as_xtensor
+
+    return as_xtensor(tensor, dims=dims)
 
 
 def _plain_value(value: Variable) -> Variable:
@@ -65,10 +83,7 @@ class _OnTensors(Transform):
         return self._apply(self._transform.log_jac_det, value)
 
     def _apply(self, function: Callable[[Variable], Variable], value: TensorVariable) -> TensorVariable:
-        # Importing it warns on PyTensor 2, so only those who use it should.
-        from pytensor.xtensor import as_xtensor
-
         stand_in = value.type()
-        result = function(as_xtensor(stand_in, dims=self._dims))
+        result = function(_with_dims(stand_in, self._dims))
         [plain] = _lowered([result.transpose(*(dim for dim in self._dims if dim in result.type.dims))])
         return graph_replace(plain, {stand_in: value}, strict=False)

@@ -206,13 +206,20 @@ def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dic
     for term in terms:
         rv = model[term.rv.name]
         kind = next(kind for kind in FieldGibbs.__subclasses__() if kind.competence(rv, False))
-        if term.is_observed or model.rvs_to_values[rv] in taken or kind.name in kwargs:
+        if term.is_observed or model.rvs_to_values[rv] in taken:
             continue
-        step = kind([rv], model=model, compile_kwargs=kwargs.get("compile_kwargs"))
-        if not step._conditional.children.coupled:
+        settings = kwargs.get(kind.name, {})
+        step = kind([rv], model=model, **{"compile_kwargs": kwargs.get("compile_kwargs"), **settings})
+        if settings.get("sweeps") is None and not step._conditional.children.coupled:
             hidden_share = 1 if term.field.clamp is None else np.mean(term.field.clamp == 0)
             step.sweeps = max(step.sweeps, math.ceil(_HIDDEN_SWEEPS * hidden_share))
         steps.append(step)
+    taken = taken.union(*(step.vars for step in steps))
+    left = [rv for rv in model.free_RVs if model.rvs_to_values[rv] not in taken]
+    for step in steps:
+        # PyMC would refuse settings for a step that it does not make itself.
+        if not any(step.competence(rv, False) for rv in left):
+            kwargs.pop(step.name, None)
     return steps
 
 

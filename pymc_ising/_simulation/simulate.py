@@ -139,6 +139,7 @@ def simulate(
         "ising_reason": reason,
         "ising_encoding": family.space.encoding,
         "ising_symmetric": int(density.is_symmetric()),
+        "ising_tries_clusters": int(family.tries_clusters),
         "ising_free_sites": n_sites - (0 if density.clamp is None else int(np.count_nonzero(density.clamp))),
         "tuning_steps": tune,
         "sampling_time": time.perf_counter() - started,

@@ -114,8 +114,11 @@ def test_bad_input_is_refused_in_plain_words(data, options, error, words):
     ],
 )
 def test_data_without_a_finite_optimum_are_named(table, options, words):
-    with pytest.warns(UserWarning, match=f"no finite maximum.*{words}"):
+    with pytest.warns(UserWarning, match=f"no finite maximum.*{words}") as caught:
         fit = learn(table, **options)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert ("Drop the constant" in said) == ("are constant" in said)
+    assert ("`weight_decay`" in said) == ("of columns" in said)
     assert np.isfinite(pmi.log_likelihood(fit.model, table)).all()
 
 

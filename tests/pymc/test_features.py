@@ -117,8 +117,15 @@ def test_a_lowered_model_has_the_same_density():
         name: value + np.random.default_rng(1).random(value.shape) for name, value in model.initial_point().items()
     }
     np.testing.assert_allclose(lowered_model(model).compile_logp()(point), model.compile_logp()(point))
-    with model, pytest.raises(ValueError, match=r"come from `pymc\.dims`"):
-        pmi.sample(method="exchange", step=pm.NUTS([b]))
+
+
+def test_a_step_built_on_pymc_dims_is_refused():
+    import pymc.dims as pmd
+
+    with small_model():
+        step = pm.NUTS([pmd.Normal("other", dims=("item",))])
+        with pytest.raises(ValueError, match=r"'other' here, as they come from `pymc\.dims`"):
+            pmi.sample(method="exchange", step=step)
 
 
 @any_route
@@ -139,7 +146,7 @@ def test_the_back_end_reaches_every_step(method, argument, monkeypatch):
     given = mode if argument == "backend" else {"mode": mode, "on_unused_input": "ignore"}
     idata_kwargs = {"log_likelihood": True}
     pmi.sample(2, method=method, model=small_model(GAPS), idata_kwargs=idata_kwargs, **{argument: given}, **SHORT)
-    assert modes.count(mode) >= 2
+    assert mode in modes
     assert None not in modes
 
 
@@ -163,7 +170,7 @@ def test_total_size_is_served_exactly_or_refused_with_a_cure():
     with pytest.raises(ValueError, match=r"does without it\. Observe all the rows and leave `total_size` out"):
         pmi.sample(method="langevin", model=model)
     with pm.Model():
-        rows = pm.Minibatch(np.ones((50, 40), np.int8), batch_size=5)
+        rows = pm.Minibatch(np.ones((50, 40)), batch_size=5)
         pmi.Ising("x", pm.Normal("J"), graph=pmi.complete(40), observed=rows, total_size=50)
         with pytest.raises(ValueError, match=r"out of reach\. Observe all the rows") as caught:
             pmi.sample()

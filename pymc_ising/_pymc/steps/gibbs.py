@@ -32,6 +32,7 @@ _STATISTICS = {
     "method": np.int8,
     "swap_rate": np.float64,
     "round_trips": np.float64,
+    "tries_clusters": bool,
 }
 
 
@@ -81,7 +82,8 @@ class FieldGibbs(PortableStep, BlockedStep):
         self.method = check_choice("method", method, ("auto", *CHAIN_METHODS))
         self._compile_kwargs = compile_kwargs or {}
         # Names carry the variable's, or PyMC would stack them with NUTS's `energy` and with another field's.
-        self.stats_dtypes = [{f"{variable.name}_{name}": dtype for name, dtype in _STATISTICS.items()}]
+        statistics = {**_STATISTICS, f"{self.name}_sweeps": np.int64}
+        self.stats_dtypes = [{f"{variable.name}_{name}": dtype for name, dtype in statistics.items()}]
         self.stats_dtypes_shapes = {name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()}
         self.tune = True
         self.set_rng(rng)
@@ -178,6 +180,8 @@ class FieldGibbs(PortableStep, BlockedStep):
             np.count_nonzero(after != before) / len(after),
             target.is_symmetric,
             *max(outcomes, key=lambda outcome: outcome.method)[1:],
+            family.tries_clusters,
+            self.sweeps,
         )
         return dict(zip(self.stats_dtypes[0], values, strict=True))
 
@@ -192,7 +196,8 @@ class IsingGibbs(FieldGibbs):
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
     ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site), ``x_swap_rate``
-    and ``x_round_trips``.
+    and ``x_round_trips``. For the advice of
+    `diagnose` there are also ``x_tries_clusters`` and ``x_ising_gibbs_sweeps``.
 
     Parameters
     ----------
