@@ -19,7 +19,7 @@ CHILDREN = {
     "site-wise": (lambda x: 0.8 * x, Y),
     "permutation": (lambda x: x[..., [2, 0, 3, 1]], Y),
     "blur": (lambda x: x @ BLUR, Y),
-    "sum": (lambda x: x.sum(axis=-1, keepdims=True), np.ones(1)),
+    "sum": (lambda x: abs(x.sum(axis=-1, keepdims=True) - 0.5), np.ones(1)),
 }
 
 
@@ -50,7 +50,7 @@ def test_ising_frequencies(child, encoding):
     np.testing.assert_allclose(reported["x_energy"], truth.energy(x), atol=1e-9)
     np.testing.assert_allclose(reported["x_magnetization"], x.mean(axis=(2, 3)))
     np.testing.assert_allclose(reported["x_flip_rate"][:, 1:], (np.diff(x, axis=1) != 0).mean(axis=(2, 3)))
-    assert (reported["x_method"] == 3).all() == (child in ("blur", "sum"))
+    assert (reported["x_method"] == {"sum": 3, "blur": 4}.get(child, 0)).all()
     assert not reported["x_symmetric"].any()
 
 

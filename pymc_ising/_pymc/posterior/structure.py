@@ -22,8 +22,8 @@ from ..._base.checks import some_of
 from ..._compat import INDEXING_OPS
 from ..compiled import Point
 from ..elements import Evaluation
-from ..steps.children import without_checks
 from ..steps.locality import Locality
+from ..steps.summands import without_checks
 from ..terms import Term, start_of
 from .linear import Factorisation, factors_of
 

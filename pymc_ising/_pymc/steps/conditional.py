@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 
 from ..._base.arrays import distinct_rows
 from ..._base.checks import TooLargeError
+from ..._compat import spell_out
 from ..._families import Density
 from ..compiled import Point, PointFunction
 from ..delegate import delegated_copy
+from ..elements import ALONG_AXES
 from ..fields import Field, field_of
+from ..linearity import varying_with
 from ..missing import Rejoin
 from ..terms import terms_of
 from .children import Children
@@ -36,13 +40,37 @@ class Group(NamedTuple):
     density: Density
 
 
+class Remainder:
+    """The total of some terms, as a function of the field's value. It is compiled only if it is needed."""
+
+    def __init__(self, model: pm.Model, value: Variable, terms: list[Variable], compile_kwargs: dict) -> None:
+        self._arguments = model, value, terms, compile_kwargs
+
+    @cached_property
+    def function(self) -> PointFunction:
+        model, value, terms, compile_kwargs = self._arguments
+        total = pt.add(*(term.astype("float64").sum() for term in terms), 0.0)
+        return PointFunction(model, [value], [total], compile_kwargs)
+
+
 class ConditionalTarget(NamedTuple):
     """`extra` is the children's part of the fields. `remainder` is the log-probability that the fields leave out."""
 
     groups: list[Group]
     extra: np.ndarray | None
-    remainder: PointFunction | None
+    remainder: Remainder | None
     is_symmetric: bool
+
+    def exponents(self, states: np.ndarray) -> list[np.ndarray]:
+        """Of each group's rows."""
+        return [density.family.exponents(density, states[rows]) for rows, density in self.groups]
+
+    def clamp(self, shape: tuple[int, ...]) -> np.ndarray:
+        clamp = np.zeros(shape, np.int8)
+        for rows, density in self.groups:
+            if density.clamp is not None:
+                clamp[rows] = density.clamp
+        return clamp
 
 
 class Conditional:
@@ -57,17 +85,15 @@ class Conditional:
         compile_kwargs: dict,
     ) -> None:
         field: Any = field_of(model.values_to_rvs[value])
-        self._model = model
-        self._compile_kwargs = compile_kwargs
         self._one_group_a_row = one_group_a_row
-        self._value = value
+        self.value = value
         self._core_ndims = [len(shape) for shape in field.family.block_shapes]
         self.family = field.family
         self.shape = np.shape(point[value.name])
         if 0 in self.shape:
             raise ValueError(f"{value.name!r} has the shape {self.shape}, so there is nothing to sample: leave it out.")
         at = {x: np.asarray(point[x.name], x.dtype) for x in model.value_vars}
-        self.children = Children(_terms_downstream(model, value), value, self.family.space.values, at)
+        self.children = Children(model, _terms_downstream(model, value), value, self.family.space.values, at)
         outputs = model.replace_rvs_by_values(field.blocks)
         if len(self.children.coupled) < len(self.children.terms):
             outputs += [*self.children.by_level, self.children.valid]
@@ -76,7 +102,9 @@ class Conditional:
         self.may_temper = not self.parameters_move or self.family.n_units <= _MOST_SITES_TO_TEMPER_MOVING
         self._arrange(field)
         self._last: tuple[list[np.ndarray], ConditionalTarget] | None = None
-        self._coupled = self._total_of(self.children.coupled) if self.children.coupled else None
+        coupled = self.children.coupled
+        self.coupled = Remainder(model, value, coupled, compile_kwargs) if coupled else None
+        self._everything = Remainder(model, value, self.children.terms, compile_kwargs)
 
     def _arrange(self, field: Field) -> None:
         whole_shape = self.shape if field.clamp is None else field.clamp.shape
@@ -106,10 +134,10 @@ class Conditional:
         blocks = outputs[: len(self._core_ndims)]
         rest = outputs[len(self._core_ndims) :]
         if not all(np.isfinite(block).all() for block in blocks):
-            raise ValueError(f"A parameter of {self._value.name!r} is NaN or infinite here: check its data and priors.")
+            raise ValueError(f"A parameter of {self.value.name!r} is NaN or infinite here: check its data and priors.")
         extra = None
         clamp = self._clamp
-        remainder = self._coupled
+        remainder = self.coupled
         if rest and (found := self._child_fields(rest[:-1]) if rest[-1] else None) is None:
             remainder = self._everything
         elif rest and found:
@@ -153,17 +181,9 @@ class Conditional:
         rows = np.broadcast_to(block, (*self._batch, *core)).reshape(math.prod(self._batch), math.prod(core))
         return rows[self._rows]
 
-    @cached_property
-    def _everything(self) -> PointFunction:
-        return self._total_of(self.children.terms)
 
-    def _total_of(self, terms: list[Variable]) -> PointFunction:
-        total = pt.add(*(term.astype("float64").sum() for term in terms), 0.0)
-        return PointFunction(self._model, [self._value], [total], self._compile_kwargs)
-
-
-def _terms_downstream(model: pm.Model, value: Variable) -> list[Variable]:
-    """Every term of the model's log-probability that involves the value, but for the field's own."""
+def _terms_downstream(model: pm.Model, value: Variable) -> dict[Variable, Variable]:
+    """The log-probability of every factor of the model that involves the value, but for the field's own."""
     variable = model.values_to_rvs[value]
     factors = [
         factor
@@ -177,19 +197,32 @@ def _terms_downstream(model: pm.Model, value: Variable) -> list[Variable]:
         # PyMC builds every term, also those that this step has no use for.
         copy = delegated_copy(model, [term for term in terms_of(model) if value not in term.parents and term.parents])
         terms = copy.logp(vars=[copy.named_vars[factor.name] for factor in factors], sum=False)
-    return [_in_plain_ops(term) for term in terms if value in set(ancestors([term]))]
+    pairs = zip(factors, terms, strict=True)
+    return {factor: _in_plain_ops(term, value) for factor, term in pairs if value in set(ancestors([term]))}
 
 
-def _in_plain_ops(term: Variable) -> Variable:
-    """A copy in which a completed table, and anything from `pymc.dims`, is spelt out in the Ops that it stands for."""
+def _in_plain_ops(term: Variable, value: Variable) -> Variable:
+    """A copy in which a completed table, padding, `pymc.dims` and the like are spelt out in plain Ops."""
     plain = term.values if hasattr(term.type, "dims") else term
     graph = FunctionGraph(outputs=[plain], copy_inputs=False, copy_orphans=False)
     for node in graph.toposort():
         if isinstance(node.op, Rejoin):
             graph.replace(node.outputs[0], Rejoin.spell_out(node), import_missing=True)
     if any(hasattr(variable.type, "dims") for variable in graph.variables):
-        return rewrite_graph(graph.outputs[0], include=("lower_xtensor",), clone=False)
+        lowered = rewrite_graph(graph.outputs[0], include=("lower_xtensor",), clone=False)
+        graph = FunctionGraph(outputs=[lowered], copy_inputs=False, copy_orphans=False)
+    while node := _next_composite(graph, value):
+        for old, new in zip(node.outputs, spell_out(node), strict=True):
+            if old in graph.variables:
+                graph.replace(old, old.type.filter_variable(new), import_missing=True)
     return graph.outputs[0]
+
+
+def _next_composite(graph: FunctionGraph, value: Variable) -> Apply | None:
+    """An Op on the value's way that stands for a graph. Those that pool along axes are known as they are."""
+    varying = varying_with(graph.outputs, [value])
+    nodes = (node for node in graph.toposort() if isinstance(node.op, OpFromGraph) and node.outputs[0] in varying)
+    return next((node for node in nodes if type(node.op).__name__ not in ALONG_AXES), None)
 
 
 def _equal(new: np.ndarray, old: np.ndarray) -> bool:

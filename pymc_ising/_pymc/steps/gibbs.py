@@ -17,6 +17,7 @@ from ..._simulation.moving import MovingSampler, Outcome
 from ..compiled import Point
 from ..fields import field_of
 from .conditional import Conditional, ConditionalTarget
+from .coupled import CoupledSweeps, sweeps_for
 from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
@@ -89,9 +90,10 @@ class FieldGibbs(PortableStep, BlockedStep):
         self.set_rng(rng)
         self._analyse(model.initial_point(0) if initial_point is None else initial_point)
         self._has_said_slow = False
-        if self._conditional.children.coupled:
-            self._say_slow("couples its sites")
-        elif sweeps is None and self._conditional.parameters_move:
+        coupled = self._coupled_sweeps
+        if self._conditional.coupled and not coupled:
+            self._say_slow("has observations that may each depend on most of its sites")
+        elif sweeps is None and (coupled.repays_more_sweeps if coupled else self._conditional.parameters_move):
             self.sweeps = _SWEEPS_BESIDE_OTHER_STEPS
 
     @classmethod
@@ -121,7 +123,12 @@ class FieldGibbs(PortableStep, BlockedStep):
         states = conditional.template.copy()
         states.ravel()[conditional.cells] = before
         target = conditional.target(point)
-        outcomes = self._by_kernel(target, states) if target.remainder is None else self._by_site(target, states, point)
+        if target.remainder is None:
+            outcomes = self._by_kernel(target, states)
+        else:
+            point = dict(point)
+            method = self._with_remainder(target, states, point)
+            outcomes = [Outcome(exponents, method) for exponents in target.exponents(states)]
         after = states.ravel()[conditional.cells]
         moved = space.to_values(after, self._value.dtype).reshape(value.shape)
         return {**point, self._value.name: moved}, [self._report(target, outcomes, states, before, after)]
@@ -136,6 +143,7 @@ class FieldGibbs(PortableStep, BlockedStep):
             self._model, self._value, point, self.method == "tempering", self._compile_kwargs
         )
         self._sampler = MovingSampler(self.method, self._conditional.may_temper)
+        self._coupled_sweeps: CoupledSweeps | None = sweeps_for(self._conditional, self._model, self._compile_kwargs)
         self.history = {}
 
     def _by_kernel(self, target: ConditionalTarget, states: np.ndarray) -> list[Outcome]:
@@ -150,16 +158,23 @@ class FieldGibbs(PortableStep, BlockedStep):
             states[rows] = own
         return outcomes
 
-    def _by_site(self, target: ConditionalTarget, states: np.ndarray, point: Point) -> list[Outcome]:
+    def _with_remainder(self, target: ConditionalTarget, states: np.ndarray, point: Point) -> int:
+        """Move the states, and any slabs in the point. Returns the method's code."""
+        state = self.history.setdefault(0, {})
+        coupled = self._coupled_sweeps if target.remainder is self._conditional.coupled else None
+        if coupled and coupled.run(state, target, states, point, self.sweeps, self.rng):
+            return coupled.method
+        self._by_site(target, states, point)
+        return _SITE_BY_SITE
+
+    def _by_site(self, target: ConditionalTarget, states: np.ndarray, point: Point) -> None:
         assert target.remainder is not None
-        target.remainder.condition_on(point)
+        target.remainder.function.condition_on(point)
         self._say_slow("has an invalid parameter for some values of its sites")
         value = np.array(point[self._value.name], self._value.dtype, order="C")
         walker = SiteBySite(self._conditional, target, states, value)
         for _ in range(self.sweeps):
             walker.sweep(self.rng)
-        self.history.setdefault(0, {})
-        return [Outcome(own.family.exponents(own, states[rows]), _SITE_BY_SITE) for rows, own in target.groups]
 
     def _report(
         self,
@@ -192,19 +207,21 @@ class IsingGibbs(FieldGibbs):
     .. math:: p(x_k = +1 \mid \text{rest}) = \sigma\Big(2 b_k + 2 \sum_l J_{kl} x_l + \ell_k\Big)
 
     Here :math:`\ell_k` is the log-odds from everything downstream of the variable. Where that is a sum over sites,
-    sweeps run at the speed of `simulate`. Otherwise sites are drawn one by one, exactly, whatever `method` says.
+    sweeps run at the speed of `simulate`. Otherwise `method` has no effect: a Normal child with a linear mean is folded
+    into the couplings, the sites under any other local child are drawn a colour at a time, and in the last resort
+    sites are drawn one by one. All are exact.
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
-    ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site), ``x_swap_rate``
-    and ``x_round_trips``. For the advice of
-    `diagnose` there are also ``x_tries_clusters`` and ``x_ising_gibbs_sweeps``.
+    ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site, 4 folded,
+    5 coloured), ``x_swap_rate`` and ``x_round_trips``. For the advice of `diagnose` there are also
+    ``x_tries_clusters`` and ``x_ising_gibbs_sweeps``.
 
     Parameters
     ----------
     vars
         The variables to sample: by default, all that it can serve.
     sweeps
-        Sweeps a draw. By default 10 if the field depends on other unknowns and runs at kernel speed, else 1.
+        Sweeps a draw. By default 10 if the field depends on other unknowns and its sweeps evaluate no child, else 1.
     method
         ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
     model, initial_point, compile_kwargs, rng, blocked

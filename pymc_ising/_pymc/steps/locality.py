@@ -43,6 +43,8 @@ class Locality:
 
     def __init__(self, evaluation: Evaluation, field: Variable, shape: tuple[int, ...]) -> None:
         self.evaluation = evaluation
+        self.field = field
+        self.shape = shape
         self.n_cells = int(np.prod(shape))
         self.cells = {field: np.arange(self.n_cells).reshape(shape)}
         self.coupled: set[Variable] = set()

@@ -15,8 +15,8 @@ class SiteBySite:
     ) -> None:
         assert target.remainder is not None
         self._family = conditional.family
-        self._groups = target.groups
-        self._remainder = target.remainder
+        self._target = target
+        self._remainder = target.remainder.function
         self._states = states
         self._value = value
         self._flat_value = value.ravel()
@@ -24,10 +24,9 @@ class SiteBySite:
         self._value_of = dict(zip(self._codes, self._family.space.values, strict=True))
         self._couplings: list = [None] * len(states)
         self._fields = np.empty((len(states), target.groups[0].density.fields.shape[1]))
-        self._clamp = np.zeros_like(states)
+        self._clamp = target.clamp(states.shape)
         for rows, density in target.groups:
             self._fields[rows] = density.fields
-            self._clamp[rows] = 0 if density.clamp is None else density.clamp
             for row in np.arange(len(states))[rows]:
                 self._couplings[row] = density.couplings
         self._cells = np.arange(states.size)[conditional.cells]
@@ -85,7 +84,7 @@ class SiteBySite:
         return self._family.gain(self._couplings[row], self._fields[row], self._states[row], unit, code)
 
     def _exponent(self) -> float:
-        return sum(self._family.exponents(density, self._states[rows]).sum() for rows, density in self._groups)
+        return sum(map(np.sum, self._target.exponents(self._states)))
 
     def _set(self, cell: int, code: int) -> None:
         self._states[*self._places[cell]] = code

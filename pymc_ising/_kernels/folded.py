@@ -1,0 +1,191 @@
+"""Gibbs sweeps under a Gaussian likelihood, exp(−½ Σ w r²), whose residuals r = c + A t are linear in the sites' t.
+
+That adds the couplings −AᵀWA, which are kept in this factored form: a site reads its own column of A, and nothing is
+rebuilt when the noise or a weight changes.
+
+A site's t may hold a standard Normal slab, t = centre + spread × slab. Its level is then drawn with the slab integrated
+out, and the slab given the level, as in Geweke (1996), "Variable selection and model comparison in regression".
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .compile import inlined, kernel, part, summing
+from .pairwise import Incidence, PairwiseSites, draw_level, draw_pair, propose_for_pair, set_level
+from .random import uniform, word
+
+# A column of this many neighbouring rows is worth vector instructions.
+_LONG_RUN = 32
+
+
+class GaussianTerm(NamedTuple):
+    """`spread` has no rows if there are no slabs."""
+
+    by_site: Incidence
+    by_observation: Incidence
+    matrix: np.ndarray  # the entries of A, by site
+    precision: np.ndarray
+    centre: np.ndarray  # (sites, levels)
+    spread: np.ndarray
+    slab: np.ndarray
+    weighted: np.ndarray  # w r; the caller gives w c
+    inputs: np.ndarray  # t; the caller gives zeros
+    curvature: np.ndarray  # the diagonal of AᵀWA; filled here
+
+
+@kernel
+def run_folded(sites: PairwiseSites, term: GaussianTerm, sweeps: int, stream: np.uint64) -> None:
+    n_sites = len(sites.levels)
+    for site in range(n_sites):
+        term.curvature[site] = _curvature(term, site)
+        _set_input(term, site, _input(term, site, sites.levels[site], term.slab[site]))
+    for sweep in range(sweeps):
+        if len(term.spread):
+            _sweep_with_slabs(sites, term, word(stream, 2 * sweep))
+        else:
+            _sweep(sites, term, word(stream, 2 * sweep))
+        for proposal in range(min(n_sites // 2, 32 + n_sites // 32)):
+            _change_pair(sites, term, word(stream, 2 * sweep + 1), 5 * proposal)
+
+
+@kernel
+def gain_at(term: GaussianTerm, levels: np.ndarray, change: np.ndarray) -> float:
+    """The rise in the log-likelihood if the sites took these levels. `change` is zeros, one an observation."""
+    for site in range(len(levels)):
+        step = _input(term, site, levels[site], term.slab[site]) - term.inputs[site]
+        for entry in range(term.by_site.start[site], term.by_site.start[site + 1]):
+            change[term.by_site.entry[entry]] += step * term.matrix[entry]
+    gain = 0.0
+    for row in range(len(change)):
+        gain -= change[row] * (term.weighted[row] + 0.5 * term.precision[row] * change[row])
+    return gain
+
+
+@part
+def _sweep(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
+    for site in range(len(sites.levels)):
+        curvature = term.curvature[site]
+        slope = _gradient(term, site) + curvature * term.inputs[site]
+        for level in range(len(sites.scores)):
+            centre = term.centre[site, level]
+            sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
+        new = draw_level(sites.scores, uniform(key, site))
+        if new != sites.levels[site]:
+            set_level(sites, site, new)
+            _set_input(term, site, term.centre[site, new])
+
+
+@part
+def _sweep_with_slabs(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
+    for site in range(len(sites.levels)):
+        curvature = term.curvature[site]
+        slope = _gradient(term, site) + curvature * term.inputs[site]
+        for level in range(len(sites.scores)):
+            centre = term.centre[site, level]
+            sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
+            if term.spread[site, level]:
+                mean, precision = _slab_posterior(term, site, level, slope)
+                sites.scores[level] += 0.5 * (precision * mean * mean - math.log(precision))
+        new = draw_level(sites.scores, uniform(key, 3 * site))
+        if new != sites.levels[site]:
+            set_level(sites, site, new)
+        mean, precision = _slab_posterior(term, site, new, slope)
+        radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 3 * site + 1)) / precision)
+        term.slab[site] = mean + radius * math.cos(2.0 * math.pi * uniform(key, 3 * site + 2))
+        _set_input(term, site, _input(term, site, new, term.slab[site]))
+
+
+@inlined
+def _slab_posterior(term: GaussianTerm, site: int, level: int, slope: float) -> tuple[float, float]:
+    spread = term.spread[site, level]
+    precision = 1.0 + term.curvature[site] * spread * spread
+    return spread * (slope - term.curvature[site] * term.centre[site, level]) / precision, precision
+
+
+@part
+def _change_pair(sites: PairwiseSites, term: GaussianTerm, key: np.uint64, index: int) -> None:
+    """A Metropolis move that lets one site stand in for another, slab and all, where neither could change alone."""
+    first, second = draw_pair(term.by_observation, key, index)
+    if first == second:
+        return
+    old = np.int64(sites.levels[first]), np.int64(sites.levels[second])
+    new = propose_for_pair(sites, first, second, uniform(key, index + 3))
+    slabs = term.slab[first], term.slab[second]
+    gain = _change(sites, term, first, new[0], slabs[1]) + _change(sites, term, second, new[1], slabs[0])
+    if not math.log(uniform(key, index + 4)) < gain:
+        _change(sites, term, second, old[1], slabs[1])
+        _change(sites, term, first, old[0], slabs[0])
+
+
+@part
+def _change(sites: PairwiseSites, term: GaussianTerm, site: int, level: int, slab: float) -> float:
+    """Returns the rise in the log-probability, but for the slab's prior."""
+    step = _input(term, site, level, slab) - term.inputs[site]
+    gain = step * (_gradient(term, site) - 0.5 * term.curvature[site] * step)
+    term.slab[site] = slab
+    _set_input(term, site, _input(term, site, level, slab))
+    return gain + set_level(sites, site, level)
+
+
+@inlined
+def _input(term: GaussianTerm, site: int, level: int, slab: float) -> float:
+    return term.centre[site, level] + (term.spread[site, level] * slab if len(term.spread) else 0.0)
+
+
+@inlined
+def _is_long_run(rows: np.ndarray, start: int, stop: int) -> bool:
+    return stop - start >= _LONG_RUN and rows[stop - 1] - rows[start] == stop - start - 1
+
+
+@inlined
+def _gradient(term: GaussianTerm, site: int) -> float:
+    """Of the log-likelihood, in the site's t."""
+    rows = term.by_site.entry
+    start = term.by_site.start[site]
+    stop = term.by_site.start[site + 1]
+    if _is_long_run(rows, start, stop):
+        return -_dot(term.matrix[start:stop], term.weighted[rows[start] :])
+    total = 0.0
+    for entry in range(start, stop):
+        total -= term.matrix[entry] * term.weighted[rows[entry]]
+    return total
+
+
+@inlined
+def _set_input(term: GaussianTerm, site: int, value: float) -> None:
+    step = value - term.inputs[site]
+    if step == 0:
+        return
+    term.inputs[site] = value
+    rows = term.by_site.entry
+    start = term.by_site.start[site]
+    stop = term.by_site.start[site + 1]
+    if _is_long_run(rows, start, stop):
+        _add_products(term.matrix[start:stop], term.precision[rows[start] :], step, term.weighted[rows[start] :])
+        return
+    for entry in range(start, stop):
+        term.weighted[rows[entry]] += step * term.matrix[entry] * term.precision[rows[entry]]
+
+
+@inlined
+def _curvature(term: GaussianTerm, site: int) -> float:
+    total = 0.0
+    for entry in range(term.by_site.start[site], term.by_site.start[site + 1]):
+        total += term.matrix[entry] * term.matrix[entry] * term.precision[term.by_site.entry[entry]]
+    return total
+
+
+@summing
+def _dot(column: np.ndarray, vector: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(column)):
+        total += column[index] * vector[index]
+    return total
+
+
+@part
+def _add_products(column: np.ndarray, vector: np.ndarray, scale: float, out: np.ndarray) -> None:
+    for index in range(len(column)):
+        out[index] += scale * column[index] * vector[index]
