@@ -38,6 +38,32 @@ def on_lattice(shape, strength, couplings="ferro"):
     return calls
 
 
+def potts_by_thrml(graph, n_states, J):
+    """Block Gibbs on a lattice's checkerboard. JAX compiles once for any number of sweeps."""
+    import jax
+    import jax.numpy as jnp
+    import thrml
+    from thrml.models.discrete_ebm import CategoricalEBMFactor, CategoricalGibbsConditional
+
+    nodes = [thrml.CategoricalNode() for _ in range(graph.n_nodes)]
+    parity = np.indices(graph.shape).sum(axis=0).ravel() % 2
+    colours = [thrml.Block([nodes[i] for i in np.flatnonzero(parity == colour)]) for colour in range(2)]
+    ends = [thrml.Block([nodes[i] for i in end]) for end in graph.edges.T]
+    factor = CategoricalEBMFactor(ends, jnp.broadcast_to(J * jnp.eye(n_states), (graph.n_edges, n_states, n_states)))
+    conditionals = [CategoricalGibbsConditional(n_states)] * 2
+    program = thrml.FactorSamplingProgram(thrml.BlockGibbsSpec(colours, []), conditionals, [factor], [])
+
+    @jax.jit
+    def run(sweeps):
+        def sweep(number, state):
+            key = jax.random.fold_in(jax.random.key(0), number)
+            return thrml.sample_blocks(key, state, [], program, [None, None])[0]
+
+        return jax.lax.fori_loop(0, sweeps, sweep, [jnp.zeros(len(colour.nodes), jnp.uint8) for colour in colours])
+
+    return lambda sweeps: jax.block_until_ready(run(sweeps))
+
+
 def cluster_series(side, strength):
     """Calls that return the energy and the magnetisation of each of so many draws."""
 

@@ -1,6 +1,6 @@
-"""Sampling speed beside mcising, openjij, dwave-samplers and peapods: one thread, warm, through public calls.
+"""Sampling speed beside mcising, openjij, dwave-samplers, peapods and thrml: one thread, warm, by public calls.
 
-Usage: python benchmarks/sampling.py [sweeps] [critical] [pymc] [threads] [size]
+Usage: python benchmarks/sampling.py [sweeps] [states] [critical] [pymc] [threads] [size]
 
 A peer's rate is the difference between a long run and a short one, so its set-up is free. Ours is the whole call.
 """
@@ -54,17 +54,17 @@ def seconds_of(call, amount, clock=time.process_time):
     return clock() - start
 
 
-def peer_rate(call, updates_a_sweep):
+def peer_rate(call, updates_a_sweep, expected=5e7):
     call(1)
     short = min(seconds_of(call, 1) for _ in range(2))
-    sweeps = max(4, int((SECONDS_A_RUN + short) * 5e7 / updates_a_sweep))
+    sweeps = max(4, int((SECONDS_A_RUN + short) * expected / updates_a_sweep))
     return updates_a_sweep * (sweeps - 1) / (min(seconds_of(call, sweeps) for _ in range(2)) - short)
 
 
-def our_rate(model, chains, thin, keep_states=False):
+def our_rate(model, chains, thin, keep_states=False, method="gibbs"):
     def run(draws):
         settings = {"chains": chains, "thin": thin, "keep_states": keep_states, "cores": 1}
-        pmi.simulate(model, draws, tune=0, method="gibbs", **settings, **QUIET)
+        pmi.simulate(model, draws, tune=0, method=method, **settings, **QUIET)
 
     run(1)
     draws = 1
@@ -101,6 +101,31 @@ def sweeps():
         ],
         rows,
     )
+
+
+def states():
+    rng = np.random.default_rng(0)
+    grid = pmi.lattice((256, 256), periodic=True)
+    items = pmi.complete(25)
+    potts = pmi.PottsModel(1.0, n_states=6, graph=grid)
+    mcising = peer_rate(peers.on_lattice(grid.shape, 0.44)["mcising"], grid.n_nodes)
+    thrml = peer_rate(peers.potts_by_thrml(grid, 6, 1.0), grid.n_nodes, expected=5e6)
+    image = pmi.PottsModel(1.0, rng.normal(size=(256, 256, 6)), n_states=6, graph=grid)
+    lake = pmi.PottsModel(1.28, n_states=6, graph=pmi.lattice((100, 100)))
+    ordinal = pmi.OrdinalModel(rng.normal(0, 0.03, items.n_edges), rng.normal(size=(25, 5)), graph=items)
+    rows = [
+        ["mcising, two states, Metropolis", f"{mcising / 1e6:,.0f}", ""],
+        ["thrml, Potts", f"{thrml / 1e6:,.1f}", ""],
+    ]
+    for name, model, chains, method in (
+        ("Potts", potts, 1, "gibbs"),
+        ("Potts, a field a site and state", image, 1, "gibbs"),
+        ("Potts, 100×100 at J = 1.28, a cluster move and a sweep", lake, 1, "cluster"),
+        ("Ordinal, 25 dense items, 1,024 chains", ordinal, 1024, "gibbs"),
+    ):
+        rates = [our_rate(model, chains, thin, method=method) for thin in (100, 1)]
+        rows.append([name, *(f"{rate / 1e6:,.0f} ({rate / mcising:.1f}×)" for rate in rates)])
+    print_table(["Million updates a second, six states", "`thin=100`", "`thin=1`"], rows)
 
 
 def critical():
@@ -199,7 +224,7 @@ def size():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sweeps, critical, pymc, threads, size)}
+    parts = {part.__name__: part for part in (sweeps, states, critical, pymc, threads, size)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
         print()

@@ -34,9 +34,10 @@ class Ordering(NamedTuple):
 def best_ordering(graph: Graph, n_states: np.ndarray | int = 2) -> Ordering | None:
     """The cheapest of several orders, or None if each needs too large a table."""
     counts = np.full(graph.n_nodes, n_states, np.int64)
-    is_lattice = len(graph.shape) > 1
-    # Both are lower bounds on the width of any order.
-    if graph.n_edges > MAX_WIDTH * graph.n_nodes or (is_lattice and sorted(graph.shape)[-2] > MAX_WIDTH):
+    # Each is a lower bound on the width of any order, and spares a hopeless search its compiling.
+    least_degree = np.bincount(graph.edges.ravel(), minlength=graph.n_nodes).min()
+    width = max(graph.n_edges / graph.n_nodes, least_degree, sorted((0, *graph.shape))[-2])
+    if width * max(1, np.log2(counts.min())) > MAX_WIDTH:
         return None
     first, second = graph.edges.T.astype(np.int32)
     one_way = scipy.sparse.csr_array((np.ones(graph.n_edges, bool), (first, second)), (graph.n_nodes,) * 2)

@@ -70,20 +70,25 @@ class PottsCluster(Sampler):
         self.chains_at_once = self._gibbs.chains_at_once
 
     def _set_target(self, target: Target) -> None:
-        self._strips = self._graph._derived(_strips) if _is_constant(target.J) else _NO_STRIPS
-        couplings = target.beta * (target.J[:1] if len(self._strips.block) else target.J)
-        self._thresholds = np.empty(len(couplings), np.uint64)
-        fill_thresholds(np.maximum(couplings, 0), self._thresholds)
+        strips = self._graph._derived(_strips) if _is_constant(target.J) else _NO_STRIPS
+        couplings = target.beta * (target.J[:1] if len(strips.block) else target.J)
+        thresholds = np.empty(len(couplings), np.uint64)
+        fill_thresholds(np.maximum(couplings, 0), thresholds)
         attracts = bool(couplings.min(initial=0) >= 0)
-        self._is_symmetric = attracts and self._equal_counts and _is_constant(target.fields) and not target.clamp.any()
+        is_symmetric = attracts and self._equal_counts and _is_constant(target.fields) and not target.clamp.any()
+        self._bonding = cluster.Bonding(strips, thresholds, is_symmetric)
         self._gibbs._set_target(target)
         self.target = target
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        model = (self._sites, self._strips, self._thresholds, self.target)
+        model = (self._sites, self._bonding, self.target)
+        if isinstance(self._gibbs.kernel, CategoricalBlocks):
+            run = self._next_run(chains, 2 * sweeps, totals, states)
+            cluster.alternate_with_blocks(*model, run, self._work, self._gibbs.kernel.arrays)
+            return
         for draw in range(max(1, totals.shape[1])):
             for sweep in range(sweeps):
-                cluster.swendsen_wang(*model, self._next_run(chains, 1), self._work, self._is_symmetric)
+                cluster.swendsen_wang(*model, self._next_run(chains, 1), self._work)
                 if sweep < sweeps - 1 or not totals.shape[1]:
                     self._gibbs.advance(chains, 1)
                 else:
@@ -175,6 +180,10 @@ class CategoricalBlocks:
             blocks.fill_weights(self._sites, self._layout, target, self._by_edge)
         self._by_edge_target = target
         self._weights = self._by_edge
+
+    @property
+    def arrays(self) -> tuple:
+        return self._layout, self._places, self._weights, self._work
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         blocks.run_blocks(self._sites, self._layout, self._places, self._weights, target, run, self._work)

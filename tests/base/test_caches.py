@@ -72,6 +72,13 @@ def test_a_kernel_is_compiled_again_only_if_its_source_changes(package):
     assert len(list(package.glob("__pycache__/*.nb?"))) == 2
 
 
+def test_compiling_is_announced_and_loading_is_not(package):
+    code = "import logging; logging.basicConfig(level='INFO'); from toy import loops, parts; loops.run(parts.Old(7))"
+    command = [sys.executable, "-Bc", code + "; loops.run(parts.Old(0.5))"]
+    outputs = [subprocess.check_output(command, cwd=package.parent, stderr=subprocess.STDOUT) for _ in range(2)]
+    assert [output.count(b"INFO:pymc.ising:Compiling kernels") for output in outputs] == [1, 0]
+
+
 def test_an_ops_key_holds_the_source_of_its_module_and_of_the_families(monkeypatch):
     node = totals.WithTotal()(pt.vector(), pt.scalar()).owner
     key = python_op._call_from_numba(node.op, node)[1]

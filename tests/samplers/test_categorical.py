@@ -102,10 +102,10 @@ def test_cluster_moves_alone_keep_the_distribution(case, monkeypatch):
     expected = oracle.probabilities(graph, counts, "potts", J, fields, 1.0, given(clamp))
     chains = start(100_000, 8, 3)
     chains.spins[:] = before = np.random.default_rng(1).choice(oracle.all_states(counts), 100_000, p=expected) + 1
-    sampler = categorical_sampler(graph, counts, "potts", "cluster", 1)
+    sampler = categorical_sampler(graph, counts, "potts", "cluster", 100_000)
     monkeypatch.setattr(sampler._gibbs, "advance", lambda *_: None)
     sampler.set_parameters(J, fields, clamp)
-    assert bool(len(sampler._strips.block)) == (np.ptp(J) == 0)
+    assert bool(len(sampler._bonding.strips.block)) == (np.ptp(J) == 0)
     sampler.advance(chains, 3)
     oracle.assert_frequencies(chains.spins - 1, counts, expected)
     assert (chains.spins != before).mean() > 0.3
@@ -118,12 +118,29 @@ def test_cluster_moves_across_many_vectors(graph):
     fields = np.zeros(graph.n_nodes * 3)
     sampler = categorical_sampler(graph, 3, "potts", "cluster", 1)
     sampler.set_parameters(J, fields)
-    assert len(sampler._strips.block)
+    assert len(sampler._bonding.strips.block)
     chains = start(100, graph.n_nodes, 3)
     sampler.advance(chains, 60)
     means = sampler.record(chains, 300, keep_states=False)[0][..., 0].mean(axis=1)
     exact = J @ categorical_solver(graph, 3, "potts").moments(J, fields)[1]
     assert abs(means.mean() - exact) < 5.3 * means.std() / 10 < 0.005 * exact
+
+
+def test_the_compiled_alternation_gives_the_draws_of_separate_calls():
+    graph = pmi.lattice((9, 22))
+    rng = np.random.default_rng(0)
+    fields = rng.normal(0, 0.5, (3, graph.n_nodes * 4))
+    clamp = rng.choice(3, (3, graph.n_nodes), p=[0.9, 0.05, 0.05])
+    results = []
+    for compiled in (True, False):
+        sampler = categorical_sampler(graph, 4, "potts", "cluster", 3)
+        assert isinstance(sampler._gibbs.kernel, categorical.CategoricalBlocks)
+        if not compiled:
+            sampler._gibbs = sampler_with("reference", graph, 4, "potts", like="shifted")
+        sampler.set_parameters(np.full(graph.n_edges, 1.0), fields, clamp)
+        results.append(sampler.record(start(3, graph.n_nodes, 4), 10, 3))
+    np.testing.assert_array_equal(results[0][1], results[1][1])
+    np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-12)
 
 
 GRAPHS = {

@@ -60,7 +60,7 @@ class CategoricalBlockWork(NamedTuple):
     bias: np.ndarray  # beta × field: (blocks, K, 32), float32
     near: np.ndarray  # the codes of one block's neighbours, a vector a term
     logits: np.ndarray
-    is_filled: np.ndarray  # whether `bias` and `clamp` hold the target's first row
+    is_filled: np.ndarray  # whether `bias` and `clamp` hold a row of this target
     alone: Member
 
 
@@ -92,28 +92,43 @@ def run_blocks(
     run: Run,
     work: CategoricalBlockWork,
 ) -> None:
-    by_chain = max(len(target.fields), len(target.clamp)) > 1
     for chain in range(len(run.spins)):
-        spins = run.spins[chain]
-        to_layout(layout, spins, work.x, work.alone)
-        if by_chain or not work.is_filled[0]:
-            _fill_biases(sites, layout, places, target, work, chain)
+        to_layout(layout, run.spins[chain], work.x, work.alone)
+        fill_biases(sites, layout, places, target, work, chain)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
-                _sweep(sites, layout, places, weights, target, work, chain, sweep_key(run, chain, draw, sweep))
-            from_layout(layout, work.x, spins, work.alone)
-            if run.totals.shape[1]:
-                if len(weights.terms):
-                    pairs = pair_sum(sites, target.J, spins)
-                else:
-                    pairs = target.J[0] * _count_matches(layout, places, work.x)
-                record_with_pairs(pairs, sites, target, run, chain, draw)
+                sweep_blocks(sites, layout, places, weights, target, work, chain, sweep_key(run, chain, draw, sweep))
+            from_layout(layout, work.x, run.spins[chain], work.alone)
+            record_blocks(sites, layout, places, weights, target, run, work.x, chain, draw)
 
 
 @part
-def _fill_biases(
+def record_blocks(
+    sites: CategoricalSites,
+    layout: Layout,
+    places: BlockSites,
+    weights: CategoricalBlockWeights,
+    target: Target,
+    run: Run,
+    x: np.ndarray,
+    chain: int,
+    draw: int,
+) -> None:
+    """Write a draw, if the run has draws. `x` is the chain's state in the layout's order."""
+    if run.totals.shape[1]:
+        if len(weights.terms):
+            pairs = pair_sum(sites, target.J, run.spins[chain])
+        else:
+            pairs = target.J[0] * _count_matches(layout, places, x)
+        record_with_pairs(pairs, sites, target, run, chain, draw)
+
+
+@part
+def fill_biases(
     sites: CategoricalSites, layout: Layout, places: BlockSites, target: Target, work: CategoricalBlockWork, chain: int
 ) -> None:
+    if work.is_filled[0] and len(target.fields) == len(target.clamp) == 1:
+        return
     fields = row(target.fields, chain)
     n_states = len(sites.logits)
     to_layout(layout, row(target.clamp, chain), work.clamp, work.alone)
@@ -126,7 +141,7 @@ def _fill_biases(
 
 
 @part
-def _sweep(
+def sweep_blocks(
     sites: CategoricalSites,
     layout: Layout,
     places: BlockSites,

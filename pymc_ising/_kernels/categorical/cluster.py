@@ -15,9 +15,11 @@ from ..arrays import Run, Target
 from ..cluster import join_bonds, unite
 from ..compile import inlined, kernel, part
 from ..random import ONE, STEP, mix, tie_word, word
-from ..reference import copy_spins, row, sweep_key
+from ..reference import copy_spins, n_rounds, row, sweep_key
+from ..reorder import from_layout, to_layout
 from ..sigmoid import WIDTH
 from ..simd import convert, lane_numbers, load, lowest_bit, mask_bits, store, view
+from .blocks import fill_biases, record_blocks, sweep_blocks
 from .reference import CategoricalSites, add_neighbour
 from .softmax import choose_exactly
 
@@ -34,6 +36,12 @@ class Strips(NamedTuple):
     block: np.ndarray  # the first i, over 32
     offset: np.ndarray
     lanes: np.ndarray  # a bit for each i that has the edge
+
+
+class Bonding(NamedTuple):
+    strips: Strips  # none unless every edge has the first threshold
+    thresholds: np.ndarray  # a bond's random word lies above its edge's
+    is_symmetric: bool  # whether nothing sways a cluster towards any state
 
 
 class ClusterWorkspace(NamedTuple):
@@ -66,31 +74,51 @@ def workspace(n_nodes: int, n_edges: int) -> ClusterWorkspace:
 
 
 @kernel
-def swendsen_wang(
-    sites: CategoricalSites,
-    strips: Strips,
-    thresholds: np.ndarray,
-    target: Target,
-    run: Run,
-    work: ClusterWorkspace,
-    is_symmetric: bool,
-) -> None:
-    """One move of each chain.
+def swendsen_wang(sites: CategoricalSites, bonding: Bonding, target: Target, run: Run, work: ClusterWorkspace) -> None:
+    """One move of each chain."""
+    for chain in range(len(run.spins)):
+        _move(sites, bonding, target, work, chain, run.spins[chain], sweep_key(run, chain, 0, 0))
 
-    There are strips only if every edge has the first threshold. If the model `is_symmetric`, nothing sways a cluster.
-    """
+
+@kernel
+def alternate_with_blocks(
+    sites: CategoricalSites, bonding: Bonding, target: Target, run: Run, work: ClusterWorkspace, blocks: tuple
+) -> None:
+    """The run's sweeps are moves and Gibbs sweeps in turn. `blocks` is that kernel's arrays."""
+    layout, places, weights, gibbs = blocks
     for chain in range(len(run.spins)):
         x = run.spins[chain]
-        key = sweep_key(run, chain, 0, 0)
-        if len(strips.block):
-            n_runs = _join_strips(strips, thresholds[0], x, word(key, 0), work)
-        else:
-            n_runs = _join_edges(sites.graph.ends, thresholds, x, word(key, 0), work)
-        if is_symmetric:
-            _draw_uniformly(len(sites.logits), n_runs, x, word(key, 1), work)
-        else:
-            _list_members(n_runs, len(x), work)
-            _draw_clusters(sites, target, chain, n_runs, x, word(key, 1), work)
+        fill_biases(sites, layout, places, target, gibbs, chain)
+        for draw in range(n_rounds(run)):
+            for sweep in range(0, run.sweeps, 2):
+                _move(sites, bonding, target, work, chain, x, sweep_key(run, chain, draw, sweep))
+                to_layout(layout, x, gibbs.x, gibbs.alone)
+                sweep_blocks(
+                    sites, layout, places, weights, target, gibbs, chain, sweep_key(run, chain, draw, sweep + 1)
+                )
+                from_layout(layout, gibbs.x, x, gibbs.alone)
+            record_blocks(sites, layout, places, weights, target, run, gibbs.x, chain, draw)
+
+
+@part
+def _move(
+    sites: CategoricalSites,
+    bonding: Bonding,
+    target: Target,
+    work: ClusterWorkspace,
+    chain: int,
+    x: np.ndarray,
+    key: np.uint64,
+) -> None:
+    if len(bonding.strips.block):
+        n_runs = _join_strips(bonding.strips, bonding.thresholds[0], x, word(key, 0), work)
+    else:
+        n_runs = _join_edges(sites.graph.ends, bonding.thresholds, x, word(key, 0), work)
+    if bonding.is_symmetric:
+        _draw_uniformly(len(sites.logits), n_runs, x, word(key, 1), work)
+    else:
+        _list_members(n_runs, len(x), work)
+        _draw_clusters(sites, target, chain, n_runs, x, word(key, 1), work)
 
 
 @part
