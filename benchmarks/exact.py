@@ -13,6 +13,7 @@ import numpy as np
 
 import pymc_ising as pmi
 from pymc_ising._exact import exact_seconds, exact_solver
+from pymc_ising._exact.categorical import categorical_seconds, categorical_solver
 from pymc_ising._exact.rbm import RBMSolver, rbm_exact_seconds
 
 GRAPHS = {
@@ -36,6 +37,16 @@ def rows():
         graph = build()
         solver, J, b = exact_solver(graph), rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes)
         yield row(name, solver.method, lambda s=solver, J=J, b=b: s.moments(J, b), exact_seconds(graph))
+    for name, graph, n_states, interaction in (
+        ("7 ordinal items, 5 states", pmi.complete(7), 5, "ordinal"),
+        ("10 ordinal items, 5 states", pmi.complete(10), 5, "ordinal"),
+        ("4 × 20 Potts lattice, 4 states", pmi.lattice((4, 20)), 4, "potts"),
+        ("8 × 10 Potts lattice, 4 states", pmi.lattice((8, 10)), 4, "potts"),
+    ):
+        solver = categorical_solver(graph, n_states, interaction)
+        blocks = (rng.normal(0, 0.1, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes * n_states))
+        estimate = categorical_seconds(graph, n_states, interaction)
+        yield row(name, solver.method, partial(solver.moments, *blocks), estimate)
     for shape in ((20, 10), (784, 16)):
         blocks = (rng.normal(0, 0.1, shape), np.zeros(sum(shape)))
         name = f"{shape[0]} × {shape[1]} RBM"

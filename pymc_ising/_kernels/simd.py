@@ -150,6 +150,21 @@ def gather(
 
 
 @intrinsic
+def look_up(_: Context, table: Vector, indices: Vector) -> Intrinsic:
+    """``table[indices]``, for indices in range. From eight floats, x86 does it with one shuffle a register."""
+    vector = Vector(table.dtype, indices.count)
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, given: tuple) -> ir.Value:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(_INT(32), range(vector.count)):
+            value = builder.extract_element(given[0], builder.extract_element(given[1], lane))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return vector(table, indices), emit
+
+
+@intrinsic
 def store(_: Context, array: types.Array, index: types.Type, vector: Vector) -> Intrinsic:
     def emit(context: BaseContext, builder: ir.IRBuilder, _: object, given: tuple) -> None:
         address = _address(context, builder, array, given[0], given[1])

@@ -150,12 +150,11 @@ class CategoricalBlocks:
         self._layout = layout
         n_states = len(sites.logits)
         most_terms = int(np.diff(layout.term_start).max())
-        self._can_count = not sites.is_ordinal and most_terms <= blocks.MAX_COUNTED
+        self._most_neighbours = int(np.diff(sites.graph.start).max())
         served = aligned_zeros(layout.term_start[-1] * WIDTH, np.int8)
         served[layout.slot] = -1
         node = np.maximum(layout.node, 0)
         self._places = blocks.BlockSites(served, sites.counts.astype(np.int8)[node], node.astype(np.uint64) * n_states)
-        self._counted = blocks.CategoricalBlockWeights(*np.empty((2, 0), np.float32))
         self._by_edge: blocks.CategoricalBlockWeights | None = None
         self._by_edge_target: Target | None = None
         self._work = blocks.CategoricalBlockWork(
@@ -170,16 +169,19 @@ class CategoricalBlocks:
 
     def aim(self, target: Target) -> None:
         self._work.is_filled[0] = False
-        if self._can_count and _is_constant(target.J):
-            self._weights = self._counted
-            return
+        is_uniform = not self._sites.is_ordinal and _is_constant(target.J)
+        counting = blocks.counting_weights(target.beta * target.J[0], self._most_neighbours) if is_uniform else None
+        self._weights = counting or self._weights_by_edge(target)
+
+    def _weights_by_edge(self, target: Target) -> blocks.CategoricalBlockWeights:
         if self._by_edge is None:
             terms = aligned_zeros(len(self._places.served), np.float32)
-            self._by_edge = blocks.CategoricalBlockWeights(terms, np.zeros(len(self._layout.node) // WIDTH, np.float32))
+            margin = np.zeros(len(self._layout.node) // WIDTH, np.float32)
+            self._by_edge = blocks.CategoricalBlockWeights(terms, margin, gains=terms[:0])
         if not same_couplings(self._by_edge_target, target):
             blocks.fill_weights(self._sites, self._layout, target, self._by_edge)
         self._by_edge_target = target
-        self._weights = self._by_edge
+        return self._by_edge
 
     @property
     def arrays(self) -> tuple:

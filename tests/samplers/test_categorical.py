@@ -175,6 +175,21 @@ def test_vector_kernels_give_the_scalar_draws(name, interaction, by_chain, one_c
     np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-9)
 
 
+@pytest.mark.parametrize("coupling", [-6.9, -0.4, 0.0, 0.3, 6.9, 14.0])
+@pytest.mark.parametrize("diagonals", [False, True])
+def test_counted_neighbours_give_the_scalar_draws(coupling, diagonals):
+    """Up to the strongest coupling that is counted, with fields that offset it and large constants in them."""
+    graph = pmi.lattice((12, 22), diagonals=diagonals)
+    rng = np.random.default_rng(0)
+    fields = rng.normal(0, 0.1 + 2 * abs(coupling), (graph.n_nodes, 3))
+    fields += rng.choice([0, -50, 1e4, -1e7, 1e12], (graph.n_nodes, 1)) * (np.arange(graph.n_nodes) > 150)[:, None]
+    samplers = [sampler_with(kernel, graph, 3, "potts", "shifted") for kernel in ("shifted", "reference")]
+    for sampler in samplers:
+        sampler.set_parameters(np.full(graph.n_edges, coupling), fields.ravel())
+    assert bool(len(samplers[0].kernel._weights.gains)) == (coupling < 14 or not diagonals)
+    np.testing.assert_array_equal(*(sampler.record(start(4, graph.n_nodes, 3), 300)[1] for sampler in samplers))
+
+
 @pytest.mark.parametrize(
     ("graph", "n_states"), [(pmi.lattice((40,)), 127), (pmi.lattice((3,)), 5), (pmi.Graph(1, []), 3)], ids=repr
 )

@@ -1,8 +1,10 @@
 """Gibbs sweeps by colour, 32 sites of one chain at a time: any lattice or sparse graph, any parameters.
 
-With one coupling on every edge, neighbours are counted in bytes, and a new coupling costs nothing to set.
+With one coupling on every edge, neighbours are counted in bytes and their factor is looked up. A sweep then takes
+no exponential, and a new coupling costs nothing to set.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +16,18 @@ from ..layout import Layout
 from ..random import ONE, STEP, mix
 from ..reference import n_rounds, row, sweep_key
 from ..reorder import from_layout, to_layout
-from ..sigmoid import WIDTH
+from ..sigmoid import ALL_LANES, WIDTH, bounded_power
 from ..simd import (
     Vector,
+    absolute,
     convert,
     count_set,
     gather,
     lane_numbers,
     load,
+    look_up,
     lowest_bit,
+    mask_bits,
     multiply_add,
     select,
     splat,
@@ -31,10 +36,14 @@ from ..simd import (
 )
 from ..team import Member
 from .reference import CategoricalSites, add_neighbour, draw_site, pair_sum, record_with_pairs, start_logits
-from .softmax import LOG2_E, choice_margin, choose_quickly, larger
+from .softmax import LOG2_E, choice_margin, choose_quickly, larger, search
 
-# The most neighbours that a byte can count.
-MAX_COUNTED = 127
+# Counting serves two octal digits of neighbours, and gains up to exp of this. Beside them, lower biases than the next
+# do not count, and float32 holds all the products.
+_MOST_COUNTED = 63
+_MOST_GAIN = 56.0
+_LEAST_BIAS = -80.0
+_HUGE_BIAS = 2.0**24
 
 
 class BlockSites(NamedTuple):
@@ -46,10 +55,11 @@ class BlockSites(NamedTuple):
 
 
 class CategoricalBlockWeights(NamedTuple):
-    """`terms` is empty where the neighbours are counted."""
+    """Either the first two are empty, or the last."""
 
     terms: np.ndarray  # beta × J in each slot, float32
     margin: np.ndarray  # of each block
+    gains: np.ndarray  # see `counting_weights`
 
 
 class CategoricalBlockWork(NamedTuple):
@@ -57,11 +67,25 @@ class CategoricalBlockWork(NamedTuple):
 
     x: np.ndarray
     clamp: np.ndarray
-    bias: np.ndarray  # beta × field: (blocks, K, 32), float32
+    bias: np.ndarray  # beta × field: (blocks, K, 32), float32; or its exponential, where neighbours are counted
     near: np.ndarray  # the codes of one block's neighbours, a vector a term
     logits: np.ndarray
     is_filled: np.ndarray  # whether `bias` and `clamp` hold a row of this target
     alone: Member
+
+
+@lru_cache(maxsize=16)
+def counting_weights(coupling: float, most_neighbours: int) -> CategoricalBlockWeights | None:
+    """For one value of beta × J on every edge, unless it is too strong.
+
+    The gain from m neighbours in a state is ``gains[m % 8]``, times ``gains[8 + m // 8]`` if there can be so many.
+    """
+    if most_neighbours > _MOST_COUNTED or abs(coupling) * most_neighbours > _MOST_GAIN:
+        return None
+    exponents = coupling * np.minimum([np.arange(8), 8 * np.arange(8)], most_neighbours)
+    exponents[0] -= min(0.0, coupling * most_neighbours)
+    gains = np.exp(exponents[: 1 + (most_neighbours > 7)]).astype(np.float32).ravel()
+    return CategoricalBlockWeights(gains[:0], gains[:0], gains)
 
 
 @kernel
@@ -94,7 +118,7 @@ def run_blocks(
 ) -> None:
     for chain in range(len(run.spins)):
         to_layout(layout, run.spins[chain], work.x, work.alone)
-        fill_biases(sites, layout, places, target, work, chain)
+        fill_biases(sites, layout, places, weights, target, work, chain)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 sweep_blocks(sites, layout, places, weights, target, work, chain, sweep_key(run, chain, draw, sweep))
@@ -116,7 +140,7 @@ def record_blocks(
 ) -> None:
     """Write a draw, if the run has draws. `x` is the chain's state in the layout's order."""
     if run.totals.shape[1]:
-        if len(weights.terms):
+        if not len(weights.gains):
             pairs = pair_sum(sites, target.J, run.spins[chain])
         else:
             pairs = target.J[0] * _count_matches(layout, places, x)
@@ -125,7 +149,13 @@ def record_blocks(
 
 @part
 def fill_biases(
-    sites: CategoricalSites, layout: Layout, places: BlockSites, target: Target, work: CategoricalBlockWork, chain: int
+    sites: CategoricalSites,
+    layout: Layout,
+    places: BlockSites,
+    weights: CategoricalBlockWeights,
+    target: Target,
+    work: CategoricalBlockWork,
+    chain: int,
 ) -> None:
     if work.is_filled[0] and len(target.fields) == len(target.clamp) == 1:
         return
@@ -134,10 +164,37 @@ def fill_biases(
     to_layout(layout, row(target.clamp, chain), work.clamp, work.alone)
     for block in range(1, layout.colour_start[-1]):
         counts = convert(load(places.counts, block * WIDTH, WIDTH), np.int32)
+        top = splat(np.float32(-np.inf), WIDTH)
         for state in range(n_states):
             bias = convert(gather(fields[state:], places.first_field, block * WIDTH, WIDTH) * target.beta, np.float32)
-            store(work.bias, (block * n_states + state) * WIDTH, select(counts > state, bias, -np.inf))
+            bias = select(counts > state, bias, -np.inf)
+            store(work.bias, (block * n_states + state) * WIDTH, bias)
+            top = larger(top, bias)
+        if len(weights.gains):
+            _exponentiate(fields, places, target.beta, work, block, n_states, top)
     work.is_filled[0] = True
+
+
+@inlined
+def _exponentiate(
+    fields: np.ndarray,
+    places: BlockSites,
+    beta: float,
+    work: CategoricalBlockWork,
+    block: int,
+    n_states: int,
+    top: Vector,
+) -> None:
+    """Turn a block's biases into factors of at most 1. Zeros leave a site to the exact draw."""
+    is_coarse = mask_bits(absolute(top) < _MOST_GAIN) != ALL_LANES
+    for state in range(n_states):
+        exponent = _bias(work, block, n_states, state) - top
+        if is_coarse:
+            # Large fields lose too much in float32, so their differences are taken again.
+            wide = gather(fields[state:], places.first_field, block * WIDTH, WIDTH) * beta - convert(top, np.float64)
+            exponent = select(exponent > -np.inf, convert(wide, np.float32), exponent)
+        factor = bounded_power(larger(exponent, splat(np.float32(_LEAST_BIAS), WIDTH)) * LOG2_E)
+        store(work.bias, (block * n_states + state) * WIDTH, select(absolute(top) < _HUGE_BIAS, factor, 0.0))
 
 
 @part
@@ -152,23 +209,24 @@ def sweep_blocks(
     key: np.uint64,
 ) -> None:
     n_states = len(sites.logits)
-    coupling = target.beta * target.J[0]
-    # Counted neighbours take one multiplication, and no sum of floats.
-    shared_margin = choice_margin(0, abs(coupling) * len(work.near), n_states)
+    counted_margin = choice_margin(0, _MOST_GAIN, n_states)
     counters = (lane_numbers(8) + 8) * STEP + key
     for block in range(1, layout.colour_start[-1]):
         first = layout.term_start[block]
         n_terms = layout.term_start[block + 1] - first
         for term in range(n_terms):
             store(work.near, term * WIDTH, _neighbours(layout, places, work.x, first + term))
-        if not len(weights.terms):
-            top = _counted_logits(work, block, n_states, n_terms, coupling)
-        elif sites.is_ordinal:
-            top = _ordinal_logits(work, block, n_states, n_terms, weights.terms[first * WIDTH :])
+        bits = view(mix(counters), np.uint16)
+        if len(weights.gains):
+            whole = _counted_sums(work, block, n_states, n_terms, weights.gains)
+            codes, unsure = search(work.logits, n_states, whole, bits, counted_margin)
         else:
-            top = _potts_logits(work, block, n_states, n_terms, weights.terms[first * WIDTH :])
-        margin = weights.margin[block] if len(weights.terms) else shared_margin
-        codes, unsure = choose_quickly(work.logits, n_states, top, LOG2_E, view(mix(counters), np.uint16), margin)
+            terms = weights.terms[first * WIDTH :]
+            if sites.is_ordinal:
+                top = _ordinal_logits(work, block, n_states, n_terms, terms)
+            else:
+                top = _potts_logits(work, block, n_states, n_terms, terms)
+            codes, unsure = choose_quickly(work.logits, n_states, top, LOG2_E, bits, weights.margin[block])
         clamp = load(work.clamp, block * WIDTH, WIDTH)
         store(work.x, block * WIDTH, select(clamp == 0, codes, clamp))
         counters += np.uint64(8) * STEP
@@ -184,16 +242,20 @@ def _neighbours(layout: Layout, places: BlockSites, x: np.ndarray, term: int) ->
 
 
 @inlined
-def _counted_logits(work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, coupling: float) -> Vector:
-    top = splat(np.float32(-np.inf), WIDTH)
+def _counted_sums(work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, gains: np.ndarray) -> Vector:
+    """Put the cumulative weights in ``work.logits``, and give the last."""
+    cumulative = splat(np.float32(0), WIDTH)
     for state in range(n_states):
         matches = splat(np.int8(0), WIDTH)
         for term in range(n_terms):
             matches = select(load(work.near, term * WIDTH, WIDTH) == state + 1, matches + 1, matches)
-        logit = multiply_add(convert(matches, np.float32), coupling, _bias(work, block, n_states, state))
-        store(work.logits, state * WIDTH, logit)
-        top = larger(top, logit)
-    return top
+        digits = convert(matches, np.int32)
+        gain = look_up(load(gains, 0, 8), digits & 7)
+        if len(gains) > 8:
+            gain *= look_up(load(gains, 8, 8), digits >> 3)
+        cumulative = multiply_add(gain, _bias(work, block, n_states, state), cumulative)
+        store(work.logits, state * WIDTH, cumulative)
+    return cumulative
 
 
 @inlined

@@ -88,7 +88,7 @@ def alternate_with_blocks(
     layout, places, weights, gibbs = blocks
     for chain in range(len(run.spins)):
         x = run.spins[chain]
-        fill_biases(sites, layout, places, target, gibbs, chain)
+        fill_biases(sites, layout, places, weights, target, gibbs, chain)
         for draw in range(n_rounds(run)):
             for sweep in range(0, run.sweeps, 2):
                 _move(sites, bonding, target, work, chain, x, sweep_key(run, chain, draw, sweep))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Adjacency, Run, Target
 from ..compile import inlined, kernel, part, summing
+from ..random import ONE
 from ..reference import copy_spins, n_rounds, row, sweep_key
 from ..sigmoid import WIDTH
 from ..simd import count_set, load
@@ -55,13 +56,13 @@ def add_neighbour(sites: CategoricalSites, coupling: float, code: int) -> None:
         for state in range(1, len(sites.logits)):
             sites.logits[state] += coupling * (state * (code - 1))
     else:
-        sites.logits[state_of(sites, code)] += coupling
+        sites.logits[state_of(code, len(sites.logits))] += coupling
 
 
 @inlined
-def state_of(sites: CategoricalSites, code: int) -> np.uint64:
+def state_of(code: int, n_states: int) -> np.uint64:
     """A code as an index, which stays in bounds whatever the code."""
-    return min(np.uint64(code - 1), np.uint64(len(sites.logits) - 1))
+    return min(np.uint64(code - 1), np.uint64(n_states) - ONE)
 
 
 @inlined
@@ -90,24 +91,23 @@ def pair_sum(sites: CategoricalSites, J: np.ndarray, x: np.ndarray) -> float:
 
 
 @summing
-def field_sum(sites: CategoricalSites, fields: np.ndarray, x: np.ndarray) -> float:
-    n_states = np.uint64(len(sites.logits))
+def field_sum(fields: np.ndarray, x: np.ndarray, n_states: np.uint64) -> float:
     total = 0.0
     for node in range(len(x)):
-        total += fields[np.uint64(node) * n_states + state_of(sites, x[node])]
+        total += fields[np.uint64(node) * n_states + state_of(x[node], n_states)]
     return total
 
 
 @part
-def order_parameter(sites: CategoricalSites, x: np.ndarray) -> int:
+def order_parameter(x: np.ndarray, n_states: int, is_ordinal: bool) -> int:
     """The sum of the values of ordinal sites, or the size of the largest Potts class."""
     result = 0
-    if sites.is_ordinal:
+    if is_ordinal:
         for node in range(len(x)):
             result += x[node] - 1
         return result
     whole = len(x) // WIDTH * WIDTH
-    for code in range(1, len(sites.logits) + 1):
+    for code in range(1, n_states + 1):
         size = 0
         for start in range(0, whole, WIDTH):
             size += count_set(load(x, start, WIDTH) == code)
@@ -117,12 +117,12 @@ def order_parameter(sites: CategoricalSites, x: np.ndarray) -> int:
     return result
 
 
-@part
+@inlined
 def record_with_pairs(pairs: float, sites: CategoricalSites, target: Target, run: Run, chain: int, draw: int) -> None:
     """Write a draw from ``run.spins``, given the edges' part of its exponent."""
     x = run.spins[chain]
-    run.totals[chain, draw, 0] = pairs + field_sum(sites, row(target.fields, chain), x)
-    run.totals[chain, draw, 1] = order_parameter(sites, x)
+    run.totals[chain, draw, 0] = pairs + field_sum(row(target.fields, chain), x, np.uint64(len(sites.logits)))
+    run.totals[chain, draw, 1] = order_parameter(x, len(sites.logits), sites.is_ordinal)
     if run.states.shape[1]:
         copy_spins(x, run.states[chain, draw])
 

@@ -49,16 +49,23 @@ def choose_quickly(
         exponent = (load(logits, state * WIDTH, WIDTH) - top) * scale
         cumulative += bounded_power(select(exponent > -CUT_OFF * LOG2_E, exponent, -CUT_OFF * LOG2_E))
         store(logits, state * WIDTH, cumulative)
-    level = unit_interval(bits) * cumulative
+    # Large fields are rounded coarsely. An overflow makes this infinite or NaN, and then no lane is sure.
+    return search(logits, count, cumulative, bits, multiply_add(absolute(top) * scale, 2.0**-22, margin))
+
+
+@inlined
+def search(
+    sums: np.ndarray, count: int, whole: Vector, bits: Vector, margin: Vector | float
+) -> tuple[Vector, np.uint64]:
+    """As `choose_quickly`, from the cumulative weights, of which `whole` is the last."""
+    level = unit_interval(bits) * whole
     codes = splat(np.int32(1), WIDTH)
-    nearest = cumulative
+    nearest = whole
     for state in range(count - 1):
-        excess = load(logits, state * WIDTH, WIDTH) - level
+        excess = load(sums, state * WIDTH, WIDTH) - level
         codes = select(excess < 0.0, codes + 1, codes)
         nearest = select(absolute(excess) < nearest, absolute(excess), nearest)
-    # Large fields are rounded coarsely. An overflow makes this infinite or NaN, and then no lane is sure.
-    allowance = multiply_add(absolute(top) * scale, 2.0**-22, margin)
-    return convert(codes, np.int8), mask_bits(nearest > cumulative * allowance) ^ ALL_LANES
+    return convert(codes, np.int8), mask_bits(nearest > whole * margin) ^ ALL_LANES
 
 
 @inlined

@@ -74,4 +74,4 @@ def _add_fields(
         if not clamp[node]:
             own = fields[node * len(sites.logits) :]
             for lane in range(WIDTH):
-                exponents[lane] += own[state_of(sites, x[node, lane])]
+                exponents[lane] += own[state_of(x[node, lane], len(sites.logits))]

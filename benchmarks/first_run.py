@@ -1,0 +1,37 @@
+"""CPU seconds of the README's examples from empty caches, and again from full ones.
+
+Usage: python benchmarks/first_run.py [checkout ...]
+
+Each checkout runs its own package on the last one's README, so an older commit can stand beside this one.
+"""
+
+import os
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from common import print_table
+
+
+def cpu_seconds(code, checkout, caches):
+    variables = {"PYTHONPATH": checkout, "NUMBA_CACHE_DIR": caches, "PYTENSOR_FLAGS": f"base_compiledir={caches}"}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-c", code], env=os.environ | variables, cwd=caches, check=True, stdout=sys.stderr)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+if __name__ == "__main__":
+    checkouts = [Path(name).resolve() for name in sys.argv[1:]] or [Path(__file__).parents[1]]
+    readme = (checkouts[-1] / "README.md").read_text(encoding="utf-8")
+    examples = "\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL))
+    # As on a plain install, and in one process, whose time is all counted.
+    examples = examples.replace("pmi.sample(", 'pmi.sample(chains=2, cores=1, nuts_sampler="pymc", ')
+    rows = []
+    for checkout in checkouts:
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append([checkout.name, *(f"{cpu_seconds(examples, str(checkout), folder):.1f}" for _ in range(2))])
+    print_table(["Checkout", "Empty caches", "Full caches"], rows)
