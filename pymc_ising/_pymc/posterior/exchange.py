@@ -21,7 +21,9 @@ from .parameter_step import ParameterStep, Unknowns, check_start
 
 _MAX_PROPOSALS = 100
 # By default, a draw whose auxiliary chains would take longer than this makes fewer proposals.
-_SECONDS_A_DRAW = 0.25
+_SECONDS_A_DRAW = 0.15
+# Beyond this log ratio, a proposal's fate is the same however far its auxiliary chain has drifted.
+_DECISIVE = 4.0
 _MAX_DIRECTIONS = 6
 # Warm-up: rounds of one proposal a coordinate, then windows that double from this many proposals a
 # coordinate.
@@ -145,6 +147,7 @@ class ExchangeChain:
         if not new.is_valid:
             return 0.0
         log_ratio = new.logp - old.logp
+        drift = 0.0
         for spins, auxiliary, before, after in zip(
             self._data, self._auxiliaries, old.parameters, new.parameters, strict=True
         ):
@@ -155,7 +158,10 @@ class ExchangeChain:
             of_drawn = change.exponent(drawn)
             log_ratio += change.exponent(data) - of_drawn
             if check and auxiliary.sweeps:
-                self._drift += change.exponent(auxiliary.draw(drawn, proposed)) - of_drawn
+                drift += change.exponent(auxiliary.draw(drawn, proposed)) - of_drawn
+        if check:
+            single, double = np.clip([log_ratio, log_ratio - drift], -_DECISIVE, _DECISIVE)
+            self._drift = single - double
         acceptance = math.exp(min(log_ratio, 0.0))
         if self._rng.random() < acceptance:
             self._state = new
