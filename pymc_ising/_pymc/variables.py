@@ -21,7 +21,7 @@ from .._base.memory import check_memory
 from .._families import Family
 from .._simulation.batch import Batch
 from .._simulation.cache import SamplerCache
-from .._simulation.independent import draw_independent
+from .._simulation.independent import draw_table
 from .._symbolic.python_op import PythonOp
 
 # "any": nothing is known of its use. "unknown": a model's free variable, or one with missing cells.
@@ -122,7 +122,7 @@ def _draw_members(
         return states
     groups = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum())[:-1]
     for row, members in zip(rows, groups, strict=False):
-        states[members] = draw_independent(family.unpack(row), len(members), rng, sweeps)[:, : family.n_sites]
+        states[members] = draw_table(family.unpack(row), len(members), rng, sweeps, len(rows))[:, : family.n_sites]
     return states
 
 

@@ -12,7 +12,7 @@ from .._families import Density, Family
 from .._samplers import Chains
 from .cache import SamplerCache
 from .choice import choose_chain
-from .independent import DEFAULT_SWEEPS
+from .independent import DEFAULT_SWEEPS, say_if_long
 
 Members = slice | np.ndarray
 
@@ -116,7 +116,9 @@ class Batch:
         """The ends of chains from random starts."""
         method = self.choose_method(rng)
         start = Chains.start(len(self), self.family.n_units, rng, self.family.space).spins
-        return self.advance(start, samplers, method, sweeps or DEFAULT_SWEEPS[method], rng)
+        sweeps = sweeps or DEFAULT_SWEEPS[method]
+        say_if_long(self.family, method, len(self) * sweeps)
+        return self.advance(start, samplers, method, sweeps, rng)
 
     def choose_method(self, rng: np.random.Generator) -> str:
         """The cheapest chain that mixes for the first member."""

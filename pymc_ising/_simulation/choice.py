@@ -18,6 +18,7 @@ UNRESOLVED = "Gibbs sweeps mixed slowly in a pilot run, but the model is too lar
 CHEAP_COUPLING = 1000
 
 _WEAK_INFLUENCE = 0.8
+_DENSE_COUPLINGS = 16
 _PILOT_WARM_UP = 64
 _PILOT_LOOKS = 32
 _PILOT_SPACING = 4
@@ -35,6 +36,8 @@ class Budget(NamedTuple):
     if_chains_fail: float
     # If not 0, coupling from the past is tried before chains, for about this many draws at a time.
     perfect_draws: int = 0
+    # Whether many draws will share a few tempering ladders, which on a dense graph cluster moves cannot beat.
+    shares_ladders: bool = False
 
     def allows(self, seconds: float, chains_mix: bool = True) -> bool:
         return seconds < (self.always if chains_mix else max(self.always, self.if_chains_fail))
@@ -56,7 +59,9 @@ def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> 
     perfect = density.family.perfect_sampler(density, budget.perfect_draws) if budget.perfect_draws else None
     if perfect and perfect.pilot(CHEAP_COUPLING, rng):
         return Choice("perfect", "coupling from the past is cheap", perfect)
-    chain = choose_chain(density, rng)
+    family = density.family
+    is_dense = family.n_couplings > _DENSE_COUPLINGS * family.n_units
+    chain = choose_chain(density, rng, pilots_clusters=not (budget.shares_ladders and is_dense))
     if budget.allows(seconds, chains_mix=chain.method != "tempering"):
         return Choice("exact", f"{chain.reason}, and exact sums are affordable")
     return chain
@@ -69,7 +74,9 @@ def exact_seconds(density: Density) -> float:
     return replace(density).given(density.clamp).family.exact_seconds
 
 
-def choose_chain(density: Density, rng: np.random.Generator, may_temper: bool = True) -> Choice:
+def choose_chain(
+    density: Density, rng: np.random.Generator, may_temper: bool = True, pilots_clusters: bool = True
+) -> Choice:
     family = density.family
     if not (may_temper or family.tries_clusters):
         return Choice("gibbs", "no other method applies")
@@ -83,7 +90,7 @@ def choose_chain(density: Density, rng: np.random.Generator, may_temper: bool = 
         return Choice("cluster", "Gibbs sweeps mixed slowly in a pilot run, and the couplings are not frustrated")
     if not can_temper:
         return Choice("gibbs", UNRESOLVED)
-    if not family.tries_clusters:
+    if not (family.tries_clusters and pilots_clusters):
         return Choice("tempering", "Gibbs sweeps mixed slowly in a pilot run")
     if _mixes(density, "cluster", rng):
         return Choice("cluster", "cluster moves mixed quickly in a pilot run, and Gibbs sweeps did not")

@@ -98,8 +98,8 @@ def test_one_and_two_spins_in_the_prior_predictive():
 
 
 def test_large_models_are_drawn_by_a_chain_of_the_given_length(monkeypatch):
-    lengths, draw_independent = [], variables.draw_independent
-    monkeypatch.setattr(variables, "draw_independent", lambda *args: lengths.append(args[3]) or draw_independent(*args))
+    lengths, draw_table = [], variables.draw_table
+    monkeypatch.setattr(variables, "draw_table", lambda *args: lengths.append(args[3]) or draw_table(*args))
     values = pm.draw(pmi.RBM.dist(np.zeros((40, 40)), 1.0, sweeps=3, size=250), random_seed=1)
     assert lengths == [3]
     assert values.mean() == pytest.approx(1 / (1 + np.exp(-1)), abs=LIMIT * 0.45 / 100)
