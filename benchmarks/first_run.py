@@ -1,4 +1,4 @@
-"""CPU seconds of the README's examples from empty caches, and again from full ones.
+"""CPU seconds of the README's examples from empty caches.
 
 Usage: python benchmarks/first_run.py [checkout ...]
 
@@ -33,5 +33,5 @@ if __name__ == "__main__":
     rows = []
     for checkout in checkouts:
         with tempfile.TemporaryDirectory() as folder:
-            rows.append([checkout.name, *(f"{cpu_seconds(examples, str(checkout), folder):.1f}" for _ in range(2))])
-    print_table(["Checkout", "Empty caches", "Full caches"], rows)
+            rows.append([checkout.name, f"{cpu_seconds(examples, str(checkout), folder):.1f}"])
+    print_table(["Checkout", "CPU seconds"], rows)

@@ -1,6 +1,7 @@
 """The search for a cheap order in which to sum the nodes out."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,8 +37,8 @@ def best_ordering(graph: Graph, n_states: np.ndarray | int = 2) -> Ordering | No
     counts = np.full(graph.n_nodes, n_states, np.int64)
     # Each is a lower bound on the width of any order, and spares a hopeless search its compiling.
     least_degree = np.bincount(graph.edges.ravel(), minlength=graph.n_nodes).min()
-    width = max(graph.n_edges / graph.n_nodes, least_degree, sorted((0, *graph.shape))[-2])
-    if width * max(1, np.log2(counts.min())) > MAX_WIDTH:
+    width = max(graph.n_edges / graph.n_nodes, float(least_degree), sorted((0, *graph.shape))[-2])
+    if width * max(1.0, math.log2(counts.min())) > MAX_WIDTH:
         return None
     first, second = graph.edges.T.astype(np.int32)
     one_way = scipy.sparse.csr_array((np.ones(graph.n_edges, bool), (first, second)), (graph.n_nodes,) * 2)
