@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +112,8 @@ def main():
     if arguments.input is None:
         grey = np.random.default_rng(arguments.random_seed).normal(grey, NOISE)
 
+    # NUTS tries steps that are far too long at first, and refuses them.
+    warnings.filterwarnings("ignore", "overflow encountered in dot")
     idata = segment(grey, arguments.classes, arguments.coupling, arguments.random_seed)
     print(pmi.diagnose(idata))
     draw(grey, idata, arguments.output)
