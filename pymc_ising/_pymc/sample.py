@@ -22,6 +22,7 @@ from .lowering import lowered_model
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
+from .posterior.mass import use_dense_nuts
 from .posterior.record import move_to_stats, record_networks
 from .posterior.routes import METHODS, Route, choose_route
 from .steps.gibbs import FieldGibbs
@@ -110,6 +111,8 @@ def sample(
     if checks_here:
         kwargs["compute_convergence_checks"] = False
     working = delegated_copy(model, delegated) if delegated else original
+    if not delegated and model is original:
+        use_dense_nuts(model, terms, kwargs)
     with working:
         outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
         result = pm.sample(draws, model=working, **kwargs)

@@ -1,0 +1,160 @@
+"""A dense mass matrix for NUTS on the exact log Z, where couplings are strongly correlated. It changes only the speed.
+
+Warm-up starts from Hessians, each of which costs one gradient an unknown. Then each window of draws gives the matrix
+under which the draws and their gradients have the same covariance, as in nutpie's adaptation. For a Gaussian that is
+exact with far fewer draws than a sample covariance needs.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.step_methods.hmc.quadpotential import QuadPotential
+from pytensor.gradient import NullTypeGradError
+
+from ..terms import Term, start_of
+
+# With fewer unknowns PyMC's own NUTS is quick, and with more a dense matrix costs more than a gradient.
+_UNKNOWNS = range(30, 801)
+_TUNE = 400
+# The warm-up draws after which the Hessian replaces the matrix, and those after which it is averaged in.
+_FRESH_HESSIANS = (1, 2, 4, 7, 10, 15)
+_AVERAGED_HESSIANS = (20, 25, 30, 35, 40)
+_WINDOW_ENDS = (0.3, 0.55, 0.85)
+# In standard deviations, by the present matrix.
+_DIFFERENCE = 0.02
+_MOST_WIDENING = 16.0
+# A Gaussian's trajectory turns after a time of π. Steps of the upper size get there in 7, where the lower needs 15.
+_WORTH_STRETCHING = (0.35, 0.49)
+_OWN_SETTINGS = {
+    "potential",
+    "scaling",
+    "is_cov",
+    "init",
+    "step",
+    "n_init",
+    "jitter_max_retries",
+    "nuts_sampler_kwargs",
+}
+
+
+def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any]) -> None:
+    """Add the step to the arguments of `pm.sample`, if it will pay and they leave the choice open."""
+    settings = dict(kwargs.get("nuts") or {})
+    asked = {name for name, value in (kwargs | settings).items() if value is not None}
+    if asked & _OWN_SETTINGS or kwargs.get("nuts_sampler") not in (None, "pymc"):
+        return
+    # Hidden units make many equal modes, which chains should find from PyMC's scattered starts.
+    if not any(term.parents for term in terms) or any(term.family.n_latent for term in terms):
+        return
+    unknowns = model.continuous_value_vars
+    size = sum(value.size for value in start_of(model, unknowns).values())
+    if size not in _UNKNOWNS or any(value not in unknowns for term in terms for value in term.parents):
+        return
+    point = model.initial_point(0)
+    try:
+        function = model.logp_dlogp_function(
+            unknowns, ravel_inputs=True, initial_point=point, **(kwargs.get("compile_kwargs") or {})
+        )
+    except (NotImplementedError, NullTypeGradError):
+        return
+    function.trust_input = True
+    if kwargs.get("tune") is None:
+        kwargs["tune"] = _TUNE
+    if "target_accept" in kwargs:
+        settings["target_accept"] = kwargs.pop("target_accept")
+    kwargs.pop("nuts", None)
+    potential = DenseMass(function, size, kwargs["tune"])
+    kwargs["step"] = (pm.NUTS if "target_accept" in settings else StretchedNUTS)(
+        unknowns, model=model, potential=potential, logp_dlogp_func=function, initial_point=point, **settings
+    )
+
+
+class StretchedNUTS(pm.NUTS):
+    """After warm-up it lengthens its steps a little, if that halves each tree. A hard posterior's are too short."""
+
+    def stop_tuning(self) -> None:
+        least, enough = _WORTH_STRETCHING
+        step_size = self.step_adapt.current(False)
+        if self.tune and least < step_size < enough:
+            self.potential.widen(enough / step_size)
+        super().stop_tuning()
+
+
+class DenseMass(QuadPotential):
+    """The inverse of the mass matrix is ``factor @ factor.T``: an estimate of the posterior's covariance."""
+
+    def __init__(self, function: Callable, size: int, tune: int) -> None:
+        super().__init__(rng=None)
+        self.dtype = pytensor.config.floatX
+        self._function = function
+        self._size = size
+        self._window_ends = [round(share * tune) for share in _WINDOW_ENDS]
+        self.reset()
+
+    def reset(self) -> None:
+        self._count = 0
+        self._window: list[tuple[np.ndarray, np.ndarray]] = []
+        self._factor = np.eye(self._size)
+        self._rescale(np.eye(self._size))
+
+    def velocity(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return np.dot(self._covariance, x, out=out)
+
+    def energy(self, x: np.ndarray, velocity: np.ndarray | None = None) -> float:
+        return 0.5 * x @ (self.velocity(x) if velocity is None else velocity)
+
+    def velocity_energy(self, x: np.ndarray, v_out: np.ndarray) -> float:
+        return self.energy(x, self.velocity(x, v_out))
+
+    def random(self) -> np.ndarray:
+        return (self.rng.standard_normal(self._size) @ self._whitener).astype(self.dtype)
+
+    def update(self, sample: np.ndarray, grad: np.ndarray, tune: bool) -> None:
+        if not tune:
+            return
+        self._count += 1
+        if self._count > self._window_ends[-1]:
+            return
+        if self._count in (*_FRESH_HESSIANS, *_AVERAGED_HESSIANS):
+            self._follow_hessian(sample, grad)
+        elif self._count > _AVERAGED_HESSIANS[-1]:
+            self._window.append((sample.copy(), grad.copy()))
+            if self._count in self._window_ends and len(self._window) > 1:
+                self._follow_window()
+
+    def widen(self, ratio: float) -> None:
+        self._rescale(ratio * np.eye(self._size))
+
+    def _follow_hessian(self, sample: np.ndarray, grad: np.ndarray) -> None:
+        nearby = (sample + _DIFFERENCE * self._factor.T).astype(self.dtype)
+        changes = np.array([grad - self._function([position], extra_vars=None)[1] for position in nearby])
+        hessian = changes @ self._factor / _DIFFERENCE
+        if not np.isfinite(hessian).all():
+            return
+        weight = 1 / (1 + sum(count <= self._count for count in _AVERAGED_HESSIANS))
+        precision = weight * (hessian + hessian.T) / 2 + (1 - weight) * np.eye(self._size)
+        self._rescale(_matrix_function(precision, lambda values: np.abs(values).clip(1 / _MOST_WIDENING) ** -0.5))
+
+    def _follow_window(self) -> None:
+        """The geometric mean of the draws' covariance and the gradients' precision, each shrunk to the old matrix."""
+        draws, gradients = map(np.array, zip(*self._window, strict=True))
+        prior_draws = 5 + self._size / 4
+        of_draws, of_gradients = (
+            (len(rows) * np.cov(rows, rowvar=False) + prior_draws * np.eye(self._size)) / (len(rows) + prior_draws)
+            for rows in (draws @ self._whitener.T, gradients @ self._factor)
+        )
+        root = _matrix_function(of_gradients, np.sqrt)
+        self._rescale(np.linalg.solve(root, _matrix_function(root @ of_draws @ root, lambda values: values**0.25)))
+
+    def _rescale(self, change: np.ndarray) -> None:
+        self._factor = self._factor @ change
+        self._whitener = np.linalg.inv(self._factor)
+        self._covariance = (self._factor @ self._factor.T).astype(self.dtype)
+
+
+def _matrix_function(symmetric: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    values, vectors = np.linalg.eigh(symmetric)
+    return vectors * function(values) @ vectors.T
