@@ -56,8 +56,7 @@ def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> 
     seconds = exact_seconds(density)
     if budget.allows(seconds):
         return Choice("exact", "exact sums are cheap")
-    perfect = density.family.perfect_sampler(density, budget.perfect_draws) if budget.perfect_draws else None
-    if perfect and perfect.pilot(CHEAP_COUPLING, rng):
+    if budget.perfect_draws and (perfect := cheap_coupling(density, budget.perfect_draws, rng)):
         return Choice("perfect", "coupling from the past is cheap", perfect)
     family = density.family
     is_dense = family.n_couplings > _DENSE_COUPLINGS * family.n_units
@@ -65,6 +64,15 @@ def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> 
     if budget.allows(seconds, chains_mix=chain.method != "tempering"):
         return Choice("exact", f"{chain.reason}, and exact sums are affordable")
     return chain
+
+
+def cheap_coupling(
+    density: Density, n_draws: int, rng: np.random.Generator, max_sweeps: int = CHEAP_COUPLING, n_pilots: int = 1
+) -> PerfectSampler | None:
+    """Coupling from the past, if it applies and every pilot meets in time."""
+    perfect = density.family.perfect_sampler(density, n_draws)
+    limit = min(max_sweeps, CHEAP_COUPLING)
+    return perfect if perfect and all(perfect.pilot(limit, rng) for _ in range(n_pilots)) else None
 
 
 def exact_seconds(density: Density) -> float:

@@ -127,7 +127,8 @@ def test_a_hidden_field_under_a_hyperprior(step):
 
 @slow
 @pytest.mark.parametrize(("J", "method"), [(0.45, "auto"), (0.45, "langevin"), (-0.3, "auto")])
-def test_tuned_chains_on_a_lattice_near_its_critical_point(J, method):
+def test_tuned_chains_on_a_lattice_near_its_critical_point(J, method, monkeypatch):
+    monkeypatch.setattr(Auxiliary, "try_coupling", lambda self, parameters: None)
     graph = pmi.lattice((13, 40))
     field = pm.draw(pmi.Ising.dist(J, graph=graph), random_seed=1)
     with pm.Model():

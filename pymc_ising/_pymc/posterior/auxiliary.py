@@ -1,4 +1,7 @@
-"""The exchange step's auxiliary draw: exact where that is cheap, else a chain from the data, of tuned length."""
+"""The exchange step's auxiliary draw: exact where that is cheap, else a chain from the data, of tuned length.
+
+An exact one comes from exact sums, or from coupling from the past.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +11,7 @@ import numpy as np
 from ..._simulation.batch import Batch
 from ..._simulation.choice import Budget
 from ..terms import Rows
+from .coupling import CoupledDraws
 
 # The cost of a sweep, relative to Gibbs.
 SWEEP_COST = {"gibbs": 1, "cluster": 8, "tempering": 64}
@@ -18,6 +22,9 @@ _ALLOWED_SWEEPS = 400
 _ALLOWED_SECONDS = 0.15
 _MAX_SWEEPS = 4000
 _CHEAP_SECONDS = 5e-4
+# Coupling from the past may always take the first, and up to the second if that is no more than so many chains.
+_COUPLING_SECONDS = (2e-3, 2e-2)
+_COUPLING_CHAINS = 6
 _PILOT_COPIES = 8
 _PILOT_LOOKS = 48
 _PILOT_SITES = 2**14
@@ -37,11 +44,27 @@ class Auxiliary:
         self.sweeps = sweeps or _MIN_SWEEPS
         self.is_settled = True
         self._last_needed = 0
+        self._coupled: CoupledDraws | None = None
+        # The sweeps behind the last draw: 0 if it was exact.
+        self.last_sweeps = 0
 
     def draw(self, start: np.ndarray, parameters: Batch) -> np.ndarray:
+        self.last_sweeps = 0
         if self.method == "exact":
             return parameters.draw_exactly(self._rng)
+        if self._coupled and (drawn := self._coupled.draw(parameters)) is not None:
+            return drawn
+        return self.run_chain(start, parameters)
+
+    def run_chain(self, start: np.ndarray, parameters: Batch) -> np.ndarray:
+        self.last_sweeps = self.sweeps
         return parameters.advance(start, self._rows.samplers, self.method, self.sweeps, self._rng)
+
+    def try_coupling(self, parameters: Batch) -> None:
+        """For the end of warm-up, which needs no exact draws. The chain remains for proposals that cannot have one."""
+        if self.method != "exact" and self._asked is None:
+            seconds = float(np.clip(_COUPLING_CHAINS * self.chain_seconds, *_COUPLING_SECONDS))
+            self._coupled = CoupledDraws.within(seconds, parameters.merged(), self._rng)
 
     def tune(self, data: np.ndarray, parameters: Batch, directions: Sequence[Batch]) -> None:
         """Choose the method and the length. `directions` are the changes of parameters that proposals make."""

@@ -106,6 +106,7 @@ class ExchangeChain:
         self._is_started = False
         self._is_frozen = False
         self._drift = 0.0
+        self._most_sweeps = 0
 
     def draw(self, point: Point, tune: bool) -> tuple[Point, dict[str, Any]]:
         self._function.condition_on(point)
@@ -115,13 +116,14 @@ class ExchangeChain:
             self._find_scales()
         if not tune and not self._is_frozen:
             self._finish_tuning()
+        self._most_sweeps = 0
         acceptances = [
             self._joint_move(tune, check=step == 0 and not tune) for step in range(self._count_proposals(tune))
         ]
         return self._unknowns.write(point, self._state.unknowns), {
             "exchange_accept": float(np.mean(acceptances)),
-            "exchange_sweeps": max(auxiliary.sweeps for auxiliary in self._auxiliaries),
-            "exchange_settled": all(auxiliary.is_settled for auxiliary in self._auxiliaries),
+            "exchange_sweeps": self._most_sweeps,
+            "exchange_settled": not self._most_sweeps or all(auxiliary.is_settled for auxiliary in self._auxiliaries),
             "exchange_drift": self._drift,
         }
 
@@ -157,8 +159,9 @@ class ExchangeChain:
             drawn = auxiliary.draw(data, proposed)
             of_drawn = change.exponent(drawn)
             log_ratio += change.exponent(data) - of_drawn
-            if check and auxiliary.sweeps:
-                drift += change.exponent(auxiliary.draw(drawn, proposed)) - of_drawn
+            self._most_sweeps = max(self._most_sweeps, auxiliary.last_sweeps)
+            if check and auxiliary.last_sweeps:
+                drift += change.exponent(auxiliary.run_chain(drawn, proposed)) - of_drawn
         if check:
             single, double = np.clip([log_ratio, log_ratio - drift], -_DECISIVE, _DECISIVE)
             self._drift = single - double
@@ -208,6 +211,8 @@ class ExchangeChain:
         while self._windows_done < _LEAST_WINDOWS or len(self._window) < _FIRST_WINDOW:
             self._joint_move(tune=True)
         self._tune_auxiliaries()
+        for auxiliary, parameters in zip(self._auxiliaries, self._state.parameters, strict=True):
+            auxiliary.try_coupling(parameters)
         self._is_frozen = True
 
     def _tune_auxiliaries(self) -> None:

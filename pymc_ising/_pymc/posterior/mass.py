@@ -130,7 +130,7 @@ class DenseMass(QuadPotential):
 
     def _follow_hessian(self, sample: np.ndarray, grad: np.ndarray) -> None:
         nearby = (sample + _DIFFERENCE * self._factor.T).astype(self.dtype)
-        changes = np.array([grad - self._function([position], extra_vars=None)[1] for position in nearby])
+        changes = np.array([grad - self._function([position])[1] for position in nearby])
         hessian = changes @ self._factor / _DIFFERENCE
         if not np.isfinite(hessian).all():
             return
