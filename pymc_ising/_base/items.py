@@ -17,6 +17,7 @@ _MOST_LEVELS = 11
 # A column in which this many rows all differ numbers them.
 _ROWS_OF_AN_ID = 8
 _WIDEST_GAP = 2
+_MOST_NAMES = 20
 _RARE = 0.05
 _CURE = "Drop the column if it is not an item, mark missing cells as NaN, or list its possible answers in `levels`."
 
@@ -33,9 +34,15 @@ class Items:
         columns = defaultdict(list)
         for name, reading in zip(self.scores.columns, self.readings, strict=True):
             columns[reading].append(str(name))
+        commonest = max(columns.values(), key=len)
+        if len(commonest) > _MOST_NAMES:
+            commonest[:] = ["every item" if len(columns) == 1 else f"the other {len(commonest)} items"]
         is_missing = self.scores.isna().to_numpy()
         lines = [f"Read {len(self.scores):,} rows of {self.scores.shape[1]} items."]
-        lines += [f"  {reading}: {', '.join(names)}" for reading, names in columns.items()]
+        lines += [
+            f"  {reading}: {', '.join(names)}"
+            for reading, names in sorted(columns.items(), key=lambda pair: pair[1] is commonest)
+        ]
         if is_missing.any():
             empty = f", and {count:,} rows are empty" if (count := is_missing.all(axis=1).sum()) else ""
             lines.append(f"  {is_missing.sum():,} cells are missing{empty}. They are taken as missing at random.")

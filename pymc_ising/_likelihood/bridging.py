@@ -50,13 +50,11 @@ class Estimate(NamedTuple):
     is_reliable: bool
 
 
-def log_z_at_centre(
+def _anneal_at_centre(
     density: Density, rows: np.ndarray, count: int, allowance: Allowance, rng: np.random.Generator, advance: Advance
 ) -> Estimate:
     """log Z, to be used `count` times. A pilot sets the length of the runs. `rows` are typical states."""
     family = density.family
-    if _is_affordable(family, allowance.seconds):
-        return Estimate(density.log_z(advance), 0.0, True)
     runs = _count_runs(family, count)
     most_steps = allowance.seconds / (_STEP_SECONDS + runs * _chain_seconds(family) / 2)
     base_rows = rows if len(rows) >= _ROWS_FOR_A_BASE else None
@@ -125,15 +123,23 @@ class Bridge:
             own[:, clamp == 0] = draw_independent(self._centre.given(clamp), self._runs, self._rng)
         return states.reshape(-1, self._family.n_units)
 
-    def anchor(self, rows: np.ndarray, allowance: Allowance, advance: Advance) -> None:
-        """Find the sums at the centre. `rows` are the data, and `advance` counts up to 1."""
-        if self._clamps is None:
-            self._anchors = [log_z_at_centre(self._centre, rows, self._counts.sum(), allowance, self._rng, advance)]
-            return
-        each = allowance.share(1 / len(self._clamps))
-        for clamp in self._clamps:
-            self._anchors.append(log_z_at_centre(self._centre.given(clamp), rows[:0], 1, each, self._rng, unwatched))
-            advance(1 / len(self._clamps))
+    def anchor(self, rows: np.ndarray, allowance: Allowance, may_sum: bool, advance: Advance) -> None:
+        """Find the sums at the centre, exactly if `may_sum` and that is cheap. `rows` are the data."""
+        parts = [self._centre] if self._clamps is None else [self._centre.given(clamp) for clamp in self._clamps]
+        typical, count = (rows, self._counts.sum()) if self._clamps is None else (rows[:0], 1)
+        each = allowance.share(1 / len(parts))
+        # Annealing takes a few hundred steps at the least.
+        affordable = max(each.seconds, 3 * _CENTRE_PILOT_STEPS * _STEP_SECONDS) if may_sum else -1.0
+
+        def advance_part(done: float) -> None:
+            advance(done / len(parts))
+
+        self._anchors = [
+            Estimate(part.log_z(advance_part), 0.0, True)
+            if part.family.exact_seconds <= affordable
+            else _anneal_at_centre(part, typical, count, each, self._rng, advance_part)
+            for part in parts
+        ]
 
     def tune(self, pilots: Sequence[Batch], n_draws: int, allowance: Allowance) -> None:
         """Set the length of the runs from their variance on a few draws, which falls as one over it."""
@@ -211,8 +217,3 @@ def _count_runs(family: Family, count: int) -> int:
 
 def _chain_seconds(family: Family) -> float:
     return family.sweep_seconds + 1e-9 * family.row_cost
-
-
-def _is_affordable(family: Family, seconds: float) -> bool:
-    """Annealing takes a few hundred steps at the least."""
-    return family.exact_seconds <= max(seconds, 3 * _CENTRE_PILOT_STEPS * _STEP_SECONDS)

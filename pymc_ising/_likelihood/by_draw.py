@@ -45,10 +45,9 @@ def log_likelihoods_by_draw(
     """Missing cells, which are 0 in `states`, are summed out."""
     centre, merged = _merge(posterior, n_draws)
     kinds = _members_by(centre.kinds)
-    if method == "auto":
-        method = "exact" if n_draws * len(kinds) * centre.family.exact_seconds <= allowance.seconds / 2 else "ais"
-    if method == "ais":
-        return _by_bridges(merged, n_draws, centre, states, allowance, rng, progressbar)
+    is_costly = n_draws * len(kinds) * centre.family.exact_seconds > allowance.seconds / 2
+    if method == "ais" or (method == "auto" and is_costly):
+        return _by_bridges(merged, n_draws, centre, states, allowance, method == "auto", rng, progressbar)
     values = np.empty((n_draws, len(states)))
     with ProgressBar("Summing", n_draws, progressbar) as bar:
         for number in range(n_draws):
@@ -116,6 +115,7 @@ def _by_bridges(
     centre: Batch,
     states: np.ndarray,
     allowance: Allowance,
+    may_sum: bool,
     rng: np.random.Generator,
     progressbar: bool,
 ) -> DrawLikelihoods:
@@ -128,7 +128,9 @@ def _by_bridges(
         for bridge, rows, _, sign in uses:
             share = len(rows) / len(states) if sign < 0 else _SHARE_OF_GAPS * len(rows) / has_many_gaps.sum()
             own = allowance.share(share)
-            bridge.anchor(states[rows], own.share(_SHARE_OF_CENTRE), lambda done: bar.advance(done / len(uses) / 2))
+            bridge.anchor(
+                states[rows], own.share(_SHARE_OF_CENTRE), may_sum, lambda done: bar.advance(done / len(uses) / 2)
+            )
             bridge.tune(pilots, n_draws, own.share(1 - _SHARE_OF_CENTRE))
         listed = np.flatnonzero(~has_many_gaps)
         for number in range(n_draws):

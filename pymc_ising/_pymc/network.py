@@ -1,6 +1,7 @@
 """From a table of answers to a PyMC model of the network behind them."""
 
 import logging
+import unicodedata
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from pymc.exceptions import ImputationWarning
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.builders import complete
-from .._base.checks import some_of
+from .._base.checks import some_of, warn
 from .._base.containers import as_pandas
 from .._base.graph import Graph, check_graph
 from .._base.items import Items, read_frame, read_items
@@ -54,6 +55,7 @@ def network_model(
     The model has the couplings ``J`` (edge), the ``thresholds`` :math:`\mu` (item, and score if any item has more than
     two) and the answers ``x`` (row, item). With groups, ``J`` and ``thresholds`` have one row a group, ``shared`` is
     the mean of the groups' couplings, and ``difference`` (contrast, edge) is each later group's less the first's.
+    An edge of ``J`` is selected for all the groups at once.
 
     Parameters
     ----------
@@ -109,6 +111,9 @@ def _split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, _Grou
     if isinstance(groups, Hashable) and (np.isscalar(groups) or groups in frame.columns):
         if groups not in frame.columns:
             raise ValueError(f"`groups` names {groups!r}, but the data's columns are {some_of(frame.columns, 12)}.")
+        if (is_blank := frame.isna().all(axis=1)).any():
+            warn(f"The rows {some_of(frame.index[is_blank])} have no group and no answer, and were left out.")
+            frame = frame[~is_blank]
         return read_frame(frame.drop(columns=[groups])), _read_groups(frame[groups])
     if np.shape(groups) != (len(frame),):
         raise ValueError(f"`groups` must be a column's name, or one group for each of the {len(frame):,} rows.")
@@ -129,7 +134,7 @@ def _read_groups(column: pd.Series) -> _Groups:
         raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
     of_rows, found = pd.factorize(column, sort=True)
     names = [label_text(int(name) if isinstance(name, float) and name.is_integer() else name) for name in found]
-    if len({name.strip().casefold() for name in names}) < len(names):
+    if len({unicodedata.normalize("NFKC", name).strip().casefold() for name in names}) < len(names):
         raise ValueError(f"Some of the groups {some_of(names, 12)} differ only in case or spaces. Spell each one way.")
     if not 2 <= len(names) <= _MOST_GROUPS:
         raise ValueError(f"`groups` must have from 2 to {_MOST_GROUPS} different values, but has {some_of(names)}.")

@@ -85,9 +85,14 @@ def _panels_of(source: object, graph: Graph | None, var_name: str, level: float,
     table, rule = _judged(table, level, threshold)
     leading = table.iloc[:, : draws.ndim - 3]
     return [
-        Panel(", ".join(map(str, leading.iloc[start])), graph, table.iloc[start : start + graph.n_edges], rule)
+        Panel(_title(leading.iloc[start]), graph, table.iloc[start : start + graph.n_edges], rule)
         for start in range(0, len(table), graph.n_edges or 1)
     ]
+
+
+def _title(place: pd.Series) -> str:
+    """A bare number would not say what it numbers."""
+    return ", ".join(f"{dim} {name}" if str(name).isdigit() else str(name) for dim, name in place.items())
 
 
 def _judged(table: pd.DataFrame, level: float, threshold: float) -> tuple[pd.DataFrame, str]:

@@ -106,8 +106,8 @@ def plot_network(
     places = _fixed_places(graph) if positions is None else read_positions(positions, panels[0].nodes)
     members, scale_names = read_scales(scales, panels[0].nodes)
     fills = 0.6 + 0.4 * class_colours(len(scale_names), colors) if scale_names else np.full((1, 3), 0.97)
-    side = float(np.clip(2.2 + 0.55 * np.sqrt(graph.n_nodes), 3.4, 9)) * (1 if len(panels) == 1 else 0.9)
-    all_axes = panel_axes(ax, len(panels), (1.1 * side + 1.3 * bool(scale_names) / len(panels), side))
+    side = float(np.clip(2.2 + 0.55 * np.sqrt(graph.n_nodes), 4, 9))
+    all_axes = panel_axes(ax, len(panels), (1.1 * side + 1.3 * bool(scale_names) / len(panels), side + 0.2))
     drawn = [(panel.has("present") | (undecided & panel.has("undecided"))) & (panel.means != 0) for panel in panels]
     nodes = _place_nodes(
         panels,
@@ -152,7 +152,7 @@ def _fixed_places(graph: Graph) -> np.ndarray | None:
 def _page_of(ax: Axes, legend_width: float) -> np.ndarray:
     """About the width and height, in points, that the axes will have once the figure is laid out."""
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    page = np.array(box.size) * 72 / ax.figure.dpi * ((1.25, 1.15) if ax.figure.get_constrained_layout() else 1)
+    page = np.array(box.size) * 72 / ax.figure.dpi * ((1.25, 1.1) if ax.figure.get_constrained_layout() else 1)
     return np.maximum(page - (legend_width, 0), page / 2)
 
 
@@ -269,16 +269,14 @@ def _outline(centre: np.ndarray, box: np.ndarray) -> Patch:
 
 
 def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, points: float) -> Legend:
-    size = float(f"{0.95 * strongest:.1g}")
+    unit = 10 ** np.floor(np.log10(strongest))
+    size = unit * np.floor(strongest / unit + 1e-9)
     signs = [(1, BLUE, "+")] + [(-1, RED, "−")] * bool((panel.means[is_drawn] < 0).any())
     handles = [Line2D([], [], color=colour, linewidth=points * size, alpha=0.9) for _, colour, _ in signs]
     texts = [f"{sign}{size:g}" for _, _, sign in signs]
     if (is_drawn & ~panel.has("present")).any():
         handles.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1))
         texts.append("undecided")
-    if panel.rule:
-        handles.append(Line2D([], [], linestyle=""))
-        texts.append(f"{panel.has('present').sum():,} of {panel.graph.n_edges:,} edges: {panel.rule}")
-    return legend(
-        ax, handles, texts, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, columnspacing=0.8, handlelength=1.4
-    )
+    title = f"{panel.has('present').sum():,} of {panel.graph.n_edges:,} edges: {panel.rule}" if panel.rule else None
+    style = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "columnspacing": 1, "handlelength": 1.4}
+    return legend(ax, handles, texts, title=title, **style)

@@ -151,7 +151,8 @@ def plot_sum_scores(
     key = Line2D([], [], marker="o", markersize=4, color="black", linestyle="")
     legend(ax, [key, (band, median)], ["observed", "predicted"])
     ax.set(xlabel="sum score" + f" (in bins of {width})" * (width > 1), ylabel="rows")
-    ax.set_ylim(bottom=0)
+    if ax.get_yscale() == "linear":
+        ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.spines[["top", "right"]].set_visible(False)
     _count_misses(ax, missed, level)

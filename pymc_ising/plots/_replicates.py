@@ -57,7 +57,7 @@ class Comparison:
         rng = np.random.default_rng(0)
         for _ in range(_RESAMPLED_TABLES):
             pool = rng.integers(len(self.drawn), size=len(self.drawn))
-            yield self.drawn[rng.choice(pool, len(self.data))]
+            yield self.drawn.take(rng.choice(pool, len(self.data)), axis=0)
 
 
 def read_comparison(

@@ -84,6 +84,14 @@ def test_doubtful_columns_are_named_in_a_warning():
         assert (scores_of(pmi.network_model(LIKERT.assign(b=3)))[:, 1] == 2).all()
 
 
+def test_blank_rows_of_a_file_need_no_group():
+    frame = LIKERT.assign(group=[0, 1] * 20).reindex(range(42))
+    with pytest.warns(UserWarning, match="rows 40, 41 have no group and no answer"):
+        model = pmi.network_model(frame, groups="group")
+    assert model.coords["group"] == ("0", "1")
+    np.testing.assert_array_equal(scores_of(model), LIKERT - 1)
+
+
 def test_a_level_that_nobody_chose_keeps_its_score():
     gappy = LIKERT.assign(b=LIKERT["b"].replace(4, 3))
     np.testing.assert_array_equal(scores_of(pmi.network_model(gappy)), gappy - 1)

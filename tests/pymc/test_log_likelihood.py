@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 import pymc_ising as pmi
 from pymc_ising._compat import inference_data
-from pymc_ising._likelihood import bridging, by_draw
+from pymc_ising._likelihood import by_draw
 from tests import oracle
 from tests.categorical import examples
 from tests.pymc.posteriors import LIMIT, draw_rows, row_log_likelihoods
@@ -23,8 +23,7 @@ N_DRAWS = 40
 
 @pytest.fixture
 def estimate_everything(monkeypatch):
-    """As in a large model: no exact sum at the centre, and rows with three gaps or more are annealed too."""
-    monkeypatch.setattr(bridging, "_is_affordable", lambda family, seconds: False)
+    """As in a large model, rows with three gaps or more are annealed too."""
     monkeypatch.setattr(by_draw, "can_list", lambda family, n_gaps: n_gaps < 3)
 
 
@@ -125,6 +124,14 @@ class TestAgainstEnumeration:
         models = [pmi.OrdinalModel(J, mu, graph=graph, n_states=truth.n_states) for J, mu in draws]
         expected = np.array([examples.row_log_likelihoods(plain, rows) for plain in models])
         assert_within_its_error(estimate(idata, model), expected)
+
+    def test_an_exact_sum_at_the_centre_where_those_at_all_draws_cost_too_much(self, estimate_everything):
+        rows = with_gaps(draw_rows(TRUTH, 40))
+        idata, draws = scattered(0.05, J=TRUTH.J, b=TRUTH.b)
+        models = [pmi.IsingModel(J, b, graph=GRAPH, encoding="binary") for J, b in draws]
+        expected = np.array([row_log_likelihoods(model, rows) for model in models])
+        group = pmi.compute_log_likelihood(idata, network(rows), max_seconds=1e-6, extend_inferencedata=False, **QUIET)
+        assert_within_its_error(group["x_observed"], expected)
 
     def test_hidden_units(self, estimate_everything):
         truth = oracle.random_rbm(6, 3, "spin")
