@@ -5,7 +5,7 @@ from importlib.metadata import version as installed_version
 project = "pymc-ising"
 release = installed_version("pymc-ising")
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = project
@@ -13,11 +13,3 @@ html_show_copyright = False
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-
-default_role = "py:obj"
-add_module_names = False
-autodoc_member_order = "bysource"
-autodoc_typehints = "none"
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False

@@ -7,29 +7,30 @@ import matplotlib.pyplot as plt
 import pytest
 
 import pymc_ising as pmi
+from docs import make_api
+from docs.make_images import BLOCK, run_page
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 OPTIONAL = {"dask", "dimod", "distributed", "networkx", "nutpie", "sklearn"}
+# These pages take a minute each at their own lengths, at which docs/make_images.py runs them.
+SHORTENED = {"comparing-models", "symptom-network", "two-groups"}
 PAGES = [
     pytest.param(path, id=path.name, marks=[] if path.parent == ROOT else [pytest.mark.slow])
-    for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    for path in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
     if BLOCK.search(path.read_text(encoding="utf-8"))
 ]
 
 
-def run_page(path):
-    text, namespace = path.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for block in BLOCK.finditer(text):
-        # Padding makes a traceback point at the page's own line.
-        padding = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(padding + block[1], path, "exec"), namespace)
+def short_sample(draws=None, *, sample=pmi.sample, **options):
+    return sample(20, **options | {"tune": 20, "chains": 2, "cores": 1, "method": "langevin", "langevin": {"steps": 2}})
 
 
 @pytest.mark.parametrize("path", PAGES)
 def test_the_code_on_a_page_runs(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
+    if path.stem in SHORTENED:
+        monkeypatch.setattr(pmi, "sample", short_sample)
     try:
         run_page(path)
     except ModuleNotFoundError as error:
@@ -48,6 +49,17 @@ def test_a_fault_in_a_later_block_is_reported_at_its_line(tmp_path):
     assert caught.traceback[-1].lineno + 1 == 10
 
 
-def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"\.\. auto\w+:: (?:[\w.]+\.)?(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8"))
-    assert set(pmi.__all__) - {"__version__"} <= set(listed)
+def test_the_api_reference_is_current():
+    pytest.importorskip("sklearn")
+    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.render(), "run `python docs/make_api.py`"
+
+
+def test_links_lead_to_files_and_every_page_is_in_the_index():
+    pages = sorted((ROOT / "docs").rglob("*.md"))
+    for page in (ROOT / "README.md", ROOT / "notebooks" / "README.md", *pages):
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+        targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+        assert [target for target in targets if not (page.parent / target).exists()] == [], page.name
+    index = (ROOT / "docs" / "index.md").read_text(encoding="utf-8")
+    names = [page.relative_to(ROOT / "docs").as_posix() for page in pages]
+    assert [name for name in names if f"({name})" not in index] == ["index.md"]

@@ -1,0 +1,37 @@
+"""Run task pages, and keep the pictures that they save in docs/images: python docs/make_images.py [rbm ...]"""
+
+import contextlib
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from PIL import Image
+
+DOCS = Path(__file__).resolve().parent
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+
+
+def run_page(path):
+    text = path.read_text(encoding="utf-8")
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        # Padding makes a traceback point at the page's own line.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], path, "exec"), namespace)
+
+
+def main(names):
+    plt.switch_backend("agg")
+    for page in [DOCS / "tasks" / f"{name}.md" for name in names] or sorted(DOCS.glob("tasks/*.md")):
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            run_page(page)
+            for picture in Path().glob("*.png"):
+                small = Image.open(picture).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+                small.save(DOCS / "images" / picture.name, optimize=True)
+        plt.close("all")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
