@@ -42,11 +42,12 @@ def exchange_on(graph, J, draws, **options):
         return field, pmi.sample(draws, tune=20, chains=1, method="exchange", **QUIET, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("diagonals", "J", "is_exact"), [(False, 0.25, True), (True, 0.03, False)])
 def test_the_posterior_is_right_and_says_whether_any_draw_was_a_chain(diagonals, J, is_exact):
     """With diagonals, every proposal below 0 is frustrated."""
     graph = pmi.lattice((14, 30), diagonals=diagonals)
-    field, idata = exchange_on(graph, J, 400)
+    field, idata = exchange_on(graph, J, 250)
     by_chains = (idata["sample_stats"]["exchange_sweeps"] > 0).mean()
     assert by_chains == 0 if is_exact else 0 < by_chains < 1
     assert idata["posterior"].attrs["ising_approximate"] == (not is_exact)

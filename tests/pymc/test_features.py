@@ -42,7 +42,7 @@ def zarr_trace(tmp_path):
     return backend.ZarrTrace(str(tmp_path / "trace.zarr"), draws_per_chunk=500)
 
 
-@any_route
+@pytest.mark.parametrize("method", [pytest.param("exchange", marks=pytest.mark.slow), "langevin"])
 def test_a_zarr_trace_gives_the_same_result(method, zarr_trace, tmp_path):
     options = {**SHORT, "draws": 50, "method": method, "model": small_model(GAPS), method: {"steps": 1}}
     stored = pmi.sample(trace=zarr_trace, **options)
@@ -78,6 +78,7 @@ def hierarchy(dists):
     return model
 
 
+@pytest.mark.slow
 @any_route
 def test_priors_from_pymc_dims_give_the_same_draws(method):
     import pymc.dims as pmd

@@ -66,6 +66,16 @@ def test_a_users_own_choice_stands(options):
     assert kwargs == options
 
 
+@pytest.mark.parametrize("is_centred", [True, False])
+def test_hierarchies_keep_pymcs_nuts(is_centred):
+    with pm.Model() as model:
+        scale = pm.HalfNormal("scale")
+        J = pm.Normal("J", 0, scale, shape=28) if is_centred else scale * pm.Normal("z", shape=28)
+        pmi.Ising("x", J, pm.Normal("b", shape=8), graph=GRAPH, encoding="binary", observed=ROWS)
+    use_dense_nuts(model, terms_of(model), kwargs := {})
+    assert not kwargs
+
+
 def test_small_models_keep_pymcs_nuts_and_settings_reach_the_step():
     small = network(graph=pmi.complete(4))
     use_dense_nuts(small, terms_of(small), kwargs := {})

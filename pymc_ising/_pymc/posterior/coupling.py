@@ -17,7 +17,7 @@ _PILOTS = 3
 _LEEWAY = 4
 # Two chains, a margin, and a retry now and then.
 _CHAINS_A_DRAW = 3.5
-_SET_UP_SECONDS = 2e-4
+_SET_UP_SECONDS = 5e-4
 
 
 class CoupledDraws:

@@ -13,8 +13,10 @@ import pymc as pm
 import pytensor
 from pymc.step_methods.hmc.quadpotential import QuadPotential
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph.traversal import ancestors
 
-from ..terms import Term, start_of
+from ..linearity import linear_inputs, varying_with
+from ..terms import Term, parents_of, start_of
 
 # With fewer unknowns PyMC's own NUTS is quick, and with more a dense matrix costs more than a gradient.
 _UNKNOWNS = range(30, 801)
@@ -46,12 +48,8 @@ def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any
     asked = {name for name, value in (kwargs | settings).items() if value is not None}
     if asked & _OWN_SETTINGS or kwargs.get("nuts_sampler") not in (None, "pymc"):
         return
-    # Hidden units make many equal modes, which chains should find from PyMC's scattered starts.
-    if not any(term.parents for term in terms) or any(term.family.n_latent for term in terms):
-        return
     unknowns = model.continuous_value_vars
-    size = sum(value.size for value in start_of(model, unknowns).values())
-    if size not in _UNKNOWNS or any(value not in unknowns for term in terms for value in term.parents):
+    if not _is_near_gaussian(model, terms) or sum(v.size for v in start_of(model, unknowns).values()) not in _UNKNOWNS:
         return
     point = model.initial_point(0)
     try:
@@ -66,10 +64,22 @@ def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any
     if "target_accept" in kwargs:
         settings["target_accept"] = kwargs.pop("target_accept")
     kwargs.pop("nuts", None)
-    potential = DenseMass(function, size, kwargs["tune"])
+    potential = DenseMass(function, sum(point[value.name].size for value in unknowns), kwargs["tune"])
     kwargs["step"] = (pm.NUTS if "target_accept" in settings else StretchedNUTS)(
         unknowns, model=model, potential=potential, logp_dlogp_func=function, initial_point=point, **settings
     )
+
+
+def _is_near_gaussian(model: pm.Model, terms: Sequence[Term]) -> bool:
+    """Whether the likelihood is log-concave in the unknowns, and no prior has a funnel, which one matrix cannot fit."""
+    parents = parents_of(terms)
+    if not parents or any(term.family.n_latent for term in terms):
+        return False
+    unknowns = model.continuous_value_vars
+    blocks = [block for term in terms for block in term.blocks]
+    priors = [source for value in unknowns for source in model.values_to_rvs[value].owner.inputs]
+    is_linear = set(linear_inputs(blocks, varying_with(blocks, parents))).issubset(unknowns)
+    return is_linear and set(ancestors(priors)).isdisjoint(model.free_RVs)
 
 
 class StretchedNUTS(pm.NUTS):
