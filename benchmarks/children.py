@@ -62,17 +62,27 @@ def blur():
     rows = []
     for name, mean in {"none: a site-wise child": lambda x: x, **BLURS}.items():
         clean = slices(IMAGE) if name in BLURS else IMAGE
-        draws = 20 if "dense" in name else 500
+        draws = 20 if "dense" in name else 1000
         with pm.Model():
             x = pmi.Ising("x", 0.4, graph=pmi.lattice(IMAGE.shape))
             pm.Normal("y", mean(x), pm.HalfNormal("sigma"), observed=rng.normal(clean, 0.5))
             step = pmi.IsingGibbs([x])
-            result, seconds = timed(draws, max(draws // 2, 40), step=step)
+            result, seconds = timed(draws, max(draws // 4, 40), step=step)
         point = {"x": result["posterior"]["x"].values[0, -1], "sigma_log__": np.array(np.log(0.5))}
-        rows.append((name, seconds / draws, seconds_a_step(step, point, 200)))
+        ess = arviz_statistics().ess(result["posterior"]["sigma"].values) / seconds if draws > 100 else np.nan
+        rows.append((name, seconds / draws, seconds_a_step(step, point, 200), step.sweeps, ess))
     print_table(
-        ["Blur written as", "ms a draw", "Of which the field's 10 sweeps"],
-        [(name, f"{1e3 * draw:.2f} ({draw / rows[0][1]:.1f}×)", f"{1e3 * own:.2f}") for name, draw, own in rows],
+        [
+            "Blur written as",
+            "ms a draw",
+            "Of which the field's step",
+            "Its sweeps",
+            "Effective draws of sigma a second",
+        ],
+        [
+            (name, f"{1e3 * draw:.2f} ({draw / rows[0][1]:.1f}×)", f"{1e3 * own:.2f}", sweeps, f"{ess:.0f}")
+            for name, draw, own, sweeps, ess in rows
+        ],
     )
 
 
@@ -99,7 +109,7 @@ def regression():
         truth[start : start + 8] = rng.normal(0, 0.5, 8)
     y = rng.normal(X @ truth, 1.0)
     rows = []
-    for name, draws, tune in [("`BinaryGibbsMetropolis`", 800, 200), ("`IsingGibbs`", 800, 200)]:
+    for name, draws, tune in [("`BinaryGibbsMetropolis`", 500, 150), ("`IsingGibbs`", 500, 150)]:
         with pm.Model():
             if rows:
                 x = pmi.Ising("x", 3.0, -4.0, graph=pmi.lattice(1000), encoding="binary")

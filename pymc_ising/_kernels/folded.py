@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .compile import inlined, kernel, part, summing
-from .pairwise import Incidence, PairwiseSites, draw_level, draw_pair, propose_for_pair, set_level
-from .random import uniform, word
+from .pairwise import Incidence, PairwiseSites, draw_level, draw_pair, is_outweighed, propose_for_pair, set_level
+from .random import ONE, uniform, word
 
 # A column of this many neighbouring rows is worth vector instructions.
 _LONG_RUN = 32
@@ -44,9 +44,11 @@ def run_folded(sites: PairwiseSites, term: GaussianTerm, sweeps: int, stream: np
     for sweep in range(sweeps):
         if len(term.spread):
             _sweep_with_slabs(sites, term, word(stream, 2 * sweep))
+        elif len(sites.scores) == 2:
+            _sweep_two_levels(sites, term, word(stream, 2 * sweep))
         else:
             _sweep(sites, term, word(stream, 2 * sweep))
-        for proposal in range(min(n_sites // 2, 32 + n_sites // 32)):
+        for proposal in range(min(n_sites // 2, 32 + n_sites // 128)):
             _change_pair(sites, term, word(stream, 2 * sweep + 1), 5 * proposal)
 
 
@@ -73,8 +75,27 @@ def _sweep(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
             sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
         new = draw_level(sites.scores, uniform(key, site))
         if new != sites.levels[site]:
-            set_level(sites, site, new)
-            _set_input(term, site, term.centre[site, new])
+            _move(sites, term, np.int64(site), np.int64(new))
+
+
+@part
+def _sweep_two_levels(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
+    """The same without its loops over levels, which would take most of the time."""
+    for site in range(np.uint64(len(sites.levels))):
+        old = sites.levels[site]
+        new = np.uint64(old) ^ ONE
+        step = term.centre[site, new] - term.inputs[site]
+        gain = step * (_gradient(term, site) - 0.5 * term.curvature[site] * step)
+        gain += sites.logits[site, new] - sites.logits[site, old]
+        threshold = uniform(key, site)
+        if not is_outweighed(-gain, threshold, 1) and threshold * (1.0 + math.exp(-gain)) < 1.0:
+            _move(sites, term, np.int64(site), np.int64(new))
+
+
+@part
+def _move(sites: PairwiseSites, term: GaussianTerm, site: int, level: int) -> None:
+    set_level(sites, site, level)
+    _set_input(term, site, term.centre[site, level])
 
 
 @part
@@ -144,12 +165,14 @@ def _gradient(term: GaussianTerm, site: int) -> float:
     """Of the log-likelihood, in the site's t."""
     rows = term.by_site.entry
     start = term.by_site.start[site]
-    stop = term.by_site.start[site + 1]
+    stop = term.by_site.start[np.uint64(site) + ONE]
     if _is_long_run(rows, start, stop):
         return -_dot(term.matrix[start:stop], term.weighted[rows[start] :])
     total = 0.0
-    for entry in range(start, stop):
+    entry = np.uint64(start)
+    while entry < stop:
         total -= term.matrix[entry] * term.weighted[rows[entry]]
+        entry += ONE
     return total
 
 
@@ -161,7 +184,7 @@ def _set_input(term: GaussianTerm, site: int, value: float) -> None:
     term.inputs[site] = value
     rows = term.by_site.entry
     start = term.by_site.start[site]
-    stop = term.by_site.start[site + 1]
+    stop = term.by_site.start[np.uint64(site) + ONE]
     if _is_long_run(rows, start, stop):
         _add_products(term.matrix[start:stop], term.precision[rows[start] :], step, term.weighted[rows[start] :])
         return

@@ -37,11 +37,11 @@ def add_neighbours(sites: PairwiseSites) -> None:
     """Complete `logits`, which hold the fields."""
     n_units = len(sites.graph.start) - 1
     for member in range(len(sites.group)):
-        for edge in range(len(sites.graph.ends)):
-            first = np.uint64(member * n_units + sites.graph.ends[edge, 0])
-            second = np.uint64(member * n_units + sites.graph.ends[edge, 1])
-            coupling = sites.couplings[sites.group[member], edge]
-            for level in range(len(sites.table)):
+        for level in range(len(sites.table)):
+            for edge in range(len(sites.graph.ends)):
+                first = np.uint64(member * n_units + sites.graph.ends[edge, 0])
+                second = np.uint64(member * n_units + sites.graph.ends[edge, 1])
+                coupling = sites.couplings[sites.group[member], edge]
                 sites.logits[first, level] += coupling * sites.table[sites.levels[second], level]
                 sites.logits[second, level] += coupling * sites.table[sites.levels[first], level]
 
@@ -60,11 +60,13 @@ def set_level(sites: PairwiseSites, site: int, new: int) -> float:
     """Returns the rise in the exponent."""
     old = sites.levels[site]
     member, unit = divmod(np.uint32(site), np.uint32(len(sites.graph.start) - 1))
-    for entry in range(sites.graph.start[unit], sites.graph.start[unit + 1]):
-        coupling = sites.couplings[sites.group[member], sites.graph.edge[entry]]
-        other = np.uint64(site - unit + sites.graph.neighbour[entry])
-        for level in range(len(sites.table)):
-            sites.logits[other, level] += coupling * (sites.table[new, level] - sites.table[old, level])
+    first = np.uint64(site - unit)
+    group = sites.group[member]
+    for level in range(np.uint64(len(sites.table))):
+        rise = sites.table[new, level] - sites.table[old, level]
+        for entry in range(sites.graph.start[unit], sites.graph.start[unit + 1]):
+            coupling = sites.couplings[group, sites.graph.edge[entry]]
+            sites.logits[first + sites.graph.neighbour[entry], level] += coupling * rise
     sites.levels[site] = new
     return sites.logits[site, new] - sites.logits[site, old]
 
@@ -79,9 +81,7 @@ def draw_level(scores: np.ndarray, threshold: float) -> int:
         best = level if scores[level] > top else best
         runner_up = max(runner_up, min(top, scores[level]))
         top = max(top, scores[level])
-    # A few terms of the series bound the others' share, which spares most sites an exponential.
-    gap = top - runner_up
-    if threshold * (1.0 + gap * (1.0 + gap * (0.5 + gap / 6.0))) >= len(scores) - 1:
+    if is_outweighed(top - runner_up, threshold, len(scores) - 1):
         return best
     total = 1.0
     for level in range(len(scores)):
@@ -93,6 +93,15 @@ def draw_level(scores: np.ndarray, threshold: float) -> int:
         if threshold < 0:
             return level
     return best
+
+
+@inlined
+def is_outweighed(gap: float, threshold: float, count: int) -> bool:
+    """Whether `count` levels, each `gap` or more below another, surely have a probability under `threshold`.
+
+    An odd number of terms after the first puts the series below exp(gap). That spares most sites an exponential.
+    """
+    return threshold * (1.0 + gap * (1.0 + gap * (0.5 + gap * (1 / 6)))) >= count
 
 
 @inlined

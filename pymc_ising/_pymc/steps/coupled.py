@@ -19,12 +19,21 @@ from .conditional import Conditional, ConditionalTarget
 from .gaussian import GaussianChildren, GaussianValues
 from .local import LocalChildren, incidence
 
+# These cost about as much as one NUTS draw of the variables that wait for the field to mix.
+SWEEPS_BESIDE_OTHER_STEPS = 10
+# Folded sweeps take longer, so a large field takes fewer, unless NUTS also has its many slabs to move.
+_MOST_SITES_FOR_ALL_SWEEPS = 1024
+_FEWER_SWEEPS = 3
+# A reflection costs several sweeps. Past this many sites, fewer steps offer one, down to this share.
+_SITES_TO_REFLECT = 256
+_LEAST_REFLECTIONS = 0.1
+
 
 class CoupledSweeps(ABC):
     """The kernels' sites are all the units of all the rows, and `places` are the cells' among them."""
 
     method: ClassVar[int]
-    repays_more_sweeps = False
+    default_sweeps = 1
 
     def __init__(self, conditional: Conditional, by_cell: csr_array) -> None:
         self._family = family = conditional.family
@@ -102,6 +111,8 @@ class CoupledSweeps(ABC):
         assert self._last is not None
         target = self._last[0]
         states.ravel()[:] = self._family.space.codes.take(sites.levels)
+        if rng.random() > max(_LEAST_REFLECTIONS, _SITES_TO_REFLECT / self._n_sites):
+            return
         clamp = target.clamp(self._shape)
         reflected = np.where(clamp, clamp, self._family.space.reflect(states))
         new, old = (sum(map(np.sum, target.exponents(one))) for one in (reflected, states))
@@ -123,7 +134,9 @@ class FoldedSweeps(CoupledSweeps):
         prior = [slabs.mean, slabs.sd] if slabs else []
         self._evaluate = PointFunction(model, [], [*children.outputs, *prior], compile_kwargs)
         self._constant = self._evaluate() if self._evaluate.is_constant else None
-        self.repays_more_sweeps = conditional.parameters_move or self._evaluate.has_others
+        if conditional.parameters_move or self._evaluate.has_others:
+            is_cheap = slabs or self._n_sites <= _MOST_SITES_FOR_ALL_SWEEPS
+            self.default_sweeps = SWEEPS_BESIDE_OTHER_STEPS if is_cheap else _FEWER_SWEEPS
 
     def run(
         self,

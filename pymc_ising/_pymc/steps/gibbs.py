@@ -17,13 +17,11 @@ from ..._simulation.moving import MovingSampler, Outcome
 from ..compiled import Point
 from ..fields import field_of
 from .conditional import Conditional, ConditionalTarget
-from .coupled import CoupledSweeps, sweeps_for
+from .coupled import SWEEPS_BESIDE_OTHER_STEPS, CoupledSweeps, sweeps_for
 from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
 
-# These cost about as much as one NUTS draw of the variables that wait for the field to mix.
-_SWEEPS_BESIDE_OTHER_STEPS = 10
 _SITE_BY_SITE = len(CHAIN_METHODS)
 _STATISTICS = {
     "energy": np.float64,
@@ -93,8 +91,10 @@ class FieldGibbs(PortableStep, BlockedStep):
         coupled = self._coupled_sweeps
         if self._conditional.coupled and not coupled:
             self._say_slow("has observations that may each depend on most of its sites")
-        elif sweeps is None and (coupled.repays_more_sweeps if coupled else self._conditional.parameters_move):
-            self.sweeps = _SWEEPS_BESIDE_OTHER_STEPS
+        elif sweeps is None and coupled:
+            self.sweeps = coupled.default_sweeps
+        elif sweeps is None and self._conditional.parameters_move:
+            self.sweeps = SWEEPS_BESIDE_OTHER_STEPS
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool) -> Competence:
@@ -221,7 +221,7 @@ class IsingGibbs(FieldGibbs):
     vars
         The variables to sample: by default, all that it can serve.
     sweeps
-        Sweeps a draw. By default 10 if the field depends on other unknowns and its sweeps evaluate no child, else 1.
+        Sweeps a draw. By default 1, or up to 10 if the field depends on other unknowns and its sweeps are cheap.
     method
         ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
     model, initial_point, compile_kwargs, rng, blocked
