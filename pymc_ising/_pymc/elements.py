@@ -33,6 +33,8 @@ COPIES = (ViewOp, DeepCopyOp, basic.ScalarFromTensor, basic.TensorFromScalar)
 ALONG_AXES = ("Softmax", "LogSoftmax", "LogSumExp", "Argmax", "CumOp")
 PRODUCTS = (Dot, pytensor.sparse.math.Dot, pytensor.sparse.math.StructuredDot, AbstractConvolveNd)
 
+# Past this many, a product or a running sum counts as unknown, unless its weights are as many.
+_MOST_LINKS = 2**25
 _RESHAPERS = (DimShuffle, Reshape, SpecifyShape, JoinDims, SplitDims, basic.Alloc, Repeat)
 _MOVERS = (*_RESHAPERS, subtensor.Subtensor, basic.Split, basic.ExtractDiag, *LOOKUP_OPS)
 
@@ -230,7 +232,7 @@ def _links(rows: Any, columns: Any, scale: Any = 1.0, weight: Variable | None = 
 
 
 def _cumulative(rows: np.ndarray, columns: np.ndarray, axis: int) -> Links:
-    if rows.size * rows.shape[axis] > 2**25:
+    if rows.size * rows.shape[axis] > _MOST_LINKS:
         raise UnknownStructureError
     later, earlier = np.tril_indices(rows.shape[axis])
     return _links(rows.take(later, axis), columns.reshape(rows.shape).take(earlier, axis))
@@ -253,7 +255,7 @@ def _matrix_product(rows: np.ndarray, columns: np.ndarray, weights: Any, place: 
         weights = np.broadcast_to(weights, batch + weights.shape[-2:])
         at = list(np.nonzero(weights))
         scale = weights[*at]
-    if len(scale) * rows.shape[-1] > max(2**25, len(scale)):
+    if len(scale) * rows.shape[-1] > max(_MOST_LINKS, len(scale)):
         raise UnknownStructureError
     columns = np.broadcast_to(columns, batch + columns.shape[-2:])
     return _links(rows[*at[:-1]], columns[*at[:-2], at[-1]], scale[:, None])
@@ -263,7 +265,7 @@ def _convolution(rows: np.ndarray, columns: np.ndarray, index: np.ndarray, ndim:
     """Rows, columns and weights' numbers. In either mode the output is the middle of the full convolution."""
     core = slice(-ndim, None)
     sizes = np.array([x.shape[core] for x in (rows, columns, index)])
-    if rows.size * min(sizes[1].prod(), sizes[2].prod()) > 2**25:
+    if rows.size * min(sizes[1].prod(), sizes[2].prod()) > _MOST_LINKS:
         raise UnknownStructureError
     if sizes[2].prod() > sizes[1].prod():
         rows, index, columns = _convolution(rows, index, columns, ndim)

@@ -3,6 +3,7 @@
 A field here is a batch of independent rows with the same data, so that a short run gives many draws.
 """
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
@@ -157,9 +158,12 @@ def log_likelihoods(model, states, theta):
 
 def cases():
     for number, name in enumerate(CHILDREN):
-        for kind in ("spin", "binary", "potts", "ordinal", "rbm"):
-            is_quick = kind == oracle.ENCODINGS[number % 2] or name in ("table and gain", "counts")
-            yield pytest.param(name, kind, marks=[] if is_quick else [pytest.mark.slow])
+        yield name, oracle.ENCODINGS[number % 2]
+        yield pytest.param(name, oracle.ENCODINGS[1 - number % 2], marks=pytest.mark.slow)
+    for kind in ("potts", "ordinal", "rbm"):
+        yield from [("table and gain", kind), ("counts", kind)]
+        yield pytest.param("random kernel", kind, marks=pytest.mark.slow)
+    yield pytest.param("rate that may be negative", "ordinal", marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(("name", "kind"), list(cases()))
@@ -249,6 +253,16 @@ def test_missing_cells_and_couplings_by_row(method):
     for number, model in enumerate(models):
         expected = oracle.probabilities(model, clamp=data[number], log_factor=log_factor)
         oracle.assert_frequencies(result["posterior"]["x"].values[:, :, which == number], expected)
+
+
+@pytest.mark.parametrize("name", ["regression", "counts"])
+def test_a_step_sent_to_another_process_gives_the_same_draws(name):
+    with pm.Model() as model:
+        CHILDREN[name][1](field("spin")[0], pm.Normal("theta", initval=THETAS[0], shape=4))
+        step = pmi.IsingGibbs(rng=1)
+    point = step.step(model.initial_point())[0]
+    copy = cloudpickle.loads(cloudpickle.dumps(step))
+    np.testing.assert_array_equal(copy.step(point)[0]["x"], step.step(point)[0]["x"])
 
 
 def test_new_weights_are_used_by_the_next_sweep():

@@ -255,7 +255,7 @@ def sweeps_for(conditional: Conditional, model: pm.Model, compile_kwargs: dict) 
     children = conditional.children.structure
     if isinstance(children, GaussianChildren):
         return FoldedSweeps(conditional, children, model, compile_kwargs)
-    return children and ColouredSweeps(conditional, children, model, compile_kwargs)
+    return None if children is None else ColouredSweeps(conditional, children, model, compile_kwargs)
 
 
 def _key(rng: np.random.Generator) -> np.uint64:
