@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 
 import pymc_ising as pmi
-from pymc_ising._compat import result_groups
+from pymc_ising._compat import inference_data, result_groups
 from pymc_ising._pymc.lowering import lowered_model
 
 from ..symbolic.backends import NUMPY
@@ -53,6 +53,20 @@ def test_a_zarr_trace_gives_the_same_result(method, zarr_trace, tmp_path):
         assert sorted(pmi.diagnose(result).problems) == sorted(pmi.diagnose(plain).problems)
         assert result["posterior"].attrs["ising_sweeps"] == plain["posterior"].attrs["ising_sweeps"]
     assert zarr_trace.posterior.attrs["ising_method"] == method
+
+
+def test_statistics_are_read_under_the_prefixes_of_a_zarr_trace():
+    """This one needs no zarr, so it runs on both PyMC lines."""
+    with pm.Model():
+        pmi.Ising("x", 0.1, graph=GRAPH)
+        groups = result_groups(pm.sample(400, **SHORT))
+    stats = groups["sample_stats"]
+    stats = stats.rename({name: f"sampler_0__{name}" for name in stats})
+    assert pmi.diagnose(inference_data({**groups, "sample_stats": stats})).ok
+    diverging = stats["sampler_0__x_flip_rate"] >= 0
+    stats = stats.assign(sampler_1__diverging=~diverging, sampler_2__diverging=diverging)
+    [problem] = pmi.diagnose(inference_data({**groups, "sample_stats": stats})).problems
+    assert "400 divergences" in problem
 
 
 def test_a_healthy_run_in_a_zarr_trace_passes(zarr_trace):

@@ -59,6 +59,7 @@ def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any
     except (NotImplementedError, NullTypeGradError):
         return
     function.trust_input = True
+    function.set_extra_values(point)
     if kwargs.get("tune") is None:
         kwargs["tune"] = _TUNE
     if "target_accept" in kwargs:
