@@ -19,7 +19,10 @@ ROWS = draw_rows(TRUTH, 150)
 RATES = np.array([0.2, 0.3, 0.5, 0.5, 0.7, 0.8])
 SCALES = np.linspace(0.01, 4, 80)
 # What the step's approximation and the importance sampling may add to the Monte Carlo error.
-INCLUSION_ALLOWANCE, MEAN_ALLOWANCE, SD_ALLOWANCE = 0.01, 0.15, 0.12
+INCLUSION_ALLOWANCE = 0.01
+# In posterior sds, and as a share.
+MEAN_TOLERANCE = 0.3
+SD_TOLERANCE = 0.12
 
 
 def run(draws=400, **kwargs):
@@ -30,9 +33,9 @@ def assert_matches(table, answer):
     size = len(table)
     assert table["inclusion_mcse"].max() < 0.03, "too few draws to test anything"
     assert (abs(table["inclusion"] - answer.inclusion) < LIMIT * table["inclusion_mcse"] + INCLUSION_ALLOWANCE).all()
-    np.testing.assert_allclose((table["mean"] - answer.mean[:size]) / answer.sd[:size], 0, atol=2 * MEAN_ALLOWANCE)
+    np.testing.assert_allclose((table["mean"] - answer.mean[:size]) / answer.sd[:size], 0, atol=MEAN_TOLERANCE)
     is_likely = answer.inclusion > 0.7
-    np.testing.assert_allclose((table["sd"] / answer.sd[:size])[is_likely], 1, atol=SD_ALLOWANCE)
+    np.testing.assert_allclose((table["sd"] / answer.sd[:size])[is_likely], 1, atol=SD_TOLERANCE)
 
 
 def independent(distribution):
@@ -100,6 +103,13 @@ def test_a_random_inclusion_rate():
             lambda: pm.HalfNormal("scale") * pm.Laplace("slab", 0, 1, shape=6),
             half_normal_scale(stats.laplace),
             id="non-centred",
+            marks=slow,
+        ),
+        pytest.param(
+            # A Normal whose variance is exponential is a Laplace.
+            lambda: pm.HalfNormal("scale") * pm.Exponential("local", 0.5, shape=6) ** 0.5 * pm.Normal("slab", shape=6),
+            half_normal_scale(stats.laplace),
+            id="local scales",
             marks=slow,
         ),
     ],

@@ -16,9 +16,16 @@ _USUAL_STEP_SIZE = 0.2
 # However short `tune` is, warm-up takes this many windows, and up to that many while they still change much.
 _LEAST_WINDOWS = 3
 _PATIENT_WINDOWS = 6
+_DOUBLINGS = 2
+_DAMPING = 1.5
+# The chains' autocorrelation from step to step is aimed at the first, or at the second once sweeps take this long.
 _WANTED_MEMORY = 0.16
+_ALLOWED_MEMORY = 0.4
+_CHEAP_SECONDS = 1e-3
+_FIRST_SWEEPS = 8
 _WANTED_DISPERSION = 1.15
 _WANTED_TAMING = 0.004
+_CLEAR_TAMING = 0.05
 _LEAST_STEP_SIZE = 0.015
 # The step size is not lowered so far that a draw would last longer than this.
 _LONGEST_DRAW = 0.3
@@ -26,10 +33,11 @@ _LONGEST_DRAW = 0.3
 _MAX_THINNING = 8
 _SECONDS_A_DRAW = 0.04
 _WATCHED_COEFFICIENTS = 600
-# An indicator changes about once in a hundred steps, so selection takes between this many a draw and that many.
-_LEAST_SELECTION_STEPS = 12
-_MOST_SELECTION_STEPS = 40
-_SELECTION_SECONDS = 0.02
+# Under selection a draw spans about the time that an indicator keeps its value, within these limits.
+_LEAST_SELECTION_STEPS = 6
+_ALLOWED_SELECTION_STEPS = 12
+_MOST_SELECTION_STEPS = 24
+_SELECTION_SECONDS = 0.08
 
 
 class FixedSettings(NamedTuple):
@@ -40,6 +48,30 @@ class FixedSettings(NamedTuple):
     step_size: float | None
 
 
+class Flips:
+    """How often the selected coefficients change between zero and not."""
+
+    def __init__(self, is_selected: np.ndarray) -> None:
+        self._indices = np.flatnonzero(is_selected)
+        self._last = np.zeros(len(self._indices), bool)
+        self._included = np.zeros(len(self._indices))
+        self._flips = 0
+        self._steps = 0
+
+    def add(self, coefficients: np.ndarray) -> None:
+        is_included = coefficients[self._indices] != 0
+        self._flips += int(np.count_nonzero(is_included != self._last)) if self._steps else 0
+        self._included += is_included
+        self._last = is_included
+        self._steps += 1
+
+    @property
+    def holding_time(self) -> float:
+        """The autocorrelation time in steps, if all were two-state Markov chains at one pace."""
+        shares = self._included / self._steps
+        return 4 * self._steps * float(shares @ (1 - shares)) / max(self._flips, 1)
+
+
 class Adaptation:
     def __init__(
         self, kernel: LangevinKernel, is_field: np.ndarray, settings: FixedSettings, rng: np.random.Generator
@@ -48,18 +80,21 @@ class Adaptation:
         self._is_field = is_field
         self._settings = settings
         chains = kernel.chains
-        chains.sweeps = settings.sweeps or chains.sweeps
+        chains.sweeps = settings.sweeps or int(np.clip(_CHEAP_SECONDS / chains.sweep_seconds, 3, _FIRST_SWEEPS))
+        self._slow = np.zeros((0, chains.n_coefficients)), np.zeros(0)
         self._information = information_for(chains, rng)
         self._window = 0
         self._window_steps = 0
+        self._has_moved = False
         self._has_changed = False
         self._watched = rng.permutation(np.flatnonzero(~kernel.moves.is_selected))[:_WATCHED_COEFFICIENTS]
         self._draws: list[np.ndarray] = []
-        climb(kernel, is_field, rng)
-        chains.sweep(kernel.coefficients)
+        self._flips = Flips(kernel.moves.is_selected)
+        # On the way from weaker couplings the curvature grows, so the step size doubles in the first windows.
+        self._doublings = _DOUBLINGS if climb(kernel, is_field, rng) else 0
         for _ in range(self._information.looks):
             self._information.look(kernel.coefficients)
-        self._rebuild(settings.step_size or self._information.step_size, 0.0, 1)
+        self._rebuild(self._information.step_size / 2**self._doublings, 0.0, 1)
         while not self._window:
             self.step()
 
@@ -78,10 +113,12 @@ class Adaptation:
         acceptance = kernel.step(tune=True)
         self._window_steps += 1
         length = (_FIRST_WINDOW << self._window) * min(math.ceil(_USUAL_STEP_SIZE / kernel.step_size), 4)
-        is_due = self._has_changed or self._information.is_due(self._window)
+        is_due = self._has_moved or self._window < self._doublings or self._information.is_due(self._window)
         if is_due and not self._window_steps % (length // self._information.looks):
             self._information.look(kernel.coefficients)
-            kernel.moves.look(kernel.coefficients)
+            kernel.moves.look()
+        if self._window >= 2:
+            self._flips.add(kernel.coefficients)
         if not self._window_steps % self._usual_steps:
             self._draws.append(kernel.coefficients[self._watched])
         if self._window_steps == length:
@@ -103,18 +140,27 @@ class Adaptation:
         limit = int(np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 2, _MAX_THINNING))
         steps *= _thinning(np.array(self._draws[len(self._draws) // 3 :]), limit)
         if kernel.moves.inclusion:
-            wanted = np.clip(_SELECTION_SECONDS / kernel.seconds, _LEAST_SELECTION_STEPS, _MOST_SELECTION_STEPS)
-            return max(steps, int(wanted))
+            most = np.clip(_SELECTION_SECONDS / kernel.seconds, _ALLOWED_SELECTION_STEPS, _MOST_SELECTION_STEPS)
+            return max(steps, _LEAST_SELECTION_STEPS, int(min(self._flips.holding_time, most)))
         return steps
 
     def _end_window(self, has_looked: bool) -> None:
         kernel = self._kernel
-        has_moved = kernel.monitor.has_moved()
-        has_more_sweeps = self._tune_sweeps()
+        self._has_moved = has_moved = kernel.monitor.has_moved()
+        directions, memories = kernel.monitor.slow_directions()
+        growth = self._tune_sweeps()
+        self._slow = directions, memories**growth
         # Lagging chains and a stale curvature look like too large a step.
-        is_early = self._window < 1 or (self._window < 3 and (has_moved or has_more_sweeps))
+        is_unsettled = self._window < _LEAST_WINDOWS + (has_moved or growth > 1.3)
+        is_early = self._window < 2 or (is_unsettled and kernel.tamer.share < _CLEAR_TAMING)
         step_size = kernel.step_size if is_early else self._wanted_step_size()
-        self._has_changed = has_moved or step_size != kernel.step_size
+        if self._window < self._doublings and not self._settings.step_size:
+            step_size *= 2
+        is_dispersed = kernel.monitor.dispersion() > _WANTED_DISPERSION
+        if is_dispersed and not is_early and step_size == kernel.step_size and not self._settings.step_size:
+            # Shorter steps in all directions would cost too much.
+            kernel.damping = np.hstack([kernel.damping, _DAMPING * kernel.monitor.excess()])
+        self._has_changed = has_moved or is_dispersed or step_size != kernel.step_size
         if step_size != kernel.step_size:
             self._draws = []
         if has_looked:
@@ -122,7 +168,7 @@ class Adaptation:
             kept = 0.0 if has_moved else min(0.6, 0.2 * (1 + self._window))
             self._rebuild(step_size, kept, self._information.looks * (1 if has_moved or self._window < 2 else 2))
         else:
-            kernel.aim(kernel.curvature, step_size)
+            kernel.aim(kernel.curvature, step_size, *self._slow)
         self._window += 1
         self._window_steps = 0
 
@@ -130,7 +176,9 @@ class Adaptation:
         kernel = self._kernel
         kernel.moves.refit(kernel.coefficients)
         traits = Coefficients(self._is_field, kernel.chains.floor, kernel.moves.carriers())
-        kernel.aim(self._information.curvature(kernel.coefficients, traits, step_size, kept), step_size)
+        curvature = self._information.curvature(kernel.coefficients, traits, step_size, kept)
+        step_size = self._settings.step_size or min(step_size, self._information.step_size)
+        kernel.aim(curvature, step_size, *self._slow)
         kernel.moves.rescale(kernel.curvature, step_size, n_looks)
 
     def _wanted_step_size(self) -> float:
@@ -144,24 +192,27 @@ class Adaptation:
         least = max(_LEAST_STEP_SIZE, self._information.time_a_draw * kernel.seconds / _LONGEST_DRAW)
         return min(kernel.step_size, max(float(factor) * kernel.step_size, least))
 
-    def _tune_sweeps(self) -> bool:
-        """Aim the chains' memory, which falls geometrically with the sweeps, at a small value. True if they rose."""
+    def _tune_sweeps(self) -> float:
+        """Aim the chains' memory, which falls geometrically with the sweeps. Returns the factor that they grew by."""
         chains = self._kernel.chains
         if self._settings.sweeps:
-            return False
-        memory = self._kernel.monitor.autocorrelation(margin=1.5)
-        factor = math.log(_WANTED_MEMORY) / math.log(np.clip(memory, 0.02, 0.9))
-        if factor < 1:
-            # A short window cannot show that the chains are quick, only that they are slow.
-            is_quick = self._window >= 2 and self._kernel.monitor.autocorrelation(margin=0.5) < _WANTED_MEMORY / 2
-            factor = 0.7 if is_quick else 1.0
-        wanted = max(2, round(chains.sweeps * factor))
+            return 1.0
+        # A rare state that takes over is found slowly, and hardly shows in the memory. Small steps are a sign of it.
+        ample = _FIRST_SWEEPS * (1 if self._kernel.step_size >= self._information.step_size else 3)
+        cheap = min(max(ample, self._sweeps_for(_WANTED_MEMORY)), int(_CHEAP_SECONDS / chains.sweep_seconds))
+        wanted = max(2, cheap, self._sweeps_for(_ALLOWED_MEMORY))
         if wanted > 2 * chains.sweep_limit:
             changed = [part.try_cluster_moves(self._kernel.coefficients) for part in chains.parts]
             wanted = 4 if any(changed) else wanted
         last = chains.sweeps
         chains.sweeps = min(wanted, chains.sweep_limit)
-        return chains.sweeps > 1.5 * last
+        return chains.sweeps / last
+
+    def _sweeps_for(self, memory: float) -> int:
+        """The sweeps change only as far as the window's evidence is clear."""
+        low, high = (np.clip(self._kernel.monitor.autocorrelation(margin), 0.02, 0.9) for margin in (1.5, -0.5))
+        factor = math.log(memory) / math.log(np.clip(memory, low, max(low, high)))
+        return round(self._kernel.chains.sweeps * max(factor, 0.6))
 
 
 def _thinning(draws: np.ndarray, limit: int) -> int:

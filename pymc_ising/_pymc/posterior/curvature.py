@@ -15,7 +15,7 @@ import scipy.sparse
 
 from ..._kernels.coordinates import BlockLayout, Operator, multiply_blocks
 
-_SOLVER_ROUNDS = 25
+_SOLVER_ROUNDS = 12
 _LEAST_CURVATURE = 1e-12
 
 
@@ -82,17 +82,30 @@ class Curvature:
         entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
         self._sheared_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
-        lifts = np.zeros((size, 0), np.float32)
+        self._lifts = lifts = np.zeros((size, 0), np.float32)
         self.operator = Operator(
             layout, entries, lifts, self._sheared_diagonal, offsets.indptr, offsets.indices, offsets.data
         )
 
     def set_lifts(self, lifts: np.ndarray) -> None:
         """Add their outer product. They are columns in the sheared basis."""
+        self._lifts = lifts
+        self.diagonal = self._block_diagonal + (self.unsheared_score(lifts) ** 2).sum(axis=1)
+        self._use_lifts(lifts)
+
+    def along(self, directions: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Columns whose outer products would multiply the curvature along some conjugate directions."""
+        products = self.times(directions.T)
+        return products * np.sqrt((factors - 1) / ((products.T * directions).sum(axis=1) + _LEAST_CURVATURE))
+
+    def stiffen(self, columns: np.ndarray) -> None:
+        """Add the outer products of columns in the coefficients' own basis, in place of any added before."""
+        self._use_lifts(np.hstack([self._lifts, self.sheared_score(columns)]))
+
+    def _use_lifts(self, lifts: np.ndarray) -> None:
         lifts = np.ascontiguousarray(lifts, np.float32)
         diagonal = self._sheared_diagonal + np.einsum("cr,cr->c", lifts, lifts)
         self.operator = self.operator._replace(lifts=lifts, diagonal=diagonal)
-        self.diagonal = self._block_diagonal + (self.unsheared_score(lifts) ** 2).sum(axis=1)
 
     def sheared_score(self, score: np.ndarray) -> np.ndarray:
         return score + self._shear_transposed @ score

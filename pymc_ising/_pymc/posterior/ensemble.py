@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._simulation.batch import Batch
 from ..compiled import Point
 from ..terms import Rows
 from .auxiliary import SWEEP_COST
@@ -76,17 +77,45 @@ class Ensemble:
         halves = [self._pair_layout.totals(half, self._weights) for half in spins]
         return np.array([self.linear.transposed @ half for half in halves])
 
-    def differences(self, n_pairs: int, share: float) -> Iterator[np.ndarray]:
-        """Columns whose outer products add up to this share of the Fisher information, from so many of the pairs."""
-        chosen = self._rng.permutation(self.n_pairs)[:n_pairs]
+    def _pair_differences(self, n_pairs: int) -> Iterator[tuple[list[np.ndarray], Batch, np.ndarray]]:
+        """For some pairs at a time, the differences of the couplings' and the fields' statistics, and their weights."""
+        chosen = np.sort(self._rng.permutation(self.n_pairs)[:n_pairs])
         height = self.family.n_couplings + self.family.n_fields + self.linear.n_coefficients
         for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
             first, second = (self.family.statistic_columns(half[pairs]) for half in self.spins)
-            layout = self._pair_layout.of(pairs)
-            columns = spread(self._from_couplings, first[0] - second[0], layout.coupling_row)
-            columns += spread(self._from_fields, first[1] - second[1], layout.field_row)
-            columns *= np.sqrt(share * self._weights[pairs] / 2 * self.n_pairs / len(chosen), dtype=np.float32)
+            columns = [(one - other).astype(np.float32) for one, other in zip(first, second, strict=True)]
+            weights = self._weights[pairs] / 2 * self.n_pairs / len(chosen)
+            yield columns, self._pair_layout.of(pairs), weights.astype(np.float32)
+
+    def differences(self, n_pairs: int, share: float) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to this share of the Fisher information, from so many of the pairs."""
+        for (by_coupling, by_field), layout, weights in self._pair_differences(n_pairs):
+            columns = spread(self._from_couplings, by_coupling, layout.coupling_row)
+            columns += spread(self._from_fields, by_field, layout.field_row)
+            columns *= np.sqrt(np.float32(share) * weights)
             yield columns
+
+    def fisher_times(self, changes: np.ndarray, n_pairs: int) -> np.ndarray:
+        """The same information times some columns. Those pass through the linear map, and the statistics need not."""
+        base = self.linear.at_zero
+        maps = (self._from_couplings, self._from_fields)
+        shapes = [(*block.shape, changes.shape[1]) for block in (base.couplings, base.fields)]
+        moved = [(matrix.T @ changes).reshape(shape) for matrix, shape in zip(maps, shapes, strict=True)]
+        products = [np.zeros_like(each) for each in moved]
+        for statistics, layout, weights in self._pair_differences(n_pairs):
+            pieces = [
+                (block, row, slice(None) if len(moved[block]) == 1 else rows == row)
+                for block, rows in enumerate((layout.coupling_row, layout.field_row))
+                for row in np.unique(rows)
+            ]
+            exponents = np.zeros((len(weights), changes.shape[1]), np.float32)
+            for block, row, pairs in pieces:
+                exponents[pairs] += statistics[block][:, pairs].T @ moved[block][row]
+            exponents *= weights[:, None]
+            for block, row, pairs in pieces:
+                products[block][row] += statistics[block][:, pairs] @ exponents[pairs]
+        of_couplings, of_fields = (each.reshape(-1, changes.shape[1]) for each in products)
+        return self._from_couplings @ of_couplings + self._from_fields @ of_fields
 
     def floor(self) -> np.ndarray:
         """About each coefficient's information in two rows of coin tosses. Chains cannot measure less."""
@@ -140,18 +169,26 @@ class Ensembles:
         self.floor = np.sum([part.floor() for part in self.parts], axis=0)
 
     @property
+    def sweep_seconds(self) -> float:
+        return sum(part.sweep_seconds for part in self.parts)
+
+    @property
     def step_seconds(self) -> float:
-        return sum(3e-4 + self.sweeps * part.sweep_seconds for part in self.parts)
+        """The statistics cost about as much as a sweep."""
+        return 4e-4 * len(self.parts) + (1 + self.sweeps) * self.sweep_seconds
 
     @property
     def sweep_limit(self) -> int:
-        seconds = sum(part.sweep_seconds for part in self.parts)
         allowed = _ALLOWED_SWEEPS // max(SWEEP_COST[part.method] for part in self.parts)
-        return int(np.clip(_ALLOWED_SECONDS / seconds, allowed, _MAX_SWEEPS))
+        return int(np.clip(_ALLOWED_SECONDS / self.sweep_seconds, allowed, _MAX_SWEEPS))
 
     def condition_on(self, point: Point) -> None:
         for part in self.parts:
             part.condition_on(point)
+
+    def start_at_data(self, coefficients: np.ndarray) -> None:
+        for part in self.parts:
+            part.start_at_data(coefficients)
 
     def sweep(self, coefficients: np.ndarray) -> None:
         for part in self.parts:
@@ -178,6 +215,15 @@ class Ensembles:
                         waiting = []
         if waiting:
             yield np.hstack(waiting)
+
+    def fisher_times(self, coefficients: np.ndarray, changes: np.ndarray, n_pairs: int) -> np.ndarray:
+        rounds = math.ceil(n_pairs / self.n_pairs)
+        product = np.zeros_like(changes)
+        for _ in range(rounds):
+            self.sweep(coefficients)
+            for part in self.parts:
+                product += part.fisher_times(changes, math.ceil(n_pairs / rounds))
+        return product / np.float32(rounds)
 
     def samples(self, n_states: int) -> list[Sample]:
         return [part.sample(n_states) for part in self.parts]

@@ -1,8 +1,7 @@
 """Two estimates of the Fisher information: the whole matrix for few coefficients, and blocks with lifts for many."""
 
-import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.linalg
@@ -26,10 +25,14 @@ _AMPLE_PAIRS = 4000
 _STATES_A_LOOK = 1000
 _FIRST_RANK = 32
 _MAX_RANK = 384
-_LEAST_ROUNDS = 3
+_FIRST_ROUNDS = 4
+# A round of the iteration costs the rank times the square of the size, and this bounds it.
+_MAX_WORK = 3e10
 # Against the blocks, eigenvalues are lifted from this size on, and the rank grows while most exceed that one.
 _LIFTED = 1.25
 _STIFF = 2.5
+# The most that the step size times an eigenvalue without a lift may be.
+_UNLIFTED_STEP = 0.6
 
 
 class Information(Protocol):
@@ -100,6 +103,18 @@ class DenseInformation:
         return True
 
 
+class Spectrum(NamedTuple):
+    """Within a basis, the information's eigenvalues against the blocks, and both of those times the eigenvectors."""
+
+    values: np.ndarray
+    of_blocks: np.ndarray
+    of_fisher: np.ndarray
+
+    def improved(self, curvature: Curvature) -> np.ndarray:
+        """The next basis. The shift damps the bulk of the spectrum, which lies near 1."""
+        return curvature.solve_blocks(self.of_fisher - np.float32(0.75) * self.of_blocks)
+
+
 class BlockInformation:
     """The pseudo-likelihood's information, which counts each edge twice and is halved there, plus lifts.
 
@@ -135,47 +150,45 @@ class BlockInformation:
         return curvature
 
     def is_due(self, window: int) -> bool:
-        return window in (0, 2)
+        return window in (1, 2)
 
     def _lifts(self, curvature: Curvature, coefficients: np.ndarray) -> np.ndarray:
-        limit = min(_MAX_RANK, curvature.size // 2)
-        basis = curvature.sheared_change(self._basis)
-        rounds_left = 2
-        if not basis.size:
-            basis = self._widened(basis, curvature, min(_FIRST_RANK, limit))
-            rounds_left = _LEAST_ROUNDS + 1
-        while True:
-            values, basis, of_blocks, of_fisher = self._ritz(basis, curvature, coefficients)
-            rounds_left -= 1
-            is_too_narrow = rounds_left <= 1 and len(values) < limit and np.mean(values > _STIFF) > 0.6
-            if not rounds_left and not is_too_narrow:
-                break
-            # The shift damps the bulk of the spectrum, which lies near 1.
-            basis = curvature.solve_blocks(of_fisher - np.float32(0.75) * of_blocks)
-            if is_too_narrow:
-                basis = self._widened(basis, curvature, min(math.ceil(3.5 * len(values)), limit))
-                rounds_left = _LEAST_ROUNDS + 1
-        self._basis = curvature.unsheared_change(basis)
-        is_lifted = values > _LIFTED
-        return of_blocks[:, is_lifted] * np.sqrt(values[is_lifted] - 1)
+        limit = min(_MAX_RANK, curvature.size // 2, max(_FIRST_RANK, int(_MAX_WORK / curvature.size**2)))
+        if self._basis.size:
+            spectrum = self._iterate(curvature.sheared_change(self._basis), curvature, coefficients, 1)
+        else:
+            basis = self._widened(self._basis, curvature, min(_FIRST_RANK, limit))
+            spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS)
+        if len(spectrum.values) < limit and np.median(spectrum.values) > _STIFF:
+            basis = self._widened(spectrum.improved(curvature), curvature, limit)
+            spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS - 1)
+        self._basis = curvature.unsheared_change(spectrum.improved(curvature))
+        # The eigenvalues that were left out are about as large as the lower ones that were found.
+        self.step_size = min(BlockInformation.step_size, _UNLIFTED_STEP / max(np.quantile(spectrum.values, 0.25), 1))
+        is_lifted = spectrum.values > _LIFTED
+        return spectrum.of_blocks[:, is_lifted] * np.sqrt(spectrum.values[is_lifted] - 1)
+
+    def _iterate(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray, rounds: int) -> Spectrum:
+        spectrum = self._ritz(basis, curvature, coefficients)
+        for _ in range(rounds - 1):
+            spectrum = self._ritz(spectrum.improved(curvature), curvature, coefficients)
+        return spectrum
 
     def _widened(self, basis: np.ndarray, curvature: Curvature, rank: int) -> np.ndarray:
         fresh = self._rng.standard_normal((len(basis), rank - basis.shape[1]), np.float32)
         scale = np.where(curvature.diagonal > 0, curvature.operator.diagonal**-0.5, 0)
         return np.hstack([basis, fresh * scale[:, None].astype(np.float32)])
 
-    def _ritz(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The eigenvalues within the basis, their vectors, and the blocks and the information times those."""
+    def _ritz(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray) -> Spectrum:
         of_blocks = curvature.blocks_times(basis)
-        changes = curvature.unsheared_change(basis)
-        product = np.zeros_like(changes)
-        for columns in self._chains.differences(coefficients, curvature.size):
-            product += columns @ (columns.T @ changes)
+        n_pairs = max(curvature.size, _AMPLE_PAIRS)
+        product = self._chains.fisher_times(coefficients, curvature.unsheared_change(basis), n_pairs)
         of_fisher = curvature.sheared_score(product)
         wide = basis.T.astype(float)
         gram = wide @ of_blocks
         values, rotation = scipy.linalg.eigh(wide @ of_fisher, gram + np.diag(1e-4 * np.diag(gram) + 1e-20))
-        return values, *(columns @ rotation.astype(np.float32) for columns in (basis, of_blocks, of_fisher))
+        rotation = rotation.astype(np.float32)
+        return Spectrum(values, of_blocks @ rotation, of_fisher @ rotation)
 
 
 def _blend(blocks: list[Block], weight: float, others: list[Block], their_weight: float) -> list[Block]:

@@ -34,6 +34,8 @@ class LangevinKernel:
         self.moves = moves
         self.coefficients = coefficients
         self.tamer = Tamer(len(coefficients))
+        # Columns whose outer products are in A but not in F, to shorten the steps in a few directions only.
+        self.damping = np.zeros((len(coefficients), 0))
         self._rng = rng
 
     @property
@@ -41,11 +43,17 @@ class LangevinKernel:
         """About how long a step takes."""
         return self.chains.step_seconds + self.moves.seconds(self.curvature)
 
-    def aim(self, curvature: Curvature, step_size: float) -> None:
+    def aim(self, curvature: Curvature, step_size: float, slow: np.ndarray, memories: np.ndarray) -> None:
+        """`memories` are the chains' autocorrelations ρ from step to step along the `slow` directions.
+
+        Such chains lag, and their noise adds up. To first order in h, taking F times (1 + ρ) / (1 − ρ) undoes both.
+        """
         self.curvature = curvature
         self.step_size = step_size
+        curvature.stiffen(self.damping[:, :0])
         self.monitor = GradientMonitor(curvature, self.moves.is_selected, self.chains.noise, step_size, self._rng)
         self.tamer.restart()
+        curvature.stiffen(np.hstack([curvature.along(slow, (1 + memories) / (1 - memories)), self.damping]))
 
     def step(self, tune: bool) -> float:
         """Returns the moves' acceptance rate."""
@@ -61,6 +69,7 @@ class LangevinKernel:
         """In the sheared basis. What is added has covariance A less F and the chains' noise; the floor is not in F."""
         curvature = self.curvature
         taken = 1 + self.chains.noise
-        of_floor = np.sqrt(taken * curvature.padding) * self._rng.standard_normal(curvature.size)
+        padding = np.sqrt(curvature.padding) * self._rng.standard_normal(curvature.size)
+        padding += self.damping @ self._rng.standard_normal(self.damping.shape[1])
         main = math.sqrt(max(1 / self.step_size - taken, 0)) * curvature.noise(self._rng)
-        return main + curvature.sheared_score(gradient + of_floor)
+        return main + curvature.sheared_score(gradient + math.sqrt(taken) * padding)

@@ -9,21 +9,26 @@ from .curvature import Curvature
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
 
-_DIRECTIONS = 3
-_POWER_ROUNDS = 12
+# So many directions are judged, and the chains' memory is measured along so many.
+_JUDGED = 3
+_MEASURED = 16
+_POWER_ROUNDS = 8
 _MOVED = 3.0
+_NOTABLE_MEMORY = 0.1
+_MOST_MEMORY = 0.6
 # In units of the surrogate's sd, a gradient's usual size is under 1 in each coefficient, and in root mean square.
 _LARGEST_ENTRY = 6.0
 _LARGEST_MEAN = 1.5
 
 
-def leading_directions(curvature: Curvature, is_used: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The leading principal components of some statistics. Slow collective changes show in them first."""
     scale = (is_used / np.sqrt(curvature.diagonal + 1e-12))[:, None]
-    vectors = rng.standard_normal((curvature.size, min(_DIRECTIONS, is_used.sum())))
+    vectors = rng.standard_normal((curvature.size, min(count, is_used.sum())))
     for _ in range(_POWER_ROUNDS if vectors.size else 0):
         vectors = np.linalg.qr(scale * curvature.times(scale * vectors))[0]
-    return (scale * vectors).T
+    vectors = scale * vectors
+    return (vectors @ np.linalg.eigh(vectors.T @ curvature.times(vectors))[1]).T[::-1] if vectors.size else vectors.T
 
 
 class GradientMonitor:
@@ -42,10 +47,15 @@ class GradientMonitor:
     ) -> None:
         is_informed = curvature.diagonal > 2 * curvature.padding
         is_used = is_informed if is_informed.any() else curvature.diagonal > 0
-        self._directions = leading_directions(curvature, is_used & ~is_selected, rng)
-        self._n_continuous = len(self._directions)
-        if is_selected.any():
-            self._directions = np.vstack([self._directions, leading_directions(curvature, is_used, rng)])
+        leading = leading_directions(curvature, is_used, _MEASURED, rng)
+        # A coefficient that is selected has no score, so the dispersion is judged on the others.
+        continuous = (
+            leading_directions(curvature, is_used & ~is_selected, _JUDGED, rng) if is_selected.any() else leading
+        )
+        self._n_continuous = min(len(continuous), _JUDGED)
+        self._leading = slice(self._n_continuous * int(is_selected.any()), None)
+        self._directions = np.vstack([continuous[: self._leading.start], leading])
+        self._judged = slice(self._leading.start + _JUDGED)
         along = (curvature.times(self._directions.T).T * self._directions).sum(axis=1)
         self._expected = noise_share * np.append(along, curvature.diagonal) + 1e-30
         self._floor = noise_share * self._directions**2 @ curvature.padding
@@ -56,6 +66,8 @@ class GradientMonitor:
     def restart(self) -> None:
         self._last, self._squares, self._products = np.zeros((3, len(self._expected)))
         self._gradient_sums, self._gradient_squares = np.zeros((2, self._n_continuous))
+        self._totals = np.zeros(self._directions.shape[1])
+        self._cross_products = np.zeros((self._n_continuous, len(self._totals)))
         self._count = 0
 
     def add(self, gradient: np.ndarray, noise: np.ndarray) -> None:
@@ -66,6 +78,8 @@ class GradientMonitor:
         along = self._directions[: self._n_continuous] @ gradient
         self._gradient_sums += along
         self._gradient_squares += along**2
+        self._totals += gradient
+        self._cross_products += np.outer(along, gradient)
         self._count += 1
 
     @property
@@ -76,13 +90,14 @@ class GradientMonitor:
     def has_moved(self) -> bool:
         """Whether the curvature along some direction is far from the assumed one."""
         ratios = (self._variances + self._floor + 1e-30) / self._expected[: len(self._directions)]
-        return bool(np.abs(np.log(ratios)).max(initial=0) > math.log(_MOVED))
+        return bool(np.abs(np.log(ratios[self._judged])).max(initial=0) > math.log(_MOVED))
 
     def curvature(self) -> float:
         """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
         count = max(self._count, 1)
         margin = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
-        lowest = ((self._variances * margin + self._floor) / self._expected[: len(self._directions)]).min(initial=1)
+        ratios = (self._variances * margin + self._floor) / self._expected[: len(self._directions)]
+        lowest = ratios[self._judged].min(initial=1)
         if lowest < FAR_TOO_FLAT:
             return float(lowest)
         return float(max((self._squares / count / self._expected).max() / margin, lowest))
@@ -93,28 +108,50 @@ class GradientMonitor:
         Under the posterior the score's variance is the mean curvature, so with a log-concave prior this is at most 1.
         It is about the factor by which the draws' variance is too large along that direction.
         """
+        return float(self._dispersions.max(initial=0))
+
+    def excess(self) -> np.ndarray:
+        """The gradient's covariance with itself along the most dispersed direction, as a column of its square root."""
+        worst = self._dispersions.argmax()
+        mean = self._gradient_sums[worst] / self._count
+        covariance = (self._cross_products[worst] - mean * self._totals) / self._count
+        return covariance[:, None] / math.sqrt(self._gradient_squares[worst] / self._count - mean**2)
+
+    @property
+    def _dispersions(self) -> np.ndarray:
         count = max(self._count, 1)
         share = self._noise_share
         of_noise = self._variances[: self._n_continuous]
         of_gradient = self._gradient_squares / count - (self._gradient_sums / count) ** 2
         ratios = share * (of_gradient - of_noise) / (of_noise + self._floor[: self._n_continuous] + 1e-30)
         error = math.sqrt((2 / self._step_size + 2 + 4 * share * (1 + share)) / count)
-        return float(ratios.max(initial=0) / (1 + 2 * error))
+        return ratios / (1 + 2 * error)
+
+    @property
+    def _correlations(self) -> np.ndarray:
+        count = max(self._count, 2)
+        return self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
+
+    def slow_directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those along which the chains clearly remember the last step, and their lag-1 autocorrelation."""
+        correlations = self._correlations[: len(self._directions)][self._leading]
+        is_slow = correlations > max(_NOTABLE_MEMORY, 1.5 / math.sqrt(max(self._count, 1)))
+        return self._directions[self._leading][is_slow], np.minimum(correlations[is_slow], _MOST_MEMORY)
 
     def autocorrelation(self, margin: float) -> float:
         """The noise's highest lag-1 autocorrelation, less `margin` standard errors."""
         n_directions, size = self._directions.shape
         count = max(self._count, 2)
-        correlations = self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
-        along, each = np.split(correlations, [n_directions])
-        lower = [r - margin * math.sqrt(max(1 - r**2, 0) / count) for r in (*along, each.mean())]
+        along, each = np.split(self._correlations, [n_directions])
+        lower = [r - margin * math.sqrt(max(1 - r**2, 0) / count) for r in (*along[self._judged], each.mean())]
         # Among many coefficients, some are high by chance, above all those of rare events.
         lower.append(each.max() - (1 + margin + math.sqrt(2 * math.log(size))) / math.sqrt(count))
         return float(np.clip(max(lower), 0, 1))
 
     def surprise(self, noise: np.ndarray) -> float:
         """How many of the usual standard deviations this noise measures along the directions."""
-        return float(np.max(np.abs(self._directions @ noise) / np.maximum(np.sqrt(self._variances), 1e-9), initial=0))
+        sizes = np.abs(self._directions @ noise) / np.maximum(np.sqrt(self._variances), 1e-9)
+        return float(sizes[self._judged].max(initial=0))
 
 
 class Tamer:

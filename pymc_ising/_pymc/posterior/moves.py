@@ -78,10 +78,6 @@ class Moves:
         self._acceptances: list[float] = []
         self._is_stale = True
 
-    @property
-    def is_gibbs(self) -> bool:
-        return not (self._metropolis or self._joint or self._stand_ins)
-
     def seconds(self, curvature: Curvature) -> float:
         """About how long one round of the moves takes."""
         product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.lifts.size)
@@ -109,7 +105,7 @@ class Moves:
 
     def condition_on(self, point: Point) -> None:
         self.point = dict(point)
-        self._is_stale = self._is_stale or not all(prior.is_constant for prior in self._priors.gaussian)
+        self._note_parents_moved()
         if self._joint:
             self._joint.follow_hyperparameters(self.point)
 
@@ -128,10 +124,11 @@ class Moves:
             self._write(surrogate.coefficients)
         for move in self._metropolis:
             move(surrogate, self.point, self._tested, self.inclusion, tune)
+            self._note_parents_moved()
         if self._joint:
             self._write(surrogate.coefficients, refresh=True)
             acceptances.append(self._joint(surrogate, self.point, tune))
-        self._note_factors_moved()
+            self._note_parents_moved()
         if tune:
             for each in self._stand_ins:
                 each.watch(surrogate.coefficients)
@@ -145,27 +142,25 @@ class Moves:
             self._write(surrogate.coefficients)
             for move in self._metropolis:
                 move.climb(surrogate, self.point)
-            self._is_stale = self._is_stale or bool(self._metropolis)
+                self._note_parents_moved()
         self._write(surrogate.coefficients, refresh=True)
         if self._joint:
             self._joint.climb(surrogate, self.point)
-        self._note_factors_moved()
+            self._note_parents_moved()
         for each in self._stand_ins:
             each.fit(self.point, surrogate.coefficients)
             self._is_stale = True
 
     def finish_draw(self, coefficients: np.ndarray, tune: bool) -> Point:
-        self._load()
         self._write(coefficients, refresh=not self._hyper)
         for move in self._hyper:
             move(self.point, tune)
         if self._hyper:
-            self._is_stale = True
-            self._load()
+            self._note_parents_moved()
             self._write(coefficients, refresh=True)
         return {**self.point, **{each.name: each.take_log_odds() for each in self.inclusion.values()}}
 
-    def look(self, coefficients: np.ndarray) -> None:
+    def look(self) -> None:
         if self._joint:
             self._joint.look(self.point)
 
@@ -185,9 +180,8 @@ class Moves:
         if self._joint:
             self._joint.rescale(curvature, step_size, self.point, n_looks)
 
-    def _note_factors_moved(self) -> None:
-        if (self._metropolis or self._joint) and not all(prior.is_constant for prior in self._priors.gaussian):
-            self._is_stale = True
+    def _note_parents_moved(self) -> None:
+        self._is_stale = self._is_stale or not all(prior.is_constant for prior in self._priors.gaussian)
 
     def _load(self, surrogate: Surrogate | None = None) -> None:
         """The Gaussian priors, in terms of the coefficients."""
@@ -244,6 +238,7 @@ class Moves:
 
     def _write(self, coefficients: np.ndarray, refresh: bool = False) -> None:
         """Bring the point up to date. To `refresh` is to draw every excluded slab from its prior."""
+        self._load()
         for gaussian in self._gaussian:
             gaussian.write(self.point, coefficients)
         for each in self._stand_ins:

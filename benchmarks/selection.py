@@ -1,0 +1,222 @@
+"""Edge selection and large networks by the Langevin step, and the score identity where rows are few.
+
+python benchmarks/selection.py [CASE ...] [--draws 1000] [--tune 1000] [--chains 2] [--seed 1]
+
+Times are CPU seconds for all chains together. Under selection a coupling is 0 or Normal(0, 1) at even odds, and
+thresholds are Normal(0, 10), unless a case says otherwise.
+"""
+
+import argparse
+import logging
+import resource
+import time
+import warnings
+
+from common import data_file
+
+# isort: split
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import pymc_ising as pmi
+
+ARGUMENTS = argparse.Namespace()
+# Nodes, rows, the share of ones, the sd of the priors, and the loading of every item on a common factor.
+FEW_ROWS = [
+    (22, 30, 0.1, 2, 0),
+    (16, 10, 0.3, 4, 0),
+    (16, 300, 0.01, 2, 0),
+    (16, 60, 0.5, 1, 2),
+    (16, 300, 0.3, 1, 0.7),
+]
+
+
+def run(model, seed=None):
+    start = time.process_time()
+    idata = pmi.sample(
+        ARGUMENTS.draws,
+        tune=ARGUMENTS.tune,
+        model=model,
+        method="langevin",
+        chains=ARGUMENTS.chains,
+        cores=1,
+        random_seed=seed or ARGUMENTS.seed,
+        progressbar=False,
+        compute_convergence_checks=False,
+    )
+    seconds = time.process_time() - start
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    names = ("steps", "step_size", "sweeps", "dispersion")
+    tuned = {name: idata["sample_stats"][f"langevin_{name}"].values[:, -1].round(3).tolist() for name in names}
+    warned = "; WARNED" if "ising_warning" in idata["posterior"].attrs else ""
+    print(f"  {seconds:.0f} s, peak {memory:.1f} GB, {tuned}{warned}", flush=True)
+    return idata
+
+
+def read(name):
+    if (path := data_file(name)) is None:
+        raise FileNotFoundError(name)
+    return pd.read_csv(path)
+
+
+def effective_sizes(idata, name):
+    return az.ess(idata["posterior"][name].to_dataset())[name].values
+
+
+def selecting(table, rate=lambda: 0.5):
+    graph = pmi.complete(table.columns)
+    levels = np.unique(table.stack().dropna()).astype(int).tolist()
+    with pm.Model() as model:
+        included = pm.Bernoulli("included", rate(), shape=graph.n_edges)
+        J = pm.Deterministic("J", included * pm.Normal("slab", shape=graph.n_edges))
+        if len(levels) == 2:
+            b = pm.Normal("b", 0, 10, shape=graph.n_nodes)
+            pmi.Ising("x", J, b, graph=graph, encoding="binary", observed=table - levels[0], dtype="int8")
+        else:
+            thresholds = pm.Normal("thresholds", 0, 10, shape=(graph.n_nodes, len(levels) - 1))
+            pmi.Ordinal("x", J, thresholds, graph=graph, levels=levels, observed=table, dtype="int8")
+    return model
+
+
+def normal(table, sd=1.0):
+    graph = pmi.complete(table.columns)
+    with pm.Model() as model:
+        J, b = pm.Normal("J", 0, sd, shape=graph.n_edges), pm.Normal("b", 0, max(sd, 2), shape=graph.n_nodes)
+        pmi.Ising("x", J, b, graph=graph, encoding="binary", observed=table)
+    return model
+
+
+def select(model):
+    idata = run(model)
+    edges = pmi.edge_table(idata)
+    errors = edges["inclusion_mcse"]
+    print(f"    {edges['evidence'].value_counts().to_dict()}; MCSE of inclusion at most {errors.max():.3f}")
+    return idata, edges
+
+
+def against_reference(table, name):
+    edges, exact = select(selecting(table))[1], read(name)
+    errors = edges["inclusion"] - exact["inclusion"]
+    shifts = (edges["mean"] - exact["mean"]).abs() / exact["sd"]
+    print(f"    inclusion within {errors.abs().max():.3f}, rms {np.sqrt((errors**2).mean()):.3f}", end="; ")
+    print(f"means within {shifts.max():.2f} sd")
+
+
+def adhd():
+    """18 symptoms, against selection on the enumerated likelihood."""
+    against_reference(read("adhd.csv").drop(columns="group"), "adhd_selection.csv")
+
+
+def wenchuan7():
+    """Seven ordinal items, against selection on the enumerated likelihood."""
+    against_reference(read("wenchuan.csv").dropna().iloc[:, :7], "wenchuan7_selection.csv")
+
+
+def wenchuan():
+    """362 x 17 ordinal items, with missing cells."""
+    sizes = effective_sizes(select(selecting(read("wenchuan.csv")))[0], "J")
+    print(f"    95% of edges have an ESS of {np.quantile(sizes, 0.05):.0f} or more")
+
+
+def bfi():
+    """2,800 x 25 ordinal items, with missing cells."""
+    select(selecting(read("bfi.csv")))
+
+
+def epi():
+    """3,570 x 57 binary items, with missing cells."""
+    select(selecting(read("epi.csv")))
+
+
+def spi():
+    """4,000 x 135 ordinal items."""
+    select(selecting(read("spi.csv")))
+
+
+def maxent():
+    """40,000 x 50 spike patterns, Normal priors."""
+    idata = run(normal(read("maxent_example50.csv")))
+    print(f"    least ESS {min(effective_sizes(idata, name).min() for name in 'Jb'):.0f}")
+
+
+def simulated():
+    """About 400 Normal(0, 1) edges among 200 nodes."""
+    rng, graph = np.random.default_rng(200), pmi.complete(200)
+    J = (rng.random(graph.n_edges) < 0.02) * rng.normal(size=graph.n_edges)
+    truth = pmi.IsingModel(J, rng.normal(-0.5, 0.5, graph.n_nodes), graph=graph, encoding="binary")
+    return truth, pd.DataFrame(pm.draw(pmi.Ising.dist(truth, size=3000), random_seed=rng))
+
+
+def nodes200():
+    """200 nodes and 3,000 simulated rows, Normal priors."""
+    truth, table = simulated()
+    idata = run(normal(table))
+    edges, sizes = pmi.edge_table(idata, level=0.9), effective_sizes(idata, "J")
+    covered = (edges["lower"] < truth.J) & (edges["upper"] > truth.J)
+    least = min(sizes.min(), effective_sizes(idata, "b").min())
+    print(f"    90% intervals cover {covered.mean():.1%}; ESS median {np.median(sizes):.0f}, least {least:.0f}")
+
+
+def select200():
+    """The same with selection, and a uniform prior on the inclusion rate."""
+    truth, table = simulated()
+    edges = select(selecting(table, lambda: pm.Beta("density", 1, 1)))[1].assign(true=truth.J != 0)
+    bins = edges.groupby(pd.cut(edges["inclusion"], [0, 0.01, 0.1, 0.5, 0.9, 1], include_lowest=True), observed=False)
+    print(bins.agg(edges=("true", "size"), expected=("inclusion", "sum"), true=("true", "sum")).round(1))
+
+
+def score():
+    """The exact score, summed over the fields and over the couplings, whose posterior mean is 0."""
+    for n_nodes, n_rows, share, sd, loading in FEW_ROWS:
+        rng = np.random.default_rng(1)
+        latent = rng.normal(size=(n_rows, n_nodes)) + loading * rng.normal(size=(n_rows, 1))
+        table = pd.DataFrame(1 * (latent > np.quantile(latent, 1 - share)))
+        print(f" {n_nodes} nodes, {n_rows} rows, {share:.0%} ones, Normal(0, {sd}), loading {loading}")
+        for seed in range(ARGUMENTS.seed, ARGUMENTS.seed + ARGUMENTS.seeds):
+            print_scores(run(normal(table, sd), seed), table, sd)
+
+
+def print_scores(idata, table, sd, step=1e-3):
+    """The score's variance should be the mean curvature, so the ratio is that of the draws' sd to the right one."""
+    graph, ones = pmi.complete(table.shape[1]), table.sum(axis=1).to_numpy()
+    thinned = [idata["posterior"][name].values[:, :: max(1, ARGUMENTS.draws // 200)] for name in "Jb"]
+    J, b = (draws.reshape(-1, draws.shape[2]) for draws in thinned)
+
+    def log_z(J, b):
+        models = (pmi.IsingModel(*pair, graph=graph, encoding="binary") for pair in zip(J, b, strict=True))
+        return len(table) * np.array([float(pmi.log_partition(model)) for model in models])
+
+    middle, ahead, behind = log_z(J, b), log_z(J, b + step), log_z(J, b - step)
+    of_fields = ones.sum() - (ahead - behind) / 2 / step - b.sum(axis=1) / max(sd, 2) ** 2
+    of_couplings = (ones * (ones - 1) / 2).sum() - (log_z(J + step**2, b) - middle) / step**2 - J.sum(axis=1) / sd**2
+    curvature = np.mean(ahead + behind - 2 * middle) / step**2 + graph.n_nodes / max(sd, 2) ** 2
+    for name, scores in (("b", of_fields), ("J", of_couplings)):
+        error = scores.std() / np.sqrt(az.ess(scores.reshape(ARGUMENTS.chains, -1), method="mean"))
+        print(f"    over {name}: {scores.mean():.1f} ± {error:.1f}", end=";")
+    print(f" width over b {of_fields.std() / np.sqrt(curvature):.2f} of the right one", flush=True)
+
+
+CASES = {case.__name__: case for case in (adhd, wenchuan7, wenchuan, bfi, epi, spi, maxent, nodes200, select200, score)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--tune", type=int, default=1000)
+    parser.add_argument("--chains", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3, help="how many seeds the score case takes")
+    parser.parse_args(namespace=ARGUMENTS)
+    if unknown := set(ARGUMENTS.cases) - set(CASES):
+        parser.error(f"unknown cases: {sorted(unknown)}")
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", category=pm.exceptions.ImputationWarning)
+    warnings.filterwarnings("ignore", category=pmi.MixingWarning)
+    for name in ARGUMENTS.cases or CASES:
+        print(f"{name}: {CASES[name].__doc__}", flush=True)
+        try:
+            CASES[name]()
+        except FileNotFoundError:
+            continue

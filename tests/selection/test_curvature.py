@@ -1,0 +1,118 @@
+"""The Langevin step's numerical core, against dense algebra."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.special import softmax
+
+import pymc_ising as pmi
+from pymc_ising._base.states import CategoricalSpace
+from pymc_ising._families.categorical import OrdinalFamily, PottsFamily
+from pymc_ising._pymc.posterior.curvature import Block, Coefficients, Curvature
+from pymc_ising._pymc.posterior.linear import LinearMap
+from pymc_ising._pymc.posterior.probing import sparse_matrix
+from pymc_ising._pymc.posterior.pseudo import Sample, expand
+from pymc_ising._pymc.posterior.surrogate import Surrogate
+from pymc_ising._simulation.batch import Batch
+
+IS_FIELD = np.arange(6) >= 3
+STEP_SIZE = 0.5
+
+
+def triangle(rng):
+    """Three edges and three fields in a block a node, with one lift; and the same as a matrix."""
+    roots = rng.normal(1, 1, (3, 3, 8))
+    blocks = [Block(np.array([k, (k + 1) % 3, 3 + k]), root @ root.T / 8) for k, root in enumerate(roots)]
+    curvature = Curvature(blocks, Coefficients(IS_FIELD, np.zeros(6), np.where(IS_FIELD, 1.0, np.nan)), STEP_SIZE)
+    lift = rng.normal(size=(6, 1))
+    curvature.set_lifts(curvature.sheared_score(lift))
+    matrix = lift @ lift.T
+    for members, block in blocks:
+        matrix[np.ix_(members, members)] += block
+    return curvature, matrix
+
+
+def test_products_and_noise():
+    rng = np.random.default_rng(0)
+    curvature, matrix = triangle(rng)
+    np.testing.assert_allclose(curvature.times(np.eye(6)), matrix, atol=1e-4)
+    np.testing.assert_allclose(curvature.times(np.ones(6)), matrix.sum(axis=1), atol=1e-4)
+    np.testing.assert_allclose(curvature.diagonal, np.diag(matrix), rtol=1e-4)
+    noise = np.array([curvature.unsheared_score(curvature.noise(rng)) for _ in range(5000)])
+    whitened = np.linalg.solve(np.linalg.cholesky(matrix), noise.T)
+    np.testing.assert_allclose(np.cov(whitened), np.eye(6), atol=5.5 * np.sqrt(2 / 5000))
+
+
+def test_the_gibbs_pass_against_all_graphs():
+    rng = np.random.default_rng(1)
+    curvature, matrix = triangle(rng)
+    score, prior_mean = rng.normal(0, 2, 6), rng.normal(0, 0.5, 6)
+    surrogate = Surrogate(curvature, STEP_SIZE, curvature.sheared_score(score), np.zeros(6))
+    surrogate.prior_precision[:], surrogate.natural[:] = 1, prior_mean
+    draws = []
+    for _ in range(20_000):
+        surrogate.gibbs(np.arange(6), rng.normal(size=6), rng.logistic(size=6), np.where(IS_FIELD, np.inf, 0.4))
+        draws.append(surrogate.coefficients.copy())
+    np.testing.assert_allclose(surrogate.slope(), score - matrix @ draws[-1] / STEP_SIZE, atol=0.01)
+
+    logs, moments = [], []
+    for is_in in itertools.product([False, True], repeat=3):
+        free = np.eye(6)[[*is_in, True, True, True]]
+        precision, natural = free @ (matrix / STEP_SIZE + np.eye(6)) @ free.T, free @ (score + prior_mean)
+        mean = np.linalg.solve(precision, natural)
+        squares = natural @ mean - np.sum((free @ prior_mean) ** 2)
+        logs.append(0.4 * sum(is_in) + (squares - np.linalg.slogdet(precision)[1]) / 2)
+        moments.append([*is_in, *(mean @ free)])
+    seen = np.hstack([np.array(draws)[:, :3] != 0, draws]).reshape(100, -1, 9).mean(axis=1)
+    assert (np.abs(seen.mean(axis=0) - softmax(logs) @ moments) < 5.5 * seen.std(axis=0) / 10 + 1e-4).all()
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        pmi.IsingModel(0.1, graph=pmi.complete(3))._family,
+        pmi.RBMModel(np.ones((2, 2)))._family,
+        PottsFamily(CategoricalSpace((3,)), pmi.complete(3)),
+        OrdinalFamily(CategoricalSpace((2, 4, 3)), pmi.complete(3)),
+    ],
+    ids=lambda family: family.name,
+)
+def test_the_pseudo_likelihood_and_its_derivatives(family):
+    """Two rows of couplings and of fields, which share five coefficients."""
+    rng = np.random.default_rng(0)
+    rows = np.arange(12) % 2
+    at_zero = Batch(family, np.zeros((2, family.n_couplings)), rows, np.zeros((2, family.n_fields)), rows)
+    linear = LinearMap(
+        at_zero, scipy.sparse.csr_array(rng.normal(0, 0.3, (2 * (family.n_couplings + family.n_fields), 5)))
+    )
+    states, weights, start = family.space.random((12, family.n_units), rng), rng.random(12), rng.normal(size=5)
+
+    def log_pseudo_likelihood(coefficients):
+        total = 0
+        for row, unit in itertools.product(range(12), range(family.n_units)):
+            rivals = np.tile(states[row], (len(family.space.codes), 1))
+            rivals[:, unit] = family.space.codes
+            chances = softmax(family.exponents(linear(coefficients).density_of(row), rivals))
+            total += weights[row] * np.log(chances[family.space.codes == states[row, unit]].item())
+        return total
+
+    value, gradient, blocks = expand([Sample(linear, states, rows, weights)], start, np.arange(family.n_units))
+    change = rng.normal(0, 0.003, 5)
+    behind, here, ahead = (log_pseudo_likelihood(start + side * change) for side in (-1, 0, 1))
+    curvature = change @ sum(block.matrix for block in blocks) @ change
+    expected = [here, (ahead - behind) / 2, 2 * here - ahead - behind]
+    np.testing.assert_allclose([value, gradient @ change, curvature], expected, rtol=2e-3)
+
+
+def test_a_linear_map_takes_few_evaluations():
+    design, calls = np.random.default_rng(0).normal(size=(5, 2)), []
+
+    def function(vector):
+        calls.append(1)
+        return np.concatenate([vector[:100][::-1], (design @ vector[100:].reshape(50, 2).T).ravel()])
+
+    matrix = sparse_matrix(function, [np.arange(100), np.arange(100, 200).reshape(50, 2)])
+    assert len(calls) < 20
+    np.testing.assert_allclose(matrix.toarray(), np.column_stack([function(unit) for unit in np.eye(200)]))

@@ -1,0 +1,92 @@
+"""`edge_table` and `diagnose`, on results whose answers are known."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.special import logit
+
+import pymc_ising as pmi
+from pymc_ising._compat import inference_data
+from pymc_ising._results import layout
+
+GRAPH = pmi.Graph(4, [(2, 3), (0, 1), (1, 2)], labels=["a", "b", "c -- d", "e"])
+DIMS = ("chain", "draw", "edge")
+
+
+def result(probabilities, prior=0.5):
+    """Independent draws, where each chain includes each edge with its own probability."""
+    rng = np.random.default_rng(0)
+    chances = np.broadcast_to(np.reshape(probabilities, (-1, 1, 3)), (2, 1000, 3))
+    included, slab = 1 * (rng.random(chances.shape) < chances), rng.normal(2, 0.5, chances.shape)
+    attrs = {layout.GRAPH: "x", layout.INDICATOR: "included"}
+    variables = {"included": included, "slab": slab, "J": included * slab}
+    coords = {"chain": [0, 1], "draw": range(1000)}
+    groups = {
+        "posterior": xr.Dataset({name: (DIMS, values, attrs) for name, values in variables.items()}, coords),
+        "sample_stats": xr.Dataset({"included_log_odds": (DIMS, logit(chances))}, coords),
+        "constant_data": xr.Dataset({**layout.graph_variables("x", GRAPH), "included_prior": ("edge", [prior] * 3)}),
+    }
+    return inference_data(groups)
+
+
+def test_the_table_of_a_reloaded_result(tmp_path):
+    pmi.save(result([1 - 1e-9, 0.5, 0.01], prior=0.2), tmp_path / "result.nc")
+    idata = pmi.load(tmp_path / "result.nc")
+    table = pmi.edge_table(idata, level=0.5)
+    assert " ".join(table) == "first second mean sd lower upper inclusion inclusion_mcse bayes_factor evidence"
+    assert table[["first", "second"]].values.tolist() == [["c -- d", "e"], ["a", "b"], ["b", "c -- d"]]
+    np.testing.assert_allclose(table["bayes_factor"], [4e9, 4, 4 / 99], rtol=1e-5)
+    np.testing.assert_allclose(table.loc[0, "mean":"upper"].astype(float), [2, 0.5, 1.663, 2.337], atol=0.06)
+    assert table["evidence"].tolist() == ["present", "undecided", "absent"]
+    assert pmi.edge_table(idata, threshold=3)["evidence"][1] == "present"
+    assert pmi.edge_table(idata, "slab", level=0.5).equals(table)
+
+
+def test_a_result_of_another_sampler():
+    draws = result([0.5, 0.5, 1])["posterior"]["J"].values
+    order = [1, 2, 0]
+    coords = {"edge": [GRAPH.edge_labels[edge] for edge in order]}
+    idata = inference_data({"posterior": xr.Dataset({"J": (DIMS, draws[..., order])}, coords)})
+    with pytest.raises(ValueError, match="pass `graph`"):
+        pmi.edge_table(idata)
+    with pytest.warns(UserWarning, match="prior_inclusion"):
+        assert pmi.edge_table(idata, graph=GRAPH)["bayes_factor"].isna().all()
+    table = pmi.edge_table(idata, graph=GRAPH, prior_inclusion=[0.5, 0.01, 0.5])
+    np.testing.assert_allclose(table["inclusion"], (draws != 0).mean(axis=(0, 1)))
+    np.testing.assert_allclose(table["inclusion_mcse"], [0.5 / 2000**0.5] * 2 + [0], rtol=0.15)
+    assert table["evidence"].tolist() == ["undecided", "present", "present"]
+
+
+def test_groups_give_a_leading_column_and_no_selection_gives_no_evidence():
+    values = np.random.default_rng(0).normal(np.arange(6).reshape(2, 3), 0.01, (2, 50, 2, 3))
+    posterior = xr.Dataset({"J": (("chain", "draw", "group", "edge"), values)}, {"group": ["old", "young"]})
+    table = pmi.edge_table(inference_data({"posterior": posterior}), graph=GRAPH)
+    assert " ".join(table) == "group first second mean sd lower upper"
+    assert table["group"].tolist() == ["old"] * 3 + ["young"] * 3
+    np.testing.assert_allclose(table["mean"], np.arange(6), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"var_name": "K"}, "no 'K'"),
+        ({"threshold": 0.1}, "above 1"),
+        ({"level": 95}, "between 0 and 1"),
+        ({"graph": pmi.complete(4)}, "6 edges"),
+        ({"prior_inclusion": [0.5, 0.5]}, "each of 3 edges"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        pmi.edge_table(result([0.5] * 3), **arguments)
+
+
+def test_edges_that_are_always_in_or_always_out_are_no_fault():
+    assert pmi.diagnose(result([1, 1, 1])).ok
+    assert pmi.diagnose(result([0, 0, 0])).ok
+    assert pmi.diagnose(result([1, 0.5, 0.001])).ok
+
+
+def test_chains_that_disagree_on_an_edge_are_a_fault():
+    [problem] = pmi.diagnose(result([[1, 1, 0.5], [1, 0, 0.5]])).problems
+    assert "included[1] (0.00 to 1.00)" in problem
