@@ -40,31 +40,27 @@ def test_and_a_problem_where_a_field_favours_one_class():
     assert "swapped class names" in found.problems[0]
 
 
-def hidden_field(means_by_chain):
-    y = np.random.default_rng(0).normal(STRIPES, 0.4)
-    with pm.Model():
-        x = pmi.Potts("x", 0.8, n_states=3, graph=GRAPH)
-        pm.Normal("y", pm.Normal("mu", 1, 2, shape=3)[x], 0.4, observed=y)
-        starts = [{"mu": np.array(mu, float), "x": np.argsort(mu)[STRIPES]} for mu in means_by_chain]
-        step = pm.Metropolis([pm.modelcontext(None)["mu"]], scaling=0.1)
-        return pm.sample(400, tune=20, chains=2, initvals=starts, step=step, **QUIET)
-
-
-def test_a_hidden_field_whose_means_swapped():
-    assert pmi.diagnose(hidden_field([[0, 1, 2], [0, 1, 2]]), var_names="x").ok
-    [problem] = pmi.diagnose(hidden_field([[0, 1, 2], [2, 0, 1]]), var_names="x").problems
-    assert "only swapped class names" in problem
-
-
-def test_chains_that_disagree_are_not_taken_for_swapped():
+@pytest.fixture
+def hidden_field():
     with pm.Model():
         x = pmi.Potts("x", 0.8, n_states=3, graph=GRAPH)
         pm.Normal("y", pt.arange(3.0)[x], 0.4, observed=STRIPES)
         idata = pm.sample(200, tune=10, chains=2, **QUIET)
     assert pmi.diagnose(idata).ok
+    return idata
+
+
+def test_a_hidden_field_whose_classes_swapped(hidden_field):
+    draws = hidden_field["posterior"]["x"].values
+    draws[1] = (draws[1] + 1) % 3
+    [problem] = pmi.diagnose(hidden_field).problems
+    assert "only swapped class names" in problem
+
+
+def test_chains_that_disagree_are_not_taken_for_swapped(hidden_field):
     # Only classes 1 and 2 differ, which a count of high sites would miss.
-    draws = idata["posterior"]["x"].values
+    draws = hidden_field["posterior"]["x"].values
     draws[1, :, 4:] = np.roll(draws[1, :, 4:], 2, axis=1)
-    [problem] = pmi.diagnose(idata).problems
+    [problem] = pmi.diagnose(hidden_field).problems
     assert "different modes" in problem
     assert "Swapped class names do not explain it" in problem

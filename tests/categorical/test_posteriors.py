@@ -74,7 +74,7 @@ def test_potts_rows_with_a_covariate(method):
 
 
 @pytest.mark.parametrize("method", ["exchange", "langevin"])
-@pytest.mark.parametrize("is_hidden", [False, True], ids=["observed", "hidden"])
+@pytest.mark.parametrize("is_hidden", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["observed", "hidden"])
 def test_a_narrow_potts_lattice(method, is_hidden):
     graph, means = pmi.lattice((4, 40)), np.arange(3.0)
 
