@@ -68,7 +68,7 @@ def epi(draws):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["accuracy", "epi"])
-    parser.add_argument("--draws", type=int, default=200, help="of each of two chains")
+    parser.add_argument("--draws", type=int, default=100, help="of each of two chains")
     arguments = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)
     globals()[arguments.part](arguments.draws)

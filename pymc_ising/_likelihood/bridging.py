@@ -30,6 +30,7 @@ _ROWS_FOR_A_BASE = 50
 # Log weights with at most this variance are even enough for their standard error to hold.
 _EVEN_VARIANCE = 0.25
 _UNEVEN_VARIANCE = 1.5
+_MOST_NOISE = 0.5
 _LEAST_SWEEPS_BETWEEN_DRAWS = 4
 
 
@@ -56,7 +57,7 @@ def _anneal_at_centre(
     """log Z, to be used `count` times. A pilot sets the length of the runs. `rows` are typical states."""
     family = density.family
     runs = _count_runs(family, count)
-    most_steps = allowance.seconds / (_STEP_SECONDS + runs * _chain_seconds(family) / 2)
+    most_steps = allowance.seconds / (_STEP_SECONDS + runs * _chain_seconds(family))
     base_rows = rows if len(rows) >= _ROWS_FOR_A_BASE else None
     wanted_variance = min(_EVEN_VARIANCE, runs * (allowance.error / count) ** 2)
 
@@ -144,8 +145,9 @@ class Bridge:
     def tune(self, pilots: Sequence[Batch], n_draws: int, allowance: Allowance) -> None:
         """Set the length of the runs from their variance on a few draws, which falls as one over it."""
         spreads = _PILOT_STEPS * np.mean([self._run(batch).var(axis=1, ddof=1) for batch in pilots], axis=0)
-        # The draws' own noise also counts as parameters in p_loo.
-        variance = max(self._counts**2 @ spreads / n_draws / allowance.error**2, self._counts @ spreads / 0.5)
+        # The draws' own noise also counts as parameters in p_loo, and in a row's own sum it biases elpd.
+        noise = _MOST_NOISE if self._clamps is None else allowance.error / 2
+        variance = max(self._counts**2 @ spreads / n_draws / allowance.error**2, self._counts @ spreads / noise)
         wanted = max(variance / self._runs, spreads.mean() / _EVEN_VARIANCE)
         step_seconds = _STEP_SECONDS + len(self._pool.spins) * _chain_seconds(self._family)
         self._steps = max(2, math.ceil(min(wanted, allowance.seconds / n_draws / step_seconds)))
@@ -163,8 +165,11 @@ class Bridge:
         """A run may remember earlier draws, but the runs are independent, so their averages give the error."""
         by_run = self._relative_weights / self._n_draws
         of_draws = self._counts**2 @ by_run.var(axis=1, ddof=1) / self._runs
-        uses = self._counts.sum() if self._clamps is None else 1
-        return float(of_draws + sum((uses * anchor.stderr) ** 2 for anchor in self._anchors))
+        of_centre = sum(anchor.stderr**2 for anchor in self._anchors)
+        if self._clamps is None:
+            return float(of_draws + self._counts.sum() ** 2 * of_centre)
+        # Leave-one-out divides by a row's own sum, so its variance is a bias, which does not average out over rows.
+        return float(of_draws + of_centre + self.draw_variances.sum() ** 2)
 
     @property
     def draw_variances(self) -> np.ndarray:

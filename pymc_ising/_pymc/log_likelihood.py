@@ -36,7 +36,7 @@ def compute_log_likelihood(
     extend_inferencedata: bool = True,
     method: str = "auto",
     elpd_mcse: float = 0.5,
-    max_seconds: float = 200.0,
+    max_seconds: float = 120.0,
     progressbar: bool = True,
     random_seed: RandomSeed = None,
 ) -> InferenceData | xr.Dataset:
