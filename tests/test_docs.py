@@ -9,6 +9,7 @@ import pytest
 import pymc_ising as pmi
 from docs import make_api
 from docs.make_images import BLOCK, run_page
+from tests.datasets import data_file
 
 ROOT = Path(__file__).parents[1]
 OPTIONAL = {"dask", "dimod", "distributed", "networkx", "nutpie", "sklearn"}
@@ -63,3 +64,18 @@ def test_links_lead_to_files_and_every_page_is_in_the_index():
     index = (ROOT / "docs" / "index.md").read_text(encoding="utf-8")
     names = [page.relative_to(ROOT / "docs").as_posix() for page in pages]
     assert [name for name in names if f"({name})" not in index] == ["index.md"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_readme_s_six_lines_on_the_real_data(tmp_path, monkeypatch):
+    (tmp_path / "wenchuan.csv").write_bytes(data_file("wenchuan.csv").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pmi, "sample", short_sample)
+    plt.switch_backend("agg")
+    exec(re.search(r"```py\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1], {})
+    plt.close("all")
+    assert (tmp_path / "network.pdf").read_bytes().startswith(b"%PDF")
+    edges = pmi.edge_table(pmi.load(tmp_path / "network.nc")).set_index(["first", "second"])
+    assert edges["mean"].idxmax() == ("avoidth", "avoidact")
+    assert edges.loc[("avoidth", "avoidact"), "evidence"] == "present"
