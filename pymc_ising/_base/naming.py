@@ -99,8 +99,17 @@ def label_order(found: pd.Index, labels: Labels, name: str, is_strict: bool = Tr
     faults = [f"{fault}: {some_of(some)}" for fault, some in (("absent", absent), ("unknown", extra)) if some]
     raise ValueError(
         f"The labels of {name} do not match the model's ({'; '.join(faults)}). "
-        f"Select or rename the columns, or {_BY_POSITION}."
+        f"{_cure(absent, extra)}, or {_BY_POSITION}."
     )
+
+
+def _cure(absent: Labels, extra: Labels) -> str:
+    texts = [label_text(label) for label in extra]
+    if len(texts) == 1 and len(absent) > 1 and {";", "\t"} & set(texts[0]):
+        return "The file seems to use another separator: pass `sep` to its reader"
+    if absent and {label_text(label).casefold() for label in absent} == {text.strip().casefold() for text in texts}:
+        return "They differ only in case or in spaces: rename the columns"
+    return "Select or rename the columns"
 
 
 def places_of(labels: Labels, found: Labels | pd.Index) -> list[int] | None:

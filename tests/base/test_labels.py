@@ -1,5 +1,7 @@
 """Names count, whichever library holds them."""
 
+import io
+
 import dimod
 import numpy as np
 import pandas as pd
@@ -65,6 +67,15 @@ def test_wrong_and_stray_columns_are_named(table):
         MODEL.energy(table(FRAME.rename(columns={"sad": "glad"})))
     with pytest.raises(ValueError, match="column 'tense' holds 7"):
         MODEL.energy(table(FRAME.assign(tense=7)[SHUFFLED]))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("sad;tired;tense\n1;0;1", "another separator"), ("Sad, tired,tense\n1,0,1", "case or in spaces")],
+)
+def test_the_usual_faults_of_a_header_are_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        MODEL.energy(pd.read_csv(io.StringIO(text)))
 
 
 def test_missing_cells_of_polars_are_summed_out():
