@@ -1,7 +1,8 @@
-"""Execute the notebooks, whose assertions are their tests: python .ci/run_notebooks.py [--save] [a b ...]"""
+"""Execute the notebooks with their checks: python .ci/run_notebooks.py [--save] [a b ...]"""
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 import time
@@ -15,8 +16,23 @@ ROOT = Path(__file__).resolve().parents[1]
 CELL_SECONDS = 600
 
 
+def with_checks(path, cells):
+    """The cells, each followed by what `checks/<notebook>.py` has under "# %% <the cell's id>"."""
+    source = path.parent / "checks" / f"{path.stem}.py"
+    parts = re.split(r"^# %% (.+)\n", source.read_text(encoding="utf-8"), flags=re.M) if source.exists() else []
+    checks = dict(zip(parts[1::2], parts[2::2], strict=True))
+    for cell in cells:
+        yield cell
+        if cell.id in checks:
+            yield nbformat.v4.new_code_cell(checks.pop(cell.id))
+    if checks:
+        raise LookupError(f"{source.name} checks cells that the notebook lacks: {sorted(checks)}")
+
+
 def execute(path):
     notebook = nbformat.read(path, as_version=4)
+    own_cells = notebook.cells
+    notebook.cells = list(with_checks(path, own_cells))
     # An empty folder shows that a notebook needs no file, and keeps what it writes out of the checkout.
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(notebook, timeout=CELL_SECONDS, record_timing=False, coalesce_streams=True)
@@ -24,6 +40,10 @@ def execute(path):
             # Local sockets, in place of open TCP ports.
             client.config.KernelManager.update(transport="ipc", ip=str(Path(folder, "kernel")))
         client.execute(cwd=folder)
+    notebook.cells = own_cells
+    for number, cell in enumerate((cell for cell in own_cells if cell.cell_type == "code"), 1):
+        for counted in (cell, *(output for output in cell.outputs if "execution_count" in output)):
+            counted.execution_count = number
     return notebook
 
 
