@@ -1,12 +1,11 @@
-"""CPU seconds of the README's examples from empty caches.
+"""CPU seconds of first_run_example.py from empty caches.
 
 Usage: python benchmarks/first_run.py [checkout ...]
 
-Each checkout runs its own package on the last one's README, so an older commit can stand beside this one.
+Each checkout runs its own package, so an older commit can stand beside this one.
 """
 
 import os
-import re
 import resource
 import subprocess
 import sys
@@ -26,10 +25,7 @@ def cpu_seconds(code, checkout, caches):
 
 if __name__ == "__main__":
     checkouts = [Path(name).resolve() for name in sys.argv[1:]] or [Path(__file__).parents[1]]
-    readme = (checkouts[-1] / "README.md").read_text(encoding="utf-8")
-    examples = "\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL))
-    # As on a plain install, and in one process, whose time is all counted.
-    examples = examples.replace("pmi.sample(", 'pmi.sample(chains=2, cores=1, nuts_sampler="pymc", ')
+    examples = Path(__file__).with_name("first_run_example.py").read_text(encoding="utf-8")
     rows = []
     for checkout in checkouts:
         with tempfile.TemporaryDirectory() as folder:

@@ -19,6 +19,8 @@ Posterior = Callable[[int], Batch]
 _PILOT_DRAWS = 8
 # Up to this many rows of fields, such as groups have, each is a centre of its own. Covariates give more.
 _MOST_CENTRES = 8
+# A row with too many gaps to list needs a solver of its own at each draw.
+_GAPPY_ROW_SECONDS = 0.002
 _SHARE_OF_CENTRE = 0.65
 _SHARE_OF_GAPS = 0.1
 
@@ -45,7 +47,10 @@ def log_likelihoods_by_draw(
     """Missing cells, which are 0 in `states`, are summed out."""
     centre, merged = _merge(posterior, n_draws)
     kinds = _members_by(centre.kinds)
-    is_costly = n_draws * len(kinds) * centre.family.exact_seconds > allowance.seconds / 2
+    seconds_a_draw = (
+        len(kinds) * centre.family.exact_seconds + _GAPPY_ROW_SECONDS * _has_many_gaps(centre, states).sum()
+    )
+    is_costly = n_draws * seconds_a_draw > allowance.seconds / 2
     if method == "ais" or (method == "auto" and is_costly):
         return _by_bridges(merged, n_draws, centre, states, allowance, method == "auto", rng, progressbar)
     values = np.empty((n_draws, len(states)))
@@ -96,6 +101,11 @@ def _merge(posterior: Posterior, n_draws: int) -> tuple[Batch, Posterior]:
     return centre, merged
 
 
+def _has_many_gaps(centre: Batch, states: np.ndarray) -> np.ndarray:
+    gaps = np.count_nonzero(states == 0, axis=1)
+    return ~np.isin(gaps, [count for count in np.unique(gaps).tolist() if can_list(centre.family, count)])
+
+
 def _members_by(keys: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(keys == key) for key in np.unique(keys)]
 
@@ -119,8 +129,7 @@ def _by_bridges(
     rng: np.random.Generator,
     progressbar: bool,
 ) -> DrawLikelihoods:
-    gaps = np.count_nonzero(states == 0, axis=1)
-    has_many_gaps = ~np.isin(gaps, [count for count in np.unique(gaps).tolist() if can_list(centre.family, count)])
+    has_many_gaps = _has_many_gaps(centre, states)
     uses = _plan_bridges(centre, states, has_many_gaps, rng)
     pilots = [posterior(number) for number in rng.choice(n_draws, min(n_draws, _PILOT_DRAWS), replace=False)]
     values = np.zeros((n_draws, len(states)))

@@ -119,6 +119,7 @@ def test_the_density_of_three_groups_of_mixed_items_is_the_documented_one():
     assert model.compile_logp(jacobian=False)(point) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.2, pm.Beta.dist(2, 5)], ids=["fixed", "Beta"])
 def test_the_recorded_prior_probabilities_are_those_of_the_prior_s_draws(rate):
     priors = {"inclusion": 0.3, "difference_inclusion": rate}

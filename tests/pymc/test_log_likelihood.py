@@ -133,6 +133,7 @@ class TestAgainstEnumeration:
         group = pmi.compute_log_likelihood(idata, network(rows), max_seconds=1e-6, extend_inferencedata=False, **QUIET)
         assert_within_its_error(group["x_observed"], expected)
 
+    @pytest.mark.slow
     def test_hidden_units(self, estimate_everything):
         truth = oracle.random_rbm(6, 3, "spin")
         rows = with_gaps(draw_rows(truth, 60)[:, :6], 0.2)
