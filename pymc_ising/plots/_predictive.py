@@ -152,7 +152,7 @@ def plot_sum_scores(
     legend(ax, [key, (band, median)], ["observed", "predicted"])
     ax.set(xlabel="sum score" + f" (in bins of {width})" * (width > 1), ylabel="rows")
     if ax.get_yscale() == "linear":
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(bottom=0, auto=None)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.spines[["top", "right"]].set_visible(False)
     _count_misses(ax, missed, level)
