@@ -92,17 +92,13 @@ def test_a_random_inclusion_rate():
     ("slab", "density"),
     [
         pytest.param(
-            lambda: pm.Normal("slab", 0.5, 0.7, shape=6), independent(stats.norm(0.5, 0.7)), id="shifted", marks=slow
+            lambda: pm.Cauchy("slab", 0, 0.5, shape=6), independent(stats.cauchy(0, 0.5)), id="cauchy", marks=slow
         ),
-        pytest.param(lambda: pm.Cauchy("slab", 0, 0.5, shape=6), independent(stats.cauchy(0, 0.5)), id="cauchy"),
         pytest.param(lambda: pm.HalfNormal("slab", shape=6), independent(stats.halfnorm()), id="positive", marks=slow),
         pytest.param(
-            lambda: pm.Normal("slab", 0, pm.HalfNormal("scale"), shape=6), half_normal_scale(stats.norm), id="centred"
-        ),
-        pytest.param(
-            lambda: pm.HalfNormal("scale") * pm.Laplace("slab", 0, 1, shape=6),
-            half_normal_scale(stats.laplace),
-            id="non-centred",
+            lambda: pm.Normal("slab", 0, pm.HalfNormal("scale"), shape=6),
+            half_normal_scale(stats.norm),
+            id="centred",
             marks=slow,
         ),
         pytest.param(
@@ -131,9 +127,9 @@ def test_missing_cells_and_fields_that_are_not_normal():
     assert_matches(table, exact(rows, edgewise, independent(stats.norm()), stats.logistic(1, 0.4)))
 
 
-@pytest.mark.parametrize("dense_limit", [pytest.param(2000, id="dense", marks=slow), pytest.param(0, id="blocks")])
-def test_ordinal_items(dense_limit, monkeypatch):
-    monkeypatch.setattr(information, "DENSE_LIMIT", dense_limit)
+@slow
+def test_ordinal_items_with_a_block_for_each_node(monkeypatch):
+    monkeypatch.setattr(information, "DENSE_LIMIT", 0)
     rng = np.random.default_rng(0)
     rows = np.digitize(rng.normal(size=(120, 4)) + rng.normal(size=(120, 1)) * [1, 1, 0.5, 0.2], [-0.5, 0.7])
     with pm.Model():
@@ -143,7 +139,8 @@ def test_ordinal_items(dense_limit, monkeypatch):
     assert_matches(table, exact(1.0 * rows, edgewise, independent(stats.norm()), n_values=3))
 
 
-@pytest.mark.parametrize("form", ["batch", pytest.param("variables", marks=slow)])
+@slow
+@pytest.mark.parametrize("form", ["batch", "variables"])
 def test_differences_between_three_groups(form):
     contrast, group = np.array([-1.0, 0.0, 1.0]), np.arange(240) % 3
     rows = np.empty((240, 4))

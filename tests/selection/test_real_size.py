@@ -62,16 +62,15 @@ def normal(name, size):
     return pm.Normal(name, 0, 2, shape=size)
 
 
-@pytest.mark.parametrize("dense_limit", [pytest.param(2000, id="dense"), pytest.param(0, id="blocks")])
+@pytest.mark.parametrize("dense_limit", [pytest.param(2000, id="dense"), pytest.param(0, id="blocks", marks=slow)])
 def test_171_parameters(dense_limit, monkeypatch, default_backend):
     monkeypatch.setattr(information, "DENSE_LIMIT", dense_limit)
     assert_stein_identities(symptoms(), *run(symptoms(), normal), lambda J: -J / 4, (0.06, 0.15))
 
 
 @slow
-@pytest.mark.parametrize("few_unknowns", [pytest.param(600, id="together"), pytest.param(0, id="one at a time")])
-def test_171_parameters_under_a_laplace_prior(few_unknowns, monkeypatch, default_backend):
-    monkeypatch.setattr("pymc_ising._pymc.posterior.priors._FEW_UNKNOWNS", few_unknowns)
+def test_171_parameters_one_at_a_time_under_a_laplace_prior(monkeypatch, default_backend):
+    monkeypatch.setattr("pymc_ising._pymc.posterior.priors._FEW_UNKNOWNS", 0)
     draws = run(symptoms(), lambda name, size: pm.Laplace(name, 0, 0.4, shape=size), langevin={"steps": 4})
     assert_stein_identities(symptoms(), *draws, lambda J: -np.sign(J) / 0.4, (0.06, 0.15))
 

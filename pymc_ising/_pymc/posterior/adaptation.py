@@ -32,11 +32,12 @@ _LONGEST_DRAW = 0.3
 # A slow posterior gets up to this many times the steps a draw, while a draw lasts less than this long.
 _MAX_THINNING = 8
 _SECONDS_A_DRAW = 0.04
+_SECONDS_A_TUNING_DRAW = 0.0025
 _WATCHED_COEFFICIENTS = 600
-# Under selection a draw spans about the time that an indicator keeps its value, within these limits.
-_LEAST_SELECTION_STEPS = 6
-_ALLOWED_SELECTION_STEPS = 12
-_MOST_SELECTION_STEPS = 24
+# An uncertain indicator keeps its value for a time that grows as the root of the rows. So selection takes this many
+# steps a draw for that many rows, and up to twice as many while a draw lasts less than this long.
+_SELECTION_STEPS = 12
+_SELECTION_ROWS = 400
 _SELECTION_SECONDS = 0.08
 
 
@@ -46,30 +47,6 @@ class FixedSettings(NamedTuple):
     sweeps: int | None
     steps: int | None
     step_size: float | None
-
-
-class Flips:
-    """How often the selected coefficients change between zero and not."""
-
-    def __init__(self, is_selected: np.ndarray) -> None:
-        self._indices = np.flatnonzero(is_selected)
-        self._last = np.zeros(len(self._indices), bool)
-        self._included = np.zeros(len(self._indices))
-        self._flips = 0
-        self._steps = 0
-
-    def add(self, coefficients: np.ndarray) -> None:
-        is_included = coefficients[self._indices] != 0
-        self._flips += int(np.count_nonzero(is_included != self._last)) if self._steps else 0
-        self._included += is_included
-        self._last = is_included
-        self._steps += 1
-
-    @property
-    def holding_time(self) -> float:
-        """The autocorrelation time in steps, if all were two-state Markov chains at one pace."""
-        shares = self._included / self._steps
-        return 4 * self._steps * float(shares @ (1 - shares)) / max(self._flips, 1)
 
 
 class Adaptation:
@@ -89,7 +66,6 @@ class Adaptation:
         self._has_changed = False
         self._watched = rng.permutation(np.flatnonzero(~kernel.moves.is_selected))[:_WATCHED_COEFFICIENTS]
         self._draws: list[np.ndarray] = []
-        self._flips = Flips(kernel.moves.is_selected)
         # On the way from weaker couplings the curvature grows, so the step size doubles in the first windows.
         self._doublings = _DOUBLINGS if climb(kernel, is_field, rng) else 0
         for _ in range(self._information.looks):
@@ -102,7 +78,12 @@ class Adaptation:
     def tuning_steps(self) -> int:
         """A tuning draw is short, since only the windows count."""
         steps = self._settings.steps or self._usual_steps
-        return int(np.clip(_SECONDS_A_DRAW / 8 / self._kernel.seconds, 1, steps))
+        seconds = _SECONDS_A_TUNING_DRAW * (2 if self._has_small_steps else 1)
+        return int(np.clip(seconds / self._kernel.seconds, 1, steps))
+
+    @property
+    def _has_small_steps(self) -> bool:
+        return self._kernel.step_size < self._information.step_size
 
     @property
     def _usual_steps(self) -> int:
@@ -117,8 +98,6 @@ class Adaptation:
         if is_due and not self._window_steps % (length // self._information.looks):
             self._information.look(kernel.coefficients)
             kernel.moves.look()
-        if self._window >= 2:
-            self._flips.add(kernel.coefficients)
         if not self._window_steps % self._usual_steps:
             self._draws.append(kernel.coefficients[self._watched])
         if self._window_steps == length:
@@ -140,8 +119,9 @@ class Adaptation:
         limit = int(np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 2, _MAX_THINNING))
         steps *= _thinning(np.array(self._draws[len(self._draws) // 3 :]), limit)
         if kernel.moves.inclusion:
-            most = np.clip(_SELECTION_SECONDS / kernel.seconds, _ALLOWED_SELECTION_STEPS, _MOST_SELECTION_STEPS)
-            return max(steps, _LEAST_SELECTION_STEPS, int(min(self._flips.holding_time, most)))
+            wanted = _SELECTION_STEPS * math.sqrt(kernel.chains.n_rows / _SELECTION_ROWS)
+            allowed = min(wanted, _SELECTION_SECONDS / kernel.seconds, 2 * _SELECTION_STEPS)
+            return max(steps, _SELECTION_STEPS, int(allowed))
         return steps
 
     def _end_window(self, has_looked: bool) -> None:
@@ -198,7 +178,7 @@ class Adaptation:
         if self._settings.sweeps:
             return 1.0
         # A rare state that takes over is found slowly, and hardly shows in the memory. Small steps are a sign of it.
-        ample = _FIRST_SWEEPS * (1 if self._kernel.step_size >= self._information.step_size else 3)
+        ample = _FIRST_SWEEPS * (3 if self._has_small_steps else 1)
         cheap = min(max(ample, self._sweeps_for(_WANTED_MEMORY)), int(_CHEAP_SECONDS / chains.sweep_seconds))
         wanted = max(2, cheap, self._sweeps_for(_ALLOWED_MEMORY))
         if wanted > 2 * chains.sweep_limit:
