@@ -68,13 +68,15 @@ def tidy(
     """Move one node at a time to the best of a few nearby places, in ever smaller steps. `weights` go up to 1."""
     places = start.copy()
     spacing = np.sqrt(page.prod() / len(places))
+    # In a dense network, dodging every edge would scatter the layout.
+    hiding = _HIDDEN_EDGE / max(1, len(ends) / (2.5 * len(places))) ** 2
     for reach in spacing * np.geomspace(0.8, 0.08, _PASSES):
         for node in rng.permutation(len(places)):
             options = places[node] + reach * rng.normal(size=(_CANDIDATES, 2)) * np.linspace(0, 1, _CANDIDATES)[:, None]
             options = options.clip(boxes[node], page - boxes[node])
             costs = _STRAYING * np.square((options - start[node]) / spacing).sum(axis=1)
             costs += _crowding(node, options, places, boxes, spacing)
-            costs += _HIDDEN_EDGE * _hidden_edges(node, options, places, boxes, ends, 0.15 + weights)
+            costs += hiding * _hidden_edges(node, options, places, boxes, ends, 0.15 + weights)
             places[node] = options[costs.argmin()]
     return places
 

@@ -192,12 +192,13 @@ def _name_fixed_nodes(
         (0.85 * page / np.maximum(np.ptp(places, axis=0), 1e-300)).min() if np.ptp(places, axis=0).any() else 1.0
     )
     offset = page / 2 - points_a_unit * (places.min(axis=0) + places.max(axis=0)) / 2
-    centres = places * points_a_unit + offset
+    start = places * points_a_unit + offset
+    centres = start
     if font_size * largest_scale(centres, boxes * font_size) < min(font_size, _SMALLEST_FONT):
         font_size = min(font_size, 1.3 * _SMALLEST_FONT)
         centres = tidy(centres, boxes * font_size, np.empty((0, 2), int), np.empty(0), page, rng)
     size = font_size * largest_scale(centres, boxes * font_size) / points_a_unit
-    return _Nodes(places, texts, (centres - offset) / points_a_unit, boxes * size, size)
+    return _Nodes(places, texts, places + (centres - start) / points_a_unit, boxes * size, size)
 
 
 def _boxes_of(texts: Sequence[str]) -> np.ndarray:

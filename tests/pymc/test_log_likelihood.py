@@ -89,7 +89,11 @@ class TestAgainstEnumeration:
         expected = np.array([row_log_likelihoods(model, rows) for model in models])
         assert_within_its_error(estimate(idata, network(rows)), expected)
 
-    @pytest.mark.parametrize("covariate", [np.arange(24) % 2, np.linspace(0, 1, 24)], ids=["groups", "continuous"])
+    @pytest.mark.parametrize(
+        "covariate",
+        [np.arange(24) % 2, pytest.param(np.linspace(0, 1, 24), marks=pytest.mark.slow)],
+        ids=["groups", "continuous"],
+    )
     def test_parameters_that_differ_by_row(self, covariate, estimate_everything):
         rows = with_gaps(draw_rows(TRUTH, 24))
         group = np.arange(24) % 2
