@@ -14,6 +14,7 @@ import pymc as pm
 import pymc_ising as pmi
 
 MEANS = [33, 58, 71, 84, 95, 110]
+QUIET = {"keep_states": False, "progressbar": False, "random_seed": 1}
 
 
 def posterior(image, draws):
@@ -35,7 +36,7 @@ def by_path_sampling(fields):
     for J in knots:
         model = pmi.PottsModel(J, n_states=6, graph=graph)
         ordered = np.zeros(graph.shape)
-        run = pmi.simulate(model, 12_000, chains=1, method="cluster", initial=ordered, keep_states=False, random_seed=1)
+        run = pmi.simulate(model, 12_000, chains=1, method="cluster", initial=ordered, **QUIET)
         means.append(-run["posterior"]["energy"].values.mean() / J)
     grid = np.linspace(knots[0], knots[-1], 1001)
     log_z = np.polynomial.Polynomial.fit(knots, means, 3).integ()(grid)
