@@ -58,6 +58,7 @@ class BinaryFamily(Family):
     def density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
         return Density(self, *self.recoded(couplings, fields, self.kernel_encoding))
 
+    @np.errstate(under="ignore")
     def moments(self, packed: np.ndarray) -> tuple[float, np.ndarray]:
         """With few units, a table of every state's statistics is several times quicker than any solver's set-up."""
         if self.n_units > _MOST_TABULATED or not summable(packed):

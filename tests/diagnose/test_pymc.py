@@ -50,7 +50,7 @@ def test_the_step_s_record_decides_whether_a_flip_is_harmless(encoding):
 def test_a_frozen_field_is_flagged_and_its_cure_works():
     problems = said(pmi.diagnose(opposite_chains(5.0, 0.0)))
     assert "frozen" in problems
-    assert 'method="cluster"' in problems
+    assert 'ising_gibbs={"method": "cluster"}' in problems
     assert pmi.diagnose(opposite_chains(5.0, 0.0, method="cluster")).ok
 
 

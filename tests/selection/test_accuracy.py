@@ -81,7 +81,8 @@ def network(rate, slab, fields=None, rows=ROWS):
 def test_a_random_inclusion_rate():
     with pm.Model():
         network(pm.Beta("density", 1, 2), pm.Normal("slab", shape=6))
-        table = pmi.edge_table(run())
+        # The rate and the indicators follow each other, which slows both.
+        table = pmi.edge_table(run(1000))
     assert_matches(table, exact(ROWS, beta_binomial, independent(stats.norm())))
     np.testing.assert_allclose(table["bayes_factor"][1:], (2 * table["inclusion"] / (1 - table["inclusion"]))[1:])
     with pytest.raises(AssertionError):

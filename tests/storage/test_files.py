@@ -101,8 +101,8 @@ def test_arrays_are_checked_and_never_unpickled(path, content, cause):
 
 
 def test_an_unknown_kind_is_named(path):
-    edit_manifest(path, kind="PottsModel")
-    with pytest.raises(ValueError, match="PottsModel"):
+    edit_manifest(path, kind="HeisenbergModel")
+    with pytest.raises(ValueError, match="HeisenbergModel"):
         pmi.load(path)
 
 
