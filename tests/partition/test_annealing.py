@@ -162,6 +162,7 @@ def test_bad_arguments_are_refused(options, error, words):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_published_rbm_has_its_published_log_z():
     saved = np.load(data_file("rbm_cd25_500.npz"))
     model = pmi.RBMModel(saved["W"], saved["visible_bias"], saved["hidden_bias"])

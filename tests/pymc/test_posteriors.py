@@ -163,7 +163,9 @@ def test_a_mode_that_no_chain_visits_is_reported():
 
 
 @slow
-@pytest.mark.parametrize("route", calibration.ROUTES)
+@pytest.mark.parametrize(
+    "route", [pytest.param(route, marks=[pytest.mark.thorough] * (route != "langevin")) for route in calibration.ROUTES]
+)
 def test_calibration(route):
     ranks = calibration.ranks(route, replicates=20, seed=0)
     assert min(calibration.p_values(ranks).values()) > CALIBRATION_ALARM

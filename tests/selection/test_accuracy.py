@@ -107,7 +107,7 @@ def test_a_random_inclusion_rate():
             lambda: pm.HalfNormal("scale") * pm.Exponential("local", 0.5, shape=6) ** 0.5 * pm.Normal("slab", shape=6),
             half_normal_scale(stats.laplace),
             id="local scales",
-            marks=slow,
+            marks=[slow, pytest.mark.thorough],
         ),
     ],
 )
