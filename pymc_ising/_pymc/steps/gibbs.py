@@ -191,7 +191,7 @@ class FieldGibbs(PortableStep, BlockedStep):
             exponent -= family.field_terms(target.extra, states).sum()
         values = (
             -exponent,
-            family.magnetization(family.order_totals(after[None]), len(after))[0],
+            family.magnetization(family.order_totals(after[None])[0], len(after)),
             np.count_nonzero(after != before) / len(after),
             target.is_symmetric,
             *max(outcomes, key=lambda outcome: outcome.method)[1:],
