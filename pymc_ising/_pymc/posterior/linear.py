@@ -20,7 +20,7 @@ import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
@@ -197,8 +197,8 @@ class Factorisation:
             part: part.type.filter_variable(vector[start:stop].reshape(shape).astype(part.dtype))
             for part, shape, (start, stop) in zip(self.parts, self._shapes, pairwise(self._bounds), strict=True)
         }
-        # The unknowns may still give shapes.
-        function = plain_function([vector, *self.unknowns], graph_replace(self._blocks, stand_ins, strict=False))
+        # The unknowns may still give shapes. One part may feed another, which older `graph_replace` refuses.
+        function = plain_function([vector, *self.unknowns], clone_replace(self._blocks, stand_ins))
         return _probe(
             lambda coefficients: function(coefficients, *self._values),
             [self.numbers(part) for part in self.parts],
