@@ -197,6 +197,7 @@ def test_the_total_over_rows_comes_from_their_statistics():
     assert max(np.size(getattr(value, "data", 0)) for value in compiled.maker.fgraph.variables) < 1000
 
 
+@pytest.mark.slow
 def test_nuts_matches_quadrature_and_loo_matches_leaving_out(default_backend):
     graph = pmi.Graph(3, [(0, 1), (1, 2)])
     rows = draw_rows(pmi.IsingModel([0.6, -0.3], 0.2, graph=graph), 40)

@@ -69,6 +69,7 @@ def test_process_pool():
             run("dense", executor=pool)
 
 
+@pytest.mark.slow
 def test_dask_cluster():
     settings = {
         "n_workers": 2,

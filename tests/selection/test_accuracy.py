@@ -78,6 +78,7 @@ def network(rate, slab, fields=None, rows=ROWS):
     pmi.Ising("x", J, b, graph=GRAPH, encoding="binary", observed=rows)
 
 
+@slow
 def test_a_random_inclusion_rate():
     with pm.Model():
         network(pm.Beta("density", 1, 2), pm.Normal("slab", shape=6))
