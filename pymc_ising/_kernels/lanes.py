@@ -18,7 +18,10 @@ class LaneWeights(NamedTuple):
     """A lane at inverse temperature β feels the field ``anchor + β × (local field - anchor)``."""
 
     order: np.ndarray
-    entries: np.ndarray  # J of each adjacency entry, float32
+    # As in `Adjacency`, without the neighbours whose coupling is zero.
+    start: np.ndarray
+    neighbour: np.ndarray
+    entries: np.ndarray  # J, float32
     margin: np.ndarray  # of each node
     anchor: np.ndarray
 
@@ -36,12 +39,17 @@ class LaneWorkspace(NamedTuple):
 
 @kernel
 def fill_weights(graph: Adjacency, target: Target, weights: LaneWeights) -> None:
+    kept = np.uint64(0)
     for node in range(len(weights.margin)):
         size = abs(weights.anchor[node])
         for entry in range(graph.start[node], graph.start[node + 1]):
-            weights.entries[entry] = target.J[graph.edge[entry]]
-            size += abs(target.J[graph.edge[entry]])
-        degree = graph.start[node + 1] - graph.start[node]
+            coupling = target.J[graph.edge[entry]]
+            weights.neighbour[kept] = graph.neighbour[entry]
+            weights.entries[kept] = coupling
+            kept += np.uint64(coupling != 0.0)
+            size += abs(coupling)
+        weights.start[node + 1] = kept
+        degree = weights.start[node + 1] - weights.start[node]
         weights.margin[node] = safe_margin(degree, 2.0 * max(abs(target.beta), 1.0) * size)
 
 
@@ -130,8 +138,8 @@ def sweep_lanes(graph: Adjacency, weights: LaneWeights, target: Target, x: np.nd
             counters += STEP
         node = np.uint32(weights.order[position])
         field = _by_lane(lanes.tempered, node)
-        for entry in range(graph.start[node], graph.start[node + 1]):
-            field = multiply_add(_spins(x, graph.neighbour[entry], np.float32), weights.entries[entry], field)
+        for entry in range(weights.start[node], weights.start[node + 1]):
+            field = multiply_add(_spins(x, weights.neighbour[entry], np.float32), weights.entries[entry], field)
         log_odds = multiply_add(field, scale, _by_lane(lanes.fixed, node))
         spins, unsure = draw_quickly(log_odds, convert(words, np.uint16), weights.margin[node])
         store(x, node * WIDTH, spins)

@@ -111,9 +111,14 @@ class Lanes:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph._derived(adjacency)
         n_nodes = graph.n_nodes
-        entries = np.zeros(2 * graph.n_edges, np.float32)
-        margin = np.zeros(n_nodes, np.float32)
-        self.weights = lanes.LaneWeights(graph._derived(colour_order), entries, margin, np.zeros(n_nodes))
+        self.weights = lanes.LaneWeights(
+            order=graph._derived(colour_order),
+            start=np.zeros(n_nodes + 1, np.uint32),
+            neighbour=np.zeros(2 * graph.n_edges, np.uint32),
+            entries=np.zeros(2 * graph.n_edges, np.float32),
+            margin=np.zeros(n_nodes, np.float32),
+            anchor=np.zeros(n_nodes),
+        )
         self._x = aligned_zeros((n_nodes, WIDTH), np.int8)
         self._scratch: dict[int, lanes.LaneWorkspace] = {}
 
