@@ -23,10 +23,13 @@ from .._samplers import Sampler
 from .._samplers.categorical import categorical_sampler
 from .family import Density
 from .graphical import GraphFamily
+from .smoothing import ConditionalMeans
 
 # The kernels take finite fields, and never draw a value with this one.
 _RULED_OUT = -1e30
 _PAIRS_AT_ONCE = 2**21
+# Smaller weights would be subnormal numbers in later products.
+_LEAST_LOG_WEIGHT = -40
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class CategoricalFamily(GraphFamily):
     @abstractmethod
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """`pair_table` at the codes of the edges' ends."""
+
+    @property
+    @abstractmethod
+    def site_features(self) -> np.ndarray:
+        """As (features, K). The sum of their products at an edge's ends is its statistic."""
+
+    @cached_property
+    def pair_table(self) -> np.ndarray:
+        return self.site_features.T @ self.site_features
 
     @property
     def n_values(self) -> int:
@@ -128,6 +140,19 @@ class CategoricalFamily(GraphFamily):
     def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
         return self.exponents(density, states)
 
+    def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
+        table = self.site_features.astype(np.float32)
+        features = np.ascontiguousarray(table.take(states.T - 1, axis=1).swapaxes(0, 1))
+        inputs = self.coupling_matrix(density).astype(np.float32) @ features.reshape(self.n_units, -1)
+        weights = np.einsum("fv,ufs->uvs", table, inputs.reshape(features.shape))
+        weights += self.field_table(density.fields).astype(np.float32)[..., None]
+        weights -= weights.max(axis=1, keepdims=True)
+        np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
+        weights[~self.has_value] = 0
+        weights *= 1 / weights.sum(axis=1, keepdims=True)
+        by_field = weights[:, self.first_field :].reshape(self.n_fields, -1)
+        return ConditionalMeans(self.graph.edges, features, table @ weights, by_field)
+
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
         places = states + np.arange(-1, self.has_value.size - 1, self.n_values)
         if fields.size > self.has_value.size:
@@ -209,8 +234,8 @@ class PottsFamily(CategoricalFamily):
     first_field = 0
     tries_clusters = True
 
-    @cached_property
-    def pair_table(self) -> np.ndarray:
+    @property
+    def site_features(self) -> np.ndarray:
         return np.eye(self.n_values)
 
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -241,9 +266,9 @@ class OrdinalFamily(CategoricalFamily):
     interaction = "ordinal"
     first_field = 1
 
-    @cached_property
-    def pair_table(self) -> np.ndarray:
-        return np.outer(self.space.values, self.space.values).astype(float)
+    @property
+    def site_features(self) -> np.ndarray:
+        return np.array([self.space.values], float)
 
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return self.space.to_values(first, np.int16) * self.space.to_values(second)

@@ -21,6 +21,7 @@ from .._base.intake import Observations
 from .._base.states import StateSpace
 from .._exact.solver import Advance, Solver, unwatched
 from .._samplers import PerfectSampler, Sampler
+from .smoothing import ConditionalMeans
 
 Labels = tuple[Hashable, ...] | None
 
@@ -93,6 +94,7 @@ class Family(ABC):
     name: ClassVar[str]
     # Whether cluster moves are worth a pilot run.
     tries_clusters: ClassVar[bool] = False
+    has_conditional_means: ClassVar[bool] = False
 
     space: StateSpace
     # The last exact sums, which a sampler of other variables would otherwise repeat at each step.
@@ -207,6 +209,10 @@ class Family(ABC):
     @abstractmethod
     def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
         """The same for many values and one row of fields, with latent units summed out."""
+
+    def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
+        """For one row of fields, in the user's coding. Only if `has_conditional_means`."""
+        raise NotImplementedError
 
     @abstractmethod
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:

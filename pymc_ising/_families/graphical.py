@@ -12,6 +12,8 @@ from .family import Density, Family, Labels, Part
 
 @dataclass(frozen=True)
 class GraphFamily(Family):
+    has_conditional_means = True
+
     graph: Graph
 
     @property
@@ -33,8 +35,12 @@ class GraphFamily(Family):
     def coupling_matrix(self, density: Density) -> np.ndarray:
         """Symmetric, and sparse unless the graph is dense."""
         if "matrix" not in density.memo:
-            matrix = self.graph._matrix(density.couplings)
-            density.memo["matrix"] = matrix.toarray() if 32 * self.n_couplings > self.n_units**2 else matrix
+            if 32 * self.n_couplings > self.n_units**2:
+                first, second = self.graph.edges.T
+                matrix = density.memo["matrix"] = np.zeros((self.n_units, self.n_units))
+                matrix[first, second] = matrix[second, first] = density.couplings
+            else:
+                density.memo["matrix"] = self.graph._matrix(density.couplings)
         return density.memo["matrix"]
 
     def neighbourhood(self, unit: int) -> tuple[np.ndarray, np.ndarray]:

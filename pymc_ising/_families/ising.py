@@ -9,6 +9,7 @@ from .._exact import Solver, exact_seconds, exact_solver
 from .._exact.enumeration import enumeration_seconds
 from .._kernels.arrays import Run
 from .._kernels.layout import adjacency
+from .._kernels.products import sigmoid
 from .._kernels.reference import record_states
 from .._kernels.updates import Moving, step_edges
 from .._samplers import PerfectSampler, Sampler, ising_sampler
@@ -17,6 +18,7 @@ from .._samplers.gauge import ferromagnetic_gauge
 from .binary import BinaryFamily
 from .family import Density
 from .graphical import GraphFamily
+from .smoothing import ConditionalMeans
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,13 @@ class IsingFamily(GraphFamily, BinaryFamily):
     def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
         spins = states.astype(float)
         return np.einsum("rs,rs->r", spins, (self.coupling_matrix(density) @ spins.T).T / 2 + density.fields)
+
+    def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
+        spins = states.T.astype(np.float32, order="C")
+        inputs = self.coupling_matrix(density).astype(np.float32) @ spins + density.fields[:, None].astype(np.float32)
+        low = self.space.values[0]
+        values, means = (low + (1 - low) * chances for chances in ((spins + 1) / 2, sigmoid(2 * inputs)))
+        return ConditionalMeans(self.graph.edges, values[:, None], means[:, None], means)
 
     def condition(self, density: Density, known: np.ndarray) -> Density:
         inputs = self.coupling_matrix(density) @ known.astype(float)

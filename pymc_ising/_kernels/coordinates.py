@@ -135,14 +135,12 @@ def metropolis_pass(
 
 
 @fastmath_kernel
-def multiply_blocks(
-    blocks: BlockLayout, entries: np.ndarray, by_slot: np.ndarray, is_lower: bool, out: np.ndarray
-) -> None:
-    """Add each block, or its lower triangle, times its stretch of `by_slot` to the members' places in `out`."""
+def multiply_blocks(blocks: BlockLayout, entries: np.ndarray, by_slot: np.ndarray, out: np.ndarray) -> None:
+    """Add each block times its stretch of `by_slot` to the members' places in `out`."""
     for slot in range(len(blocks.member)):
         first = np.uint64(blocks.first[slot])
         row = np.uint64(blocks.row[slot])
         total = np.float32(0)
-        for column in range(np.uint64(slot - blocks.first[slot] + 1 if is_lower else blocks.width[slot])):
+        for column in range(np.uint64(blocks.width[slot])):
             total += entries[row + column] * by_slot[first + column]
         out[blocks.member[slot]] += total

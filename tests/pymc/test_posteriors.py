@@ -55,7 +55,7 @@ def test_one_coupling(step, encoding):
     ("method", "owner", "name", "fault"),
     [
         ("exchange", Auxiliary, "draw", lambda self, start, parameters: start),
-        ("langevin", LangevinKernel, "_with_noise", lambda self, gradient: self.curvature.sheared_score(gradient)),
+        ("langevin", LangevinKernel, "_with_noise", lambda self, sheared: sheared),
     ],
 )
 def test_the_comparison_can_fail(method, owner, name, fault, monkeypatch):

@@ -40,8 +40,8 @@ def test_products_and_noise():
     np.testing.assert_allclose(curvature.times(np.eye(6)), matrix, atol=1e-4)
     np.testing.assert_allclose(curvature.times(np.ones(6)), matrix.sum(axis=1), atol=1e-4)
     np.testing.assert_allclose(curvature.diagonal, np.diag(matrix), rtol=1e-4)
-    noise = np.array([curvature.unsheared_score(curvature.noise(rng)) for _ in range(5000)])
-    whitened = np.linalg.solve(np.linalg.cholesky(matrix), noise.T)
+    noise = curvature.unsheared_score(curvature.noise(5000, rng))
+    whitened = np.linalg.solve(np.linalg.cholesky(matrix), noise)
     np.testing.assert_allclose(np.cov(whitened), np.eye(6), atol=5.5 * np.sqrt(2 / 5000))
 
 

@@ -18,6 +18,9 @@ _LEAST_WINDOWS = 3
 _PATIENT_WINDOWS = 6
 _DOUBLINGS = 2
 _DAMPING = 1.5
+# A gradient that had to be tamed is damped until it would move the coefficients by this many of a step's sds.
+_DAMPED_KICK = 2.0
+_FEW_WALLS = 3
 # The chains' autocorrelation from step to step is aimed at the first, or at the second once sweeps take this long.
 _WANTED_MEMORY = 0.16
 _ALLOWED_MEMORY = 0.4
@@ -36,7 +39,7 @@ _SECONDS_A_TUNING_DRAW = 0.0025
 _WATCHED_COEFFICIENTS = 600
 # An uncertain indicator keeps its value for a time that grows as the root of the rows. So selection takes this many
 # steps a draw for that many rows, and up to twice as many while a draw lasts less than this long.
-_SELECTION_STEPS = 12
+_SELECTION_STEPS = 8
 _SELECTION_ROWS = 400
 _SELECTION_SECONDS = 0.08
 
@@ -119,9 +122,9 @@ class Adaptation:
         limit = int(np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 2, _MAX_THINNING))
         steps *= _thinning(np.array(self._draws[len(self._draws) // 3 :]), limit)
         if kernel.moves.inclusion:
-            wanted = _SELECTION_STEPS * math.sqrt(kernel.chains.n_rows / _SELECTION_ROWS)
-            allowed = min(wanted, _SELECTION_SECONDS / kernel.seconds, 2 * _SELECTION_STEPS)
-            return max(steps, _SELECTION_STEPS, int(allowed))
+            least = _SELECTION_STEPS * (1 if kernel.moves.has_closed_form_slab else 1.5)
+            wanted = least * math.sqrt(kernel.chains.n_rows / _SELECTION_ROWS)
+            return max(steps, int(np.clip(min(wanted, _SELECTION_SECONDS / kernel.seconds), least, 2 * least)))
         return steps
 
     def _end_window(self, has_looked: bool) -> None:
@@ -133,14 +136,14 @@ class Adaptation:
         # Lagging chains and a stale curvature look like too large a step.
         is_unsettled = self._window < _LEAST_WINDOWS + (has_moved or growth > 1.3)
         is_early = self._window < 2 or (is_unsettled and kernel.tamer.share < _CLEAR_TAMING)
-        step_size = kernel.step_size if is_early else self._wanted_step_size()
+        step_size = kernel.step_size
+        is_dispersed = kernel.monitor.dispersion() > _WANTED_DISPERSION
+        is_tamed = kernel.tamer.share > _WANTED_TAMING + 2 / self._window_steps
+        if (is_dispersed or is_tamed) and not (is_early or self._settings.step_size):
+            step_size = self._shorten_steps(is_dispersed, is_tamed)
         if self._window < self._doublings and not self._settings.step_size:
             step_size *= 2
-        is_dispersed = kernel.monitor.dispersion() > _WANTED_DISPERSION
-        if is_dispersed and not is_early and step_size == kernel.step_size and not self._settings.step_size:
-            # Shorter steps in all directions would cost too much.
-            kernel.damping = np.hstack([kernel.damping, _DAMPING * kernel.monitor.excess()])
-        self._has_changed = has_moved or is_dispersed or step_size != kernel.step_size
+        self._has_changed = has_moved or is_dispersed or is_tamed or step_size != kernel.step_size
         if step_size != kernel.step_size:
             self._draws = []
         if has_looked:
@@ -148,7 +151,7 @@ class Adaptation:
             kept = 0.0 if has_moved else min(0.6, 0.2 * (1 + self._window))
             self._rebuild(step_size, kept, self._information.looks * (1 if has_moved or self._window < 2 else 2))
         else:
-            kernel.aim(kernel.curvature, step_size, *self._slow)
+            kernel.aim(kernel.curvature, kernel.noise, step_size, *self._slow)
         self._window += 1
         self._window_steps = 0
 
@@ -156,21 +159,29 @@ class Adaptation:
         kernel = self._kernel
         kernel.moves.refit(kernel.coefficients)
         traits = Coefficients(self._is_field, kernel.chains.floor, kernel.moves.carriers())
-        curvature = self._information.curvature(kernel.coefficients, traits, step_size, kept)
+        step_size = self._settings.step_size or step_size
+        curvature, noise = self._information.curvature(kernel.coefficients, traits, step_size, kept)
         step_size = self._settings.step_size or min(step_size, self._information.step_size)
-        kernel.aim(curvature, step_size, *self._slow)
+        kernel.aim(curvature, noise, step_size, *self._slow)
         kernel.moves.rescale(kernel.curvature, step_size, n_looks)
 
-    def _wanted_step_size(self) -> float:
-        """The excess dispersion is about proportional to the step size."""
+    def _shorten_steps(self, is_dispersed: bool, is_tamed: bool) -> float:
+        """Returns a lower step size, or damps one direction: where that would cost too much, or rows are many.
+
+        With many rows log Z is quadratic in all directions but a few, along which a distant state takes over.
+        """
         kernel = self._kernel
-        dispersion = kernel.monitor.dispersion()
-        is_tamed = kernel.tamer.share > _WANTED_TAMING + 2 / self._window_steps
-        if self._settings.step_size or (dispersion <= _WANTED_DISPERSION and not is_tamed):
-            return kernel.step_size
-        factor = np.clip((_WANTED_DISPERSION - 1) / max(dispersion - 1, 1e-9), 0.3, 0.6)
+        # The excess dispersion is about proportional to the step size.
+        factor = np.clip((_WANTED_DISPERSION - 1) / max(kernel.monitor.dispersion() - 1, 1e-9), 0.3, 0.6)
         least = max(_LEAST_STEP_SIZE, self._information.time_a_draw * kernel.seconds / _LONGEST_DRAW)
-        return min(kernel.step_size, max(float(factor) * kernel.step_size, least))
+        if kernel.step_size > least and not (kernel.chains.has_many_rows and kernel.damping.shape[1] < _FEW_WALLS):
+            return max(float(factor) * kernel.step_size, least)
+        if is_tamed:
+            kick = kernel.curvature.unsheared_score(kernel.tamer.largest)[:, None]
+            kernel.damping = np.hstack([kernel.damping, math.sqrt(kernel.step_size) / _DAMPED_KICK * kick])
+        elif is_dispersed:
+            kernel.damping = np.hstack([kernel.damping, _DAMPING * kernel.monitor.excess()])
+        return kernel.step_size
 
     def _tune_sweeps(self) -> float:
         """Aim the chains' memory, which falls geometrically with the sweeps. Returns the factor that they grew by."""
@@ -192,7 +203,7 @@ class Adaptation:
         """The sweeps change only as far as the window's evidence is clear."""
         low, high = (np.clip(self._kernel.monitor.autocorrelation(margin), 0.02, 0.9) for margin in (1.5, -0.5))
         factor = math.log(memory) / math.log(np.clip(memory, low, max(low, high)))
-        return round(self._kernel.chains.sweeps * max(factor, 0.6))
+        return round(self._kernel.chains.sweeps * max(factor, 0.5))
 
 
 def _thinning(draws: np.ndarray, limit: int) -> int:

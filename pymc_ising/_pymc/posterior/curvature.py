@@ -6,7 +6,7 @@ together with the `carried` ones that offset it. In binary or ordinal coding, an
 nodes' thresholds.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,14 +82,14 @@ class Curvature:
         entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
         self._sheared_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
-        self._lifts = lifts = np.zeros((size, 0), np.float32)
+        self.lifts = lifts = np.zeros((size, 0), np.float32)
         self.operator = Operator(
             layout, entries, lifts, self._sheared_diagonal, offsets.indptr, offsets.indices, offsets.data
         )
 
     def set_lifts(self, lifts: np.ndarray) -> None:
         """Add their outer product. They are columns in the sheared basis."""
-        self._lifts = lifts
+        self.lifts = lifts
         self.diagonal = self._block_diagonal + (self.unsheared_score(lifts) ** 2).sum(axis=1)
         self._use_lifts(lifts)
 
@@ -100,7 +100,7 @@ class Curvature:
 
     def stiffen(self, columns: np.ndarray) -> None:
         """Add the outer products of columns in the coefficients' own basis, in place of any added before."""
-        self._use_lifts(np.hstack([self._lifts, self.sheared_score(columns)]))
+        self._use_lifts(np.hstack([self.lifts, self.sheared_score(columns)]))
 
     def _use_lifts(self, lifts: np.ndarray) -> None:
         lifts = np.ascontiguousarray(lifts, np.float32)
@@ -108,7 +108,8 @@ class Curvature:
         self.operator = self.operator._replace(lifts=lifts, diagonal=diagonal)
 
     def sheared_score(self, score: np.ndarray) -> np.ndarray:
-        return score + self._shear_transposed @ score
+        # In mixed precision SciPy would copy the matrix.
+        return score + self._shear_transposed @ score.astype(np.float32, copy=False)
 
     def unsheared_score(self, score: np.ndarray) -> np.ndarray:
         return score + self._unshear.T @ score
@@ -130,19 +131,22 @@ class Curvature:
 
     def blocks_times(self, changes: np.ndarray) -> np.ndarray:
         """Without the lifts, in the sheared basis and in single precision."""
-        layout = self.operator.blocks
-        entries = self.operator.entries
         if changes.ndim == 1:
+            layout = self.operator.blocks
             product = np.zeros(self.size)
-            multiply_blocks(layout, entries, changes[layout.member], False, product)
+            multiply_blocks(layout, self.operator.entries, changes[layout.member], product)
             return product
         product = np.zeros_like(changes)
-        for first in np.unique(layout.first):
-            width = layout.width[first]
-            members = layout.member[first : first + width]
-            matrix = entries[layout.row[first] : layout.row[first] + width**2].reshape(width, width)
+        for members, matrix in self._blocks(self.operator.entries):
             product[members] += matrix @ changes[members]
         return product
+
+    def _blocks(self, entries: np.ndarray) -> Iterator[Block]:
+        layout = self.operator.blocks
+        for first in np.flatnonzero(layout.first == np.arange(len(layout.first))):
+            width = layout.width[first]
+            matrix = entries[layout.row[first] : layout.row[first] + width**2].reshape(width, width)
+            yield Block(layout.member[first : first + width], matrix)
 
     def solve_blocks(self, scores: np.ndarray) -> np.ndarray:
         """Roughly undo `blocks_times` for each column, by preconditioned conjugate gradients."""
@@ -162,12 +166,11 @@ class Curvature:
             direction = scaled + length / (last_length + np.float32(1e-30)) * direction
         return solution
 
-    def noise(self, rng: np.random.Generator) -> np.ndarray:
-        """A Gaussian score in the sheared basis, whose covariance is the curvature."""
-        layout = self.operator.blocks
-        lifts = self.operator.lifts
-        noise = (lifts @ rng.standard_normal(lifts.shape[1], np.float32)).astype(float)
-        multiply_blocks(layout, self._roots, rng.standard_normal(len(layout.member), np.float32), True, noise)
+    def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns of Gaussian scores in the sheared basis, whose covariance is the curvature before any stiffening."""
+        noise = self.lifts @ rng.standard_normal((self.lifts.shape[1], count), np.float32)
+        for members, root in self._blocks(self._roots):
+            noise[members] += root @ rng.standard_normal((len(members), count), np.float32)
         return noise
 
 

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from ..._families.smoothing import ConditionalMeans
 from ..._simulation.batch import Batch
 from ..compiled import Point
 from ..terms import Rows
@@ -12,10 +14,17 @@ from .auxiliary import SWEEP_COST
 from .linear import LinearMap, spread
 from .pseudo import Sample
 
-# There is at least a chain a row. Small data get more, up to this many chains, sites, and chains a row.
+# There is a chain a row. Small data get more, up to this many chains, sites, and chains a row.
 _CHAINS = 512
 _SITES = 2**15
 _CHAINS_A_ROW = 16
+# From this many rows, of no more than so many kinds, the statistics are smoothed and many rows share a chain.
+_MANY_ROWS = 1024
+_FEW_KINDS = 16
+_FIRST_ROWS_A_CHAIN = 8
+_MOST_ROWS_A_CHAIN = 32
+_MOST_SMOOTHED_CHAINS = 0.6
+_SMOOTHING_SWEEPS = 5
 # A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
 _ALLOWED_SWEEPS = 32
 _ALLOWED_SECONDS = 0.015
@@ -32,23 +41,45 @@ class Ensemble:
         self.family = rows.family
         self.linear = linear
         self._rng = rng
-        layout = linear.at_zero
-        _, examples, counts = np.unique(layout.kinds, return_index=True, return_counts=True)
-        pairs = np.ceil(counts * chains_a_row / 2).astype(int)
-        # How many rows each pair stands for, and one of them.
-        self._weights = np.repeat(counts / pairs, pairs)
-        self._row_of_pair = np.repeat(examples, pairs)
-        self._pair_layout = layout.of(self._row_of_pair)
-        self.n_pairs = int(pairs.sum())
         self.method = "gibbs"
-        # The estimate's covariance, as a multiple of the Fisher information.
-        self.noise = float((self._weights**2).sum() / 2 / rows.count)
+        self.is_smoothed = False
+        _, self._examples, self._counts = np.unique(linear.at_zero.kinds, return_index=True, return_counts=True)
+        self._share_rows(chains_a_row)
         self.spins = self.family.space.random((2, self.n_pairs, self.family.n_units), rng)
         self._data_totals: np.ndarray | None = None
         matrix = linear.transposed.astype(np.float32)
-        bound = layout.couplings.size
+        bound = linear.at_zero.couplings.size
         self._from_couplings = matrix[:, :bound]
         self._from_fields = matrix[:, bound:]
+
+    def _share_rows(self, chains_a_row: float) -> None:
+        pairs = np.ceil(self._counts * chains_a_row / 2).astype(int)
+        # Where each kind's pairs start, how many rows each pair stands for, and one of them.
+        self._bounds = np.append(0, np.cumsum(pairs))
+        self._weights = np.repeat(self._counts / pairs, pairs)
+        self._row_of_pair = np.repeat(self._examples, pairs)
+        self._pair_layout = self.linear.at_zero.of(self._row_of_pair)
+        self.n_pairs = int(pairs.sum())
+        # The estimate's covariance, as a multiple of that of the rows' statistics.
+        self.noise = float((self._weights**2).sum() / 2 / self.rows.count)
+
+    def resize(self, chains_a_row: float) -> None:
+        """New chains are copies of old ones."""
+        old = self._bounds
+        self._share_rows(chains_a_row)
+        pairs = zip(pairwise(old), np.diff(self._bounds), strict=True)
+        self.spins = self.spins[:, np.concatenate([np.resize(np.arange(*stretch), count) for stretch, count in pairs])]
+
+    def centre(self, coefficients: np.ndarray) -> None:
+        """Smooth the statistics from now on, about the chains' present means."""
+        self.is_smoothed = True
+        kinds = self._by_kind(self.spins[0], np.arange(self.n_pairs), self.linear(coefficients))
+        self._centres = [each.means.mean(axis=2, keepdims=True) for each in kinds]
+
+    def _by_kind(self, states: np.ndarray, pairs: np.ndarray, parameters: Batch) -> Iterator[ConditionalMeans]:
+        """For the states of some pairs, which must be in order."""
+        for example, stretch in zip(self._examples, pairwise(np.searchsorted(pairs, self._bounds)), strict=True):
+            yield self.family.conditional_means(parameters.density_of(example), states[slice(*stretch)])
 
     @property
     def sweep_seconds(self) -> float:
@@ -72,24 +103,45 @@ class Ensemble:
         flat = spins.reshape(2 * self.n_pairs, -1)
         return parameters.advance(flat, self.rows.samplers, self.method, sweeps, self._rng).reshape(spins.shape)
 
-    def model_gradients(self, spins: np.ndarray) -> np.ndarray:
+    def model_gradients(self, spins: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Two independent estimates of the gradient of the rows' log Z."""
-        halves = [self._pair_layout.totals(half, self._weights) for half in spins]
+        if self.is_smoothed:
+            parameters = self.linear(coefficients)
+            halves = [self._smoothed_totals(half, parameters) for half in spins]
+        else:
+            halves = [self._pair_layout.totals(half, self._weights) for half in spins]
         return np.array([self.linear.transposed @ half for half in halves])
 
-    def _pair_differences(self, n_pairs: int) -> Iterator[tuple[list[np.ndarray], Batch, np.ndarray]]:
+    def _smoothed_totals(self, states: np.ndarray, parameters: Batch) -> np.ndarray:
+        totals = np.zeros(parameters.couplings.shape), np.zeros(parameters.fields.shape)
+        kinds = self._by_kind(states, np.arange(self.n_pairs), parameters)
+        for first, centres, means in zip(self._bounds[:-1], self._centres, kinds, strict=True):
+            rows = self._pair_layout.coupling_row[first], self._pair_layout.field_row[first]
+            for block, row, total in zip(totals, rows, means.totals(centres), strict=True):
+                block[row] += self._weights[first] * total
+        return np.concatenate(totals, axis=None)
+
+    def _columns(self, states: np.ndarray, pairs: np.ndarray, smoothed_at: Batch | None) -> Sequence[np.ndarray]:
+        if smoothed_at is None:
+            return self.family.statistic_columns(states)
+        kinds = zip(self._by_kind(states, pairs, smoothed_at), self._centres, strict=True)
+        return [np.hstack(block) for block in zip(*(means.columns(centres) for means, centres in kinds), strict=True)]
+
+    def _pair_differences(
+        self, n_pairs: int, smoothed_at: Batch | None = None
+    ) -> Iterator[tuple[list[np.ndarray], Batch, np.ndarray]]:
         """For some pairs at a time, the differences of the couplings' and the fields' statistics, and their weights."""
         chosen = np.sort(self._rng.permutation(self.n_pairs)[:n_pairs])
         height = self.family.n_couplings + self.family.n_fields + self.linear.n_coefficients
         for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
-            first, second = (self.family.statistic_columns(half[pairs]) for half in self.spins)
-            columns = [(one - other).astype(np.float32) for one, other in zip(first, second, strict=True)]
+            first, second = (self._columns(half[pairs], pairs, smoothed_at) for half in self.spins)
+            columns = [(one - other).astype(np.float32, copy=False) for one, other in zip(first, second, strict=True)]
             weights = self._weights[pairs] / 2 * self.n_pairs / len(chosen)
             yield columns, self._pair_layout.of(pairs), weights.astype(np.float32)
 
-    def differences(self, n_pairs: int, share: float) -> Iterator[np.ndarray]:
-        """Columns whose outer products add up to this share of the Fisher information, from so many of the pairs."""
-        for (by_coupling, by_field), layout, weights in self._pair_differences(n_pairs):
+    def differences(self, n_pairs: int, share: float, smoothed_at: Batch | None) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to this share of the statistics' covariance, from so many pairs."""
+        for (by_coupling, by_field), layout, weights in self._pair_differences(n_pairs, smoothed_at):
             columns = spread(self._from_couplings, by_coupling, layout.coupling_row)
             columns += spread(self._from_fields, by_field, layout.field_row)
             columns *= np.sqrt(np.float32(share) * weights)
@@ -156,17 +208,43 @@ class Ensemble:
 class Ensembles:
     """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
 
-    def __init__(self, rows: Sequence[Rows], maps: Sequence[LinearMap], rng: np.random.Generator) -> None:
+    def __init__(
+        self, rows: Sequence[Rows], maps: Sequence[LinearMap], may_smooth: bool, rng: np.random.Generator
+    ) -> None:
         self.n_rows = sum(each.count for each in rows)
         n_sites = sum(each.count * each.family.n_units for each in rows)
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
+        self.has_many_rows = self.n_rows >= _MANY_ROWS
+        self.is_smoothed = (
+            may_smooth
+            and self.has_many_rows
+            and all(
+                each.family.has_conditional_means and len(np.unique(each.at_zero.kinds)) <= _FEW_KINDS for each in maps
+            )
+        )
+        if self.is_smoothed:
+            chains_a_row = max(_CHAINS / self.n_rows, 1 / _FIRST_ROWS_A_CHAIN)
         self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
-        self.noise = sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
         self.sweeps = 8
-        self.n_pairs = min(part.n_pairs for part in self.parts)
         self.n_units = max(each.family.n_units for each in rows)
         self.n_coefficients = maps[0].n_coefficients
         self.floor = np.sum([part.floor() for part in self.parts], axis=0)
+
+    @property
+    def noise(self) -> float:
+        return sum(part.noise * part.rows.count for part in self.parts) / self.n_rows
+
+    @property
+    def n_pairs(self) -> int:
+        return min(part.n_pairs for part in self.parts)
+
+    def resize(self, chains_a_row: float) -> None:
+        """Smoothing ends for good if it would save too few chains."""
+        self.is_smoothed = chains_a_row < _MOST_SMOOTHED_CHAINS
+        least = max(_CHAINS / self.n_rows, 1 / _MOST_ROWS_A_CHAIN)
+        for part in self.parts:
+            part.is_smoothed = self.is_smoothed
+            part.resize(max(chains_a_row, least) if self.is_smoothed else 1.0)
 
     @property
     def sweep_seconds(self) -> float:
@@ -174,8 +252,9 @@ class Ensembles:
 
     @property
     def step_seconds(self) -> float:
-        """The statistics cost about as much as a sweep."""
-        return 4e-4 * len(self.parts) + (1 + self.sweeps) * self.sweep_seconds
+        """Plain statistics cost about as much as a sweep."""
+        statistics = _SMOOTHING_SWEEPS if self.is_smoothed else 1
+        return 4e-4 * len(self.parts) + (statistics + self.sweeps) * self.sweep_seconds
 
     @property
     def sweep_limit(self) -> int:
@@ -189,6 +268,8 @@ class Ensembles:
     def start_at_data(self, coefficients: np.ndarray) -> None:
         for part in self.parts:
             part.start_at_data(coefficients)
+            if self.is_smoothed:
+                part.centre(coefficients)
 
     def sweep(self, coefficients: np.ndarray) -> None:
         for part in self.parts:
@@ -197,18 +278,22 @@ class Ensembles:
     def advance(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
         self.sweep(coefficients)
-        first, second = np.sum([part.model_gradients(part.spins) for part in self.parts], axis=0)
+        first, second = np.sum([part.model_gradients(part.spins, coefficients) for part in self.parts], axis=0)
         data = sum(part.data_gradient(coefficients) for part in self.parts)
         return data - (first + second) / 2, (first - second) / 2
 
-    def differences(self, coefficients: np.ndarray, n_pairs: int) -> Iterator[np.ndarray]:
-        """Columns whose outer products add up to the Fisher information, from about this many fresh pairs."""
+    def differences(self, coefficients: np.ndarray, n_pairs: int, is_smoothed: bool) -> Iterator[np.ndarray]:
+        """Columns whose outer products add up to the covariance of the rows' statistics, from so many fresh pairs.
+
+        That of the plain statistics is the Fisher information.
+        """
         rounds = math.ceil(n_pairs / self.n_pairs)
         waiting: list[np.ndarray] = []
         for _ in range(rounds):
             self.sweep(coefficients)
             for part in self.parts:
-                for columns in part.differences(math.ceil(n_pairs / rounds), 1 / rounds):
+                smoothed_at = part.linear(coefficients) if is_smoothed else None
+                for columns in part.differences(math.ceil(n_pairs / rounds), 1 / rounds, smoothed_at):
                     waiting.append(columns)
                     if sum(each.shape[1] for each in waiting) >= _COLUMNS_AT_ONCE:
                         yield np.hstack(waiting) if len(waiting) > 1 else columns
@@ -233,6 +318,6 @@ class Ensembles:
         total = np.zeros(len(coefficients))
         for part in self.parts:
             start = np.repeat(part.family.space.extremes(part.family.n_units)[:, None], part.n_pairs, axis=1)
-            high, low = part.model_gradients(part.moved(start, coefficients, sweeps))
+            high, low = part.model_gradients(part.moved(start, coefficients, sweeps), coefficients)
             total += (high - low) / 2
         return total

@@ -11,6 +11,7 @@ from ..._base.memory import check_memory
 from .curvature import Block, Coefficients, Curvature
 from .ensemble import Ensembles
 from .linear import LinearMap
+from .noise import ChainNoise, DenseNoise, ProportionalNoise, typical_share
 from .pseudo import block_members, expand
 
 # The whole matrix is kept up to this many coefficients.
@@ -23,6 +24,10 @@ _PAIRS_A_COEFFICIENT = 10
 _FEW_PAIRS = 320
 _AMPLE_PAIRS = 4000
 _STATES_A_LOOK = 1000
+# Smoothed statistics have so many chains that their noise is this share of the information, in a typical direction.
+_WANTED_NOISE = 0.5
+# That noise is measured on so many times fewer pairs.
+_FEWER_SMOOTHED = 2
 _FIRST_RANK = 32
 _MAX_RANK = 384
 _FIRST_ROUNDS = 4
@@ -35,17 +40,23 @@ _STIFF = 2.5
 _UNLIFTED_STEP = 0.6
 
 
+Estimate = tuple[Curvature, ChainNoise]
+
+
 class Information(Protocol):
     """Takes `looks` in a window of warm-up, and then gives the curvature for the next."""
 
     looks: int
-    # The largest step size that the estimate is good enough for, and the steps a draw times the step size.
+    # The largest step size that the estimate is good enough for.
     step_size: float
-    time_a_draw: float
+
+    @property
+    def time_a_draw(self) -> float:
+        """The steps a draw times the step size."""
 
     def look(self, coefficients: np.ndarray) -> None: ...
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
         """From the looks since last time, and the share `kept` of the earlier estimate."""
 
     def is_due(self, window: int) -> bool:
@@ -53,7 +64,7 @@ class Information(Protocol):
 
 
 def check_size(maps: Sequence[LinearMap]) -> None:
-    if maps[0].n_coefficients <= DENSE_LIMIT:
+    if is_dense(maps[0].n_coefficients):
         return
     n_entries = 0
     for unit in range(max(each.family.n_units for each in maps)):
@@ -67,37 +78,59 @@ def check_size(maps: Sequence[LinearMap]) -> None:
     check_memory(_BYTES_AN_ENTRY * n_entries, "The Langevin step's curvature", "Use fewer nodes or a sparser graph.")
 
 
+def is_dense(n_coefficients: int) -> bool:
+    return n_coefficients <= DENSE_LIMIT
+
+
 def information_for(chains: Ensembles, rng: np.random.Generator) -> Information:
-    return DenseInformation(chains) if chains.n_coefficients <= DENSE_LIMIT else BlockInformation(chains, rng)
+    return (DenseInformation if is_dense(chains.n_coefficients) else BlockInformation)(chains, rng)
 
 
 class DenseInformation:
-    """The covariance of the chains' statistics."""
+    """The covariance of the chains' statistics. Where those are smoothed, it also sets the number of chains."""
 
     looks = 8
     step_size = 0.4
-    time_a_draw = 1.5
 
-    def __init__(self, chains: Ensembles) -> None:
+    def __init__(self, chains: Ensembles, rng: np.random.Generator) -> None:
         self._chains = chains
+        self._rng = rng
         size = chains.n_coefficients
         # With few chains, as on one large lattice, each pair costs a round of sweeps. Rare pairs need as many as rows.
         least = np.clip(64 * chains.n_pairs, _FEW_PAIRS, _AMPLE_PAIRS)
         self._pairs_a_look = max(_PAIRS_A_COEFFICIENT * size, least, chains.n_rows) // self.looks
-        self._estimate = np.zeros((size, size))
-        self._total = np.zeros((size, size))
+        # The covariance of the plain statistics, and of the smoothed ones if the chains use those.
+        self._estimate, self._total = np.zeros((2, 1 + chains.is_smoothed, size, size), np.float32)
         self._count = 0
 
+    @property
+    def time_a_draw(self) -> float:
+        """Smoothing leaves some directions far noisier than most, and those move more slowly."""
+        return 4.0 if self._chains.is_smoothed else 1.5
+
     def look(self, coefficients: np.ndarray) -> None:
-        for columns in self._chains.differences(coefficients, self._pairs_a_look):
-            self._total += columns @ columns.T
+        for is_smoothed, total in enumerate(self._total[: 1 + self._chains.is_smoothed]):
+            n_pairs = self._pairs_a_look // (_FEWER_SMOOTHED if is_smoothed else 1)
+            for columns in self._chains.differences(coefficients, n_pairs, bool(is_smoothed)):
+                total += columns @ columns.T
         self._count += 1
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
+        chains = self._chains
         self._estimate = kept * self._estimate + (1 - kept) / self._count * self._total
         self._total[:] = 0
         self._count = 0
-        return Curvature([Block(np.arange(len(coefficients)), self._estimate)], traits, step_size)
+        members = np.arange(len(coefficients))
+        fisher = self._estimate[0]
+        if chains.is_smoothed:
+            share = typical_share(fisher + np.diag(traits.floor), self._estimate[1], self._rng)
+            chains.resize(share / _WANTED_NOISE)
+        if not chains.is_smoothed:
+            curvature = Curvature([Block(members, fisher)], traits, step_size)
+            return curvature, ProportionalNoise(curvature, chains.noise)
+        noise = chains.noise * self._estimate[1]
+        curvature = Curvature([Block(members, fisher + step_size * noise)], traits, step_size)
+        return curvature, DenseNoise(curvature, fisher, noise, chains.noise * share)
 
     def is_due(self, window: int) -> bool:
         return True
@@ -141,13 +174,13 @@ class BlockInformation:
         self._total = _blend(blocks, 1.0, self._total, 1.0)
         self._count += 1
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Curvature:
+    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
         self._estimate = _blend(self._total, (1 - kept) / self._count, self._estimate, kept)
         self._total = []
         self._count = 0
         curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
         curvature.set_lifts(self._lifts(curvature, coefficients))
-        return curvature
+        return curvature, ProportionalNoise(curvature, self._chains.noise)
 
     def is_due(self, window: int) -> bool:
         return window in (1, 2)

@@ -11,21 +11,24 @@ point masses included (compare Titsias and Papaspiliopoulos 2018). The error com
 posterior and from its estimate, both of which h scales down, and from slow chains.
 """
 
-import math
-
 import numpy as np
 
 from .curvature import Curvature
 from .ensemble import Ensembles
 from .mixing import GradientMonitor, Tamer
 from .moves import Moves
+from .noise import ChainNoise
 from .surrogate import Surrogate
+
+# Noise for this many steps is made at once, which reads the curvature only once.
+_STEPS_AT_ONCE = 32
 
 
 class LangevinKernel:
     """One chain's state. Warm-up sets the rest, by `aim`."""
 
     curvature: Curvature
+    noise: ChainNoise
     step_size: float
     monitor: GradientMonitor
 
@@ -43,33 +46,43 @@ class LangevinKernel:
         """About how long a step takes."""
         return self.chains.step_seconds + self.moves.seconds(self.curvature)
 
-    def aim(self, curvature: Curvature, step_size: float, slow: np.ndarray, memories: np.ndarray) -> None:
+    def aim(
+        self, curvature: Curvature, noise: ChainNoise, step_size: float, slow: np.ndarray, memories: np.ndarray
+    ) -> None:
         """`memories` are the chains' autocorrelations ρ from step to step along the `slow` directions.
 
         Such chains lag, and their noise adds up. To first order in h, taking F times (1 + ρ) / (1 − ρ) undoes both.
         """
+        if hasattr(self, "curvature"):
+            self.tamer.rebase(self.curvature, curvature)
         self.curvature = curvature
+        self.noise = noise
         self.step_size = step_size
         curvature.stiffen(self.damping[:, :0])
-        self.monitor = GradientMonitor(curvature, self.moves.is_selected, self.chains.noise, step_size, self._rng)
+        self.monitor = GradientMonitor(curvature, noise, self.moves.is_selected, step_size, self._rng)
         self.tamer.restart()
-        curvature.stiffen(np.hstack([curvature.along(slow, (1 + memories) / (1 - memories)), self.damping]))
+        columns = np.hstack([curvature.along(slow, (1 + memories) / (1 - memories)), self.damping])
+        taken = sum(noise.along(slow)) / ((curvature.times(slow.T).T * slow).sum(axis=1) + 1e-30)
+        shares = np.maximum(1 / step_size - np.pad(taken, (0, self.damping.shape[1])), 0)
+        self._stiffening_noise = curvature.sheared_score(columns) * np.sqrt(shares)
+        self._waiting: list[np.ndarray] = []
+        curvature.stiffen(columns)
 
     def step(self, tune: bool) -> float:
         """Returns the moves' acceptance rate."""
         gradient, noise = self.chains.advance(self.coefficients)
         self.monitor.add(gradient, noise)
-        score = self._with_noise(self.tamer(gradient, self.curvature, self.step_size))
+        score = self._with_noise(self.tamer(self.curvature.sheared_score(gradient), self.curvature, self.step_size))
         surrogate = Surrogate(self.curvature, self.step_size, score, self.coefficients)
         acceptance = self.moves(surrogate, tune)
         self.coefficients = surrogate.coefficients
         return acceptance
 
-    def _with_noise(self, gradient: np.ndarray) -> np.ndarray:
-        """In the sheared basis. What is added has covariance A less F and the chains' noise; the floor is not in F."""
-        curvature = self.curvature
-        taken = 1 + self.chains.noise
-        padding = np.sqrt(curvature.padding) * self._rng.standard_normal(curvature.size)
-        padding += self.damping @ self._rng.standard_normal(self.damping.shape[1])
-        main = math.sqrt(max(1 / self.step_size - taken, 0)) * curvature.noise(self._rng)
-        return main + curvature.sheared_score(gradient + math.sqrt(taken) * padding)
+    def _with_noise(self, sheared: np.ndarray) -> np.ndarray:
+        if not self._waiting:
+            normals = self._rng.standard_normal((self._stiffening_noise.shape[1], _STEPS_AT_ONCE))
+            columns = self.noise.complement(self.step_size, _STEPS_AT_ONCE, self._rng)
+            if normals.size:
+                columns = columns + self._stiffening_noise @ normals
+            self._waiting = list(np.ascontiguousarray(columns.T))
+        return sheared + self._waiting.pop()

@@ -15,7 +15,7 @@ from ..compiled import Point
 from ..terms import Rows, Term
 from .adaptation import Adaptation, FixedSettings
 from .ensemble import Ensembles
-from .information import check_size
+from .information import check_size, is_dense
 from .kernel import LangevinKernel
 from .linear import LinearMap
 from .moves import Moves
@@ -96,7 +96,8 @@ class LangevinChain:
 
     def __init__(self, step: Langevin) -> None:
         self._step = step
-        self._chains = Ensembles(step.rows, step.maps, step.rng)
+        # Only a whole matrix can describe the noise of smoothed statistics well enough.
+        self._chains = Ensembles(step.rows, step.maps, is_dense(step.maps[0].n_coefficients), step.rng)
         self._is_field = ~np.any([each.enters_couplings for each in step.maps], axis=0)
         self._moves = Moves(step.priors, self._is_field, step.target_accept, step.rng)
         self._adaptation: Adaptation | None = None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .curvature import Curvature
+from .noise import ChainNoise
 
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
@@ -32,16 +33,13 @@ def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rn
 
 
 class GradientMonitor:
-    """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient.
-
-    `noise_share` is the noise's covariance as a multiple of the Fisher information.
-    """
+    """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient."""
 
     def __init__(
         self,
         curvature: Curvature,
+        noise: ChainNoise,
         is_selected: np.ndarray,
-        noise_share: float,
         step_size: float,
         rng: np.random.Generator,
     ) -> None:
@@ -56,10 +54,10 @@ class GradientMonitor:
         self._leading = slice(self._n_continuous * int(is_selected.any()), None)
         self._directions = np.vstack([continuous[: self._leading.start], leading])
         self._judged = slice(self._leading.start + _JUDGED)
-        along = (curvature.times(self._directions.T).T * self._directions).sum(axis=1)
-        self._expected = noise_share * np.append(along, curvature.diagonal) + 1e-30
-        self._floor = noise_share * self._directions**2 @ curvature.padding
-        self._noise_share = noise_share
+        along = noise.along(self._directions)
+        self._expected = np.append(along.noise, noise.diagonal) + 1e-30
+        self._floor = noise.share * self._directions**2 @ curvature.padding
+        self._noise_shares = (along.noise / (along.fisher + 1e-30))[: self._n_continuous]
         self._step_size = step_size
         self.restart()
 
@@ -120,11 +118,11 @@ class GradientMonitor:
     @property
     def _dispersions(self) -> np.ndarray:
         count = max(self._count, 1)
-        share = self._noise_share
+        share = self._noise_shares
         of_noise = self._variances[: self._n_continuous]
         of_gradient = self._gradient_squares / count - (self._gradient_sums / count) ** 2
         ratios = share * (of_gradient - of_noise) / (of_noise + self._floor[: self._n_continuous] + 1e-30)
-        error = math.sqrt((2 / self._step_size + 2 + 4 * share * (1 + share)) / count)
+        error = np.sqrt((2 / self._step_size + 2 + 4 * share * (1 + share)) / count)
         return ratios / (1 + 2 * error)
 
     @property
@@ -161,25 +159,36 @@ class Tamer:
     throw the parameters against the opposite wall, and on from there.
     """
 
+    # What the largest gradient that was shortened had beyond the usual one.
+    largest: np.ndarray
+
     def __init__(self, size: int) -> None:
         self._usual = np.zeros(size)
         self.restart()
 
+    def rebase(self, old: Curvature, new: Curvature) -> None:
+        self._usual = new.sheared_score(old.unsheared_score(self._usual))
+
     def restart(self) -> None:
         self._calls = 0
         self._tamed = 0
+        self._worst = 1.0
 
     @property
     def share(self) -> float:
         return self._tamed / max(self._calls, 1)
 
     def __call__(self, gradient: np.ndarray, curvature: Curvature, step_size: float) -> np.ndarray:
+        """`gradient` is in the curvature's sheared basis."""
         surplus = gradient - self._usual
-        sizes = np.abs(curvature.sheared_score(surplus)) * np.sqrt(step_size / curvature.operator.diagonal)
+        sizes = np.abs(surplus) * np.sqrt(step_size / curvature.operator.diagonal)
         length = np.linalg.norm(sizes) / (_LARGEST_MEAN * math.sqrt(len(sizes)) + _LARGEST_ENTRY)
         excess = max(1.0, length, sizes.max() / _LARGEST_ENTRY)
         self._calls += 1
         self._tamed += excess > 1
+        if excess > self._worst:
+            self._worst = excess
+            self.largest = surplus
         tamed = self._usual + surplus / excess
         # A prior at odds with the data keeps the usual gradient away from zero.
         self._usual += 0.03 * surplus / excess

@@ -20,6 +20,8 @@ from .surrogate import Surrogate
 # Below this acceptance rate, the stand-ins do more harm than good.
 _LEAST_ACCEPTANCE = 0.3
 _CLIMBING_PASSES = 8
+# Edges that stand in for each other trade places slowly, and a pass costs far less than a gradient.
+_SELECTION_PASSES = 5
 _LEAST_PRECISION = 1e-6
 
 
@@ -60,6 +62,7 @@ class Moves:
         self._rng = rng
         self._size = size = len(is_field)
         self.inclusion = {slab.indicator_name: Inclusion(slab) for slab in priors.slabs}
+        self.has_closed_form_slab = any(prior.variable.indicator is not None for prior in priors.gaussian)
         self._gaussian = [GaussianMove(prior, rng) for prior in priors.gaussian]
         variables = priors.elementwise
         self._is_shared = np.bincount(np.concatenate([[size], *(each.coefficients for each in variables)]))[:size] > 1
@@ -77,11 +80,12 @@ class Moves:
         self._hyper = [HyperMove(prior, rng) for prior in priors.hyper]
         self._acceptances: list[float] = []
         self._is_stale = True
+        self._passes = _SELECTION_PASSES if self.has_closed_form_slab else 1
 
     def seconds(self, curvature: Curvature) -> float:
         """About how long one round of the moves takes."""
         product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.lifts.size)
-        n_products = 1 + 5 * len(self._metropolis) + (2 * self._joint.n_steps if self._joint else 0)
+        n_products = self._passes + 5 * len(self._metropolis) + (2 * self._joint.n_steps if self._joint else 0)
         return n_products * (product + 3e-8 * self._size)
 
     def start(self, point: Point) -> np.ndarray:
@@ -119,7 +123,7 @@ class Moves:
     def __call__(self, surrogate: Surrogate, tune: bool) -> float:
         """Returns the lowest acceptance rate of the moves that should accept nearly always."""
         self._load(surrogate)
-        acceptances = [self._gibbs(surrogate, 1.0)]
+        acceptances = [sum(self._gibbs(surrogate, 1.0) for _ in range(self._passes)) / self._passes]
         if self._metropolis:
             self._write(surrogate.coefficients)
         for move in self._metropolis:

@@ -3,7 +3,7 @@
 A node's block is the information in its conditional distribution. It sees a pair however rarely both ends are on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,9 @@ from scipy.special import log_softmax
 from ..._simulation.batch import Batch
 from .curvature import Block
 from .linear import LinearMap, spread
+
+_ENTRIES_IN_CACHE = 2**18
+_LEAST_STATES = 256
 
 
 class Sample(NamedTuple):
@@ -45,7 +48,9 @@ def expand(samples: Sequence[Sample], coefficients: np.ndarray, units: np.ndarra
         matrix = np.zeros((len(members), len(members)), np.float32)
         for sample, batch in zip(samples, parameters, strict=True):
             if unit < batch.family.n_units and len(own := sample.linear.of_unit(unit).members):
-                own_value, own_gradient, information = _expand_unit(sample, batch.of(sample.rows), unit)
+                pieces = _pieces(sample, len(own) * len(batch.family.space.values))
+                sums = zip(*(_expand_unit(piece, batch.of(piece.rows), unit) for piece in pieces), strict=True)
+                own_value, own_gradient, information = map(sum, sums)
                 places = np.searchsorted(members, own)
                 value += own_value
                 gradient[own] += own_gradient
@@ -53,6 +58,12 @@ def expand(samples: Sequence[Sample], coefficients: np.ndarray, units: np.ndarra
         if len(members):
             blocks.append(Block(members, matrix))
     return Expansion(value, gradient, blocks)
+
+
+def _pieces(sample: Sample, height: int) -> Iterator[Sample]:
+    step = max(_ENTRIES_IN_CACHE // height, _LEAST_STATES)
+    for start in range(0, len(sample.rows), step):
+        yield Sample(sample.linear, *(array[start : start + step] for array in sample[1:]))
 
 
 def _expand_unit(sample: Sample, batch: Batch, unit: int) -> tuple[float, np.ndarray, np.ndarray]:
