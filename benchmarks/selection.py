@@ -92,7 +92,8 @@ def select(model):
     idata = run(model)
     edges = pmi.edge_table(idata)
     errors = edges["inclusion_mcse"]
-    print(f"    {edges['evidence'].value_counts().to_dict()}; MCSE of inclusion at most {errors.max():.3f}")
+    print(f"    {edges['evidence'].value_counts().to_dict()}; MCSE of inclusion at most {errors.max():.3f}", end="")
+    print(f", and {errors.quantile(0.99):.3f} for 99% of edges")
     return idata, edges
 
 

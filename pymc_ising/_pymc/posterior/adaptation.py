@@ -119,7 +119,10 @@ class Adaptation:
         if self._settings.steps:
             return self._settings.steps
         steps = self._usual_steps
-        limit = int(np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 2, _MAX_THINNING))
+        # Under selection a large network always has some slow coefficient.
+        limit = int(
+            np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 1 if kernel.moves.inclusion else 2, _MAX_THINNING)
+        )
         steps *= _thinning(np.array(self._draws[len(self._draws) // 3 :]), limit)
         if kernel.moves.inclusion:
             least = _SELECTION_STEPS * (1 if kernel.moves.has_closed_form_slab else 1.5)
