@@ -1,4 +1,4 @@
-"""Edge selection and large networks by the Langevin step, and the score identity where rows are few.
+"""Edge selection and large networks by the Langevin step, and the score identity on hard cases.
 
 python benchmarks/selection.py [CASE ...] [--draws 1000] [--tune 1000] [--chains 2] [--seed 1]
 
@@ -24,12 +24,14 @@ import pymc_ising as pmi
 
 ARGUMENTS = argparse.Namespace()
 # Nodes, rows, the share of ones, the sd of the priors, and the loading of every item on a common factor.
-FEW_ROWS = [
+HARD_CASES = [
     (22, 30, 0.1, 2, 0),
     (16, 10, 0.3, 4, 0),
     (16, 300, 0.01, 2, 0),
     (16, 60, 0.5, 1, 2),
     (16, 300, 0.3, 1, 0.7),
+    (16, 2000, 0.003, 2, 0),
+    (16, 5000, 0.03, 2, 1.5),
 ]
 
 
@@ -170,7 +172,7 @@ def select200():
 
 def score():
     """The exact score, summed over the fields and over the couplings, whose posterior mean is 0."""
-    for n_nodes, n_rows, share, sd, loading in FEW_ROWS:
+    for n_nodes, n_rows, share, sd, loading in HARD_CASES:
         rng = np.random.default_rng(1)
         latent = rng.normal(size=(n_rows, n_nodes)) + loading * rng.normal(size=(n_rows, 1))
         table = pd.DataFrame(1 * (latent > np.quantile(latent, 1 - share)))

@@ -8,8 +8,8 @@ import scipy.linalg
 
 from ..._base.checks import TooLargeError
 from ..._base.memory import check_memory
+from .chains import Ensembles
 from .curvature import Block, Coefficients, Curvature
-from .ensemble import Ensembles
 from .linear import LinearMap
 from .noise import ChainNoise, DenseNoise, ProportionalNoise, typical_share
 from .pseudo import block_members, expand

@@ -3,7 +3,7 @@
 Let φ be the coefficients, F the Fisher information in them, and A = F / h for a step size h. Each step
 
 1. advances the chains and takes g, the data's statistics less the chains' (Younes 1989);
-2. adds Gaussian noise to g, so that with the chains' own noise its covariance is A − F;
+2. adds Gaussian noise to g, so that with the chains' own noise its covariance is A − F (see `noise.py`);
 3. makes moves that leave prior × exp(g·δ − δ·A·δ / 2) invariant, δ being the change in φ.
 
 If log Z were quadratic this would be a Gibbs sampler with g as an auxiliary variable, exact for any h and any prior,
@@ -13,8 +13,8 @@ posterior and from its estimate, both of which h scales down, and from slow chai
 
 import numpy as np
 
+from .chains import Ensembles
 from .curvature import Curvature
-from .ensemble import Ensembles
 from .mixing import GradientMonitor, Tamer
 from .moves import Moves
 from .noise import ChainNoise

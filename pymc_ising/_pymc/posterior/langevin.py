@@ -14,7 +14,7 @@ from ..._results.layout import log_odds_name
 from ..compiled import Point
 from ..terms import Rows, Term
 from .adaptation import Adaptation, FixedSettings
-from .ensemble import Ensembles
+from .chains import Ensembles
 from .information import check_size, is_dense
 from .kernel import LangevinKernel
 from .linear import LinearMap
