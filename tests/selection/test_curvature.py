@@ -45,6 +45,23 @@ def test_products_and_noise():
     np.testing.assert_allclose(np.cov(whitened), np.eye(6), atol=5.5 * np.sqrt(2 / 5000))
 
 
+def test_one_pass_crosses_a_damped_block():
+    """As a lift, so long a column would let a pass move each coefficient by a hundredth of its sd."""
+    rng = np.random.default_rng(0)
+    column = np.full((6, 1), 100.0)
+    plain = Curvature([Block(np.arange(6), np.eye(6))], Coefficients(IS_FIELD, np.zeros(6), np.zeros(6)), 1.0)
+    damped = plain.damped(column)
+    matrix = np.eye(6) + column @ column.T
+    np.testing.assert_allclose(damped.times(np.eye(6)), matrix, atol=0.02)
+    np.testing.assert_allclose(plain.times(np.eye(6)), np.eye(6), atol=1e-5)
+    draws = []
+    for _ in range(2000):
+        surrogate = Surrogate(damped, 1.0, np.zeros(6), np.zeros(6))
+        surrogate.gibbs(np.arange(6), rng.normal(size=6), np.zeros(6), np.full(6, np.inf))
+        draws.append(surrogate.coefficients)
+    np.testing.assert_allclose(np.cov(draws, rowvar=False), np.linalg.inv(matrix), atol=5.5 * np.sqrt(2 / 2000))
+
+
 def test_the_gibbs_pass_against_all_graphs():
     rng = np.random.default_rng(1)
     curvature, matrix = triangle(rng)

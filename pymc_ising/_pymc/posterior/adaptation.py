@@ -154,7 +154,7 @@ class Adaptation:
             kept = 0.0 if has_moved else min(0.6, 0.2 * (1 + self._window))
             self._rebuild(step_size, kept, self._information.looks * (1 if has_moved or self._window < 2 else 2))
         else:
-            kernel.aim(kernel.curvature, kernel.noise, step_size, *self._slow)
+            kernel.aim(kernel.noise, step_size, *self._slow)
         self._window += 1
         self._window_steps = 0
 
@@ -163,9 +163,9 @@ class Adaptation:
         kernel.moves.refit(kernel.coefficients)
         traits = Coefficients(self._is_field, kernel.chains.floor, kernel.moves.carriers())
         step_size = self._settings.step_size or step_size
-        curvature, noise = self._information.curvature(kernel.coefficients, traits, step_size, kept)
+        noise = self._information.estimate(kernel.coefficients, traits, step_size, kept)
         step_size = self._settings.step_size or min(step_size, self._information.step_size)
-        kernel.aim(curvature, noise, step_size, *self._slow)
+        kernel.aim(noise, step_size, *self._slow)
         kernel.moves.rescale(kernel.curvature, step_size, n_looks)
 
     def _shorten_steps(self, is_dispersed: bool, is_tamed: bool) -> float:
@@ -180,7 +180,7 @@ class Adaptation:
         if kernel.step_size > least and not (kernel.chains.has_many_rows and kernel.damping.shape[1] < _FEW_WALLS):
             return max(float(factor) * kernel.step_size, least)
         if is_tamed:
-            kick = kernel.curvature.unsheared_score(kernel.tamer.largest)[:, None]
+            kick = kernel.tamer.largest[:, None]
             kernel.damping = np.hstack([kernel.damping, math.sqrt(kernel.step_size) / _DAMPED_KICK * kick])
         elif is_dispersed:
             kernel.damping = np.hstack([kernel.damping, _DAMPING * kernel.monitor.excess()])

@@ -6,6 +6,7 @@ together with the `carried` ones that offset it. In binary or ordinal coding, an
 nodes' thresholds.
 """
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -69,6 +70,7 @@ class Curvature:
         is_carried = ~np.isnan(coefficients.prior_precision) & (n_blocks == 1)
         if len(blocks) > 1:
             is_carried &= coefficients.is_field
+        self._single = (blocks[0], coefficients, step_size) if len(blocks) == 1 and coupling_share == 1 else None
         factored = [_factor(block, coefficients, is_carried, step_size, coupling_share) for block in blocks]
         layout = _layout([each.members for each in factored], size)
         self.diagonal = self._block_diagonal = np.bincount(
@@ -82,14 +84,13 @@ class Curvature:
         entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
         self._sheared_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
-        self.lifts = lifts = np.zeros((size, 0), np.float32)
+        lifts = np.zeros((size, 0), np.float32)
         self.operator = Operator(
             layout, entries, lifts, self._sheared_diagonal, offsets.indptr, offsets.indices, offsets.data
         )
 
     def set_lifts(self, lifts: np.ndarray) -> None:
         """Add their outer product. They are columns in the sheared basis."""
-        self.lifts = lifts
         self.diagonal = self._block_diagonal + (self.unsheared_score(lifts) ** 2).sum(axis=1)
         self._use_lifts(lifts)
 
@@ -98,9 +99,20 @@ class Curvature:
         products = self.times(directions.T)
         return products * np.sqrt((factors - 1) / ((products.T * directions).sum(axis=1) + _LEAST_CURVATURE))
 
-    def stiffen(self, columns: np.ndarray) -> None:
-        """Add the outer products of columns in the coefficients' own basis, in place of any added before."""
-        self._use_lifts(np.hstack([self.lifts, self.sheared_score(columns)]))
+    def stiffened(self, columns: np.ndarray) -> "Curvature":
+        """A copy, plus the outer products of some columns in the coefficients' own basis."""
+        stiffer = copy.copy(self)
+        stiffer._use_lifts(np.hstack([self.operator.lifts, self.sheared_score(columns)]))
+        return stiffer
+
+    def damped(self, columns: np.ndarray) -> "Curvature":
+        """The same for very long columns. A single block takes them in, or they would pin each axis that they touch."""
+        if self._single is None or not columns.size:
+            return self.stiffened(columns)
+        block, coefficients, step_size = self._single
+        own = columns[block.members]
+        matrix = block.matrix + np.diag(self.padding[block.members]) + own @ own.T
+        return Curvature([Block(block.members, matrix)], coefficients._replace(floor=0 * coefficients.floor), step_size)
 
     def _use_lifts(self, lifts: np.ndarray) -> None:
         lifts = np.ascontiguousarray(lifts, np.float32)
@@ -167,8 +179,9 @@ class Curvature:
         return solution
 
     def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Columns of Gaussian scores in the sheared basis, whose covariance is the curvature before any stiffening."""
-        noise = self.lifts @ rng.standard_normal((self.lifts.shape[1], count), np.float32)
+        """Columns of Gaussian scores in the sheared basis, whose covariance is the curvature."""
+        lifts = self.operator.lifts
+        noise = lifts @ rng.standard_normal((lifts.shape[1], count), np.float32)
         for members, root in self._blocks(self._roots):
             noise[members] += root @ rng.standard_normal((len(members), count), np.float32)
         return noise

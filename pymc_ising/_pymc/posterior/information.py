@@ -40,11 +40,8 @@ _STIFF = 2.5
 _UNLIFTED_STEP = 0.6
 
 
-Estimate = tuple[Curvature, ChainNoise]
-
-
 class Information(Protocol):
-    """Takes `looks` in a window of warm-up, and then gives the curvature for the next."""
+    """Takes `looks` in a window of warm-up, and then gives the curvature and the chains' noise for the next."""
 
     looks: int
     # The largest step size that the estimate is good enough for.
@@ -56,7 +53,7 @@ class Information(Protocol):
 
     def look(self, coefficients: np.ndarray) -> None: ...
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
+    def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
         """From the looks since last time, and the share `kept` of the earlier estimate."""
 
     def is_due(self, window: int) -> bool:
@@ -115,7 +112,7 @@ class DenseInformation:
                 total += columns @ columns.T
         self._count += 1
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
+    def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
         chains = self._chains
         self._estimate = kept * self._estimate + (1 - kept) / self._count * self._total
         self._total[:] = 0
@@ -127,10 +124,10 @@ class DenseInformation:
             chains.resize(share / _WANTED_NOISE)
         if not chains.is_smoothed:
             curvature = Curvature([Block(members, fisher)], traits, step_size)
-            return curvature, ProportionalNoise(curvature, chains.noise)
+            return ProportionalNoise(curvature, chains.noise)
         noise = chains.noise * self._estimate[1]
         curvature = Curvature([Block(members, fisher + step_size * noise)], traits, step_size)
-        return curvature, DenseNoise(curvature, fisher, noise, chains.noise * share)
+        return DenseNoise(curvature, fisher, noise, chains.noise * share)
 
     def is_due(self, window: int) -> bool:
         return True
@@ -174,13 +171,13 @@ class BlockInformation:
         self._total = _blend(blocks, 1.0, self._total, 1.0)
         self._count += 1
 
-    def curvature(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> Estimate:
+    def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
         self._estimate = _blend(self._total, (1 - kept) / self._count, self._estimate, kept)
         self._total = []
         self._count = 0
         curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
         curvature.set_lifts(self._lifts(curvature, coefficients))
-        return curvature, ProportionalNoise(curvature, self._chains.noise)
+        return ProportionalNoise(curvature, self._chains.noise)
 
     def is_due(self, window: int) -> bool:
         return window in (1, 2)

@@ -46,33 +46,29 @@ class LangevinKernel:
         """About how long a step takes."""
         return self.chains.step_seconds + self.moves.seconds(self.curvature)
 
-    def aim(
-        self, curvature: Curvature, noise: ChainNoise, step_size: float, slow: np.ndarray, memories: np.ndarray
-    ) -> None:
+    def aim(self, noise: ChainNoise, step_size: float, slow: np.ndarray, memories: np.ndarray) -> None:
         """`memories` are the chains' autocorrelations ρ from step to step along the `slow` directions.
 
         Such chains lag, and their noise adds up. To first order in h, taking F times (1 + ρ) / (1 − ρ) undoes both.
         """
-        if hasattr(self, "curvature"):
-            self.tamer.rebase(self.curvature, curvature)
+        measured = noise.curvature
+        lagging = measured.along(slow, (1 + memories) / (1 - memories))
+        curvature = measured.damped(self.damping).stiffened(lagging)
+        self.tamer.rebase(curvature)
         self.curvature = curvature
         self.noise = noise
         self.step_size = step_size
-        curvature.stiffen(self.damping[:, :0])
-        self.monitor = GradientMonitor(curvature, noise, self.moves.is_selected, step_size, self._rng)
-        self.tamer.restart()
-        columns = np.hstack([curvature.along(slow, (1 + memories) / (1 - memories)), self.damping])
-        taken = sum(noise.along(slow)) / ((curvature.times(slow.T).T * slow).sum(axis=1) + 1e-30)
-        shares = np.maximum(1 / step_size - np.pad(taken, (0, self.damping.shape[1])), 0)
-        self._stiffening_noise = curvature.sheared_score(columns) * np.sqrt(shares)
+        self.monitor = GradientMonitor(noise, self.moves.is_selected, step_size, self._rng)
+        taken = sum(noise.along(slow)) / ((measured.times(slow.T).T * slow).sum(axis=1) + 1e-30)
+        shares = np.maximum(1 / step_size - taken, 0)
+        self._stiffening_noise = np.hstack([lagging * np.sqrt(shares), self.damping / np.sqrt(step_size)])
         self._waiting: list[np.ndarray] = []
-        curvature.stiffen(columns)
 
     def step(self, tune: bool) -> float:
         """Returns the moves' acceptance rate."""
         gradient, noise = self.chains.advance(self.coefficients)
         self.monitor.add(gradient, noise)
-        score = self._with_noise(self.tamer(self.curvature.sheared_score(gradient), self.curvature, self.step_size))
+        score = self._with_noise(self.tamer(self.curvature.sheared_score(gradient), self.step_size))
         surrogate = Surrogate(self.curvature, self.step_size, score, self.coefficients)
         acceptance = self.moves(surrogate, tune)
         self.coefficients = surrogate.coefficients
@@ -82,7 +78,6 @@ class LangevinKernel:
         if not self._waiting:
             normals = self._rng.standard_normal((self._stiffening_noise.shape[1], _STEPS_AT_ONCE))
             columns = self.noise.complement(self.step_size, _STEPS_AT_ONCE, self._rng)
-            if normals.size:
-                columns = columns + self._stiffening_noise @ normals
-            self._waiting = list(np.ascontiguousarray(columns.T))
+            columns += self._stiffening_noise @ normals
+            self._waiting = list(np.ascontiguousarray(self.curvature.sheared_score(columns).T))
         return sheared + self._waiting.pop()

@@ -35,14 +35,8 @@ def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rn
 class GradientMonitor:
     """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient."""
 
-    def __init__(
-        self,
-        curvature: Curvature,
-        noise: ChainNoise,
-        is_selected: np.ndarray,
-        step_size: float,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, noise: ChainNoise, is_selected: np.ndarray, step_size: float, rng: np.random.Generator) -> None:
+        curvature = noise.curvature
         is_informed = curvature.diagonal > 2 * curvature.padding
         is_used = is_informed if is_informed.any() else curvature.diagonal > 0
         leading = leading_directions(curvature, is_used, _MEASURED, rng)
@@ -159,15 +153,20 @@ class Tamer:
     throw the parameters against the opposite wall, and on from there.
     """
 
-    # What the largest gradient that was shortened had beyond the usual one.
+    _curvature: Curvature
+    # What the largest gradient that was shortened had beyond the usual one, in the coefficients' own basis.
     largest: np.ndarray
 
     def __init__(self, size: int) -> None:
         self._usual = np.zeros(size)
         self.restart()
 
-    def rebase(self, old: Curvature, new: Curvature) -> None:
-        self._usual = new.sheared_score(old.unsheared_score(self._usual))
+    def rebase(self, curvature: Curvature) -> None:
+        """From now on, gradients come in its sheared basis."""
+        if self._usual.any():
+            self._usual = curvature.sheared_score(self._curvature.unsheared_score(self._usual))
+        self._curvature = curvature
+        self.restart()
 
     def restart(self) -> None:
         self._calls = 0
@@ -178,17 +177,16 @@ class Tamer:
     def share(self) -> float:
         return self._tamed / max(self._calls, 1)
 
-    def __call__(self, gradient: np.ndarray, curvature: Curvature, step_size: float) -> np.ndarray:
-        """`gradient` is in the curvature's sheared basis."""
+    def __call__(self, gradient: np.ndarray, step_size: float) -> np.ndarray:
         surplus = gradient - self._usual
-        sizes = np.abs(surplus) * np.sqrt(step_size / curvature.operator.diagonal)
+        sizes = np.abs(surplus) * np.sqrt(step_size / self._curvature.operator.diagonal)
         length = np.linalg.norm(sizes) / (_LARGEST_MEAN * math.sqrt(len(sizes)) + _LARGEST_ENTRY)
         excess = max(1.0, length, sizes.max() / _LARGEST_ENTRY)
         self._calls += 1
         self._tamed += excess > 1
         if excess > self._worst:
             self._worst = excess
-            self.largest = surplus
+            self.largest = self._curvature.unsheared_score(surplus)
         tamed = self._usual + surplus / excess
         # A prior at odds with the data keeps the usual gradient away from zero.
         self._usual += 0.03 * surplus / excess

@@ -23,6 +23,7 @@ class Variances(NamedTuple):
 
 
 class ChainNoise(Protocol):
+    curvature: Curvature
     # About N / F in a typical direction.
     share: float
     # The variance in each coefficient, or a bound on it.
@@ -31,34 +32,32 @@ class ChainNoise(Protocol):
     def along(self, directions: np.ndarray) -> Variances: ...
 
     def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Columns of the noise to add, in the curvature's sheared basis."""
+        """Columns of the noise to add, in the coefficients' own basis."""
 
 
 class ProportionalNoise:
     """N is `share` times F, and the curvature is F."""
 
     def __init__(self, curvature: Curvature, share: float) -> None:
-        self._curvature = curvature
+        self.curvature = curvature
         self.share = share
         self.diagonal = share * curvature.diagonal
 
     def along(self, directions: np.ndarray) -> Variances:
-        sheared = self._curvature.sheared_change(directions.T).astype(np.float32)
-        of_lifts = ((sheared.T @ self._curvature.lifts) ** 2).sum(axis=1)
-        fisher = (self._curvature.blocks_times(sheared) * sheared).sum(axis=0) + of_lifts
+        fisher = (self.curvature.times(directions.T).T * directions).sum(axis=1)
         return Variances(fisher, self.share * fisher)
 
     def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
         taken = 1 + self.share
-        noise = math.sqrt(max(1 / step_size - taken, 0)) * self._curvature.noise(count, rng)
-        return noise + _of_floor(self._curvature, taken, count, rng)
+        noise = math.sqrt(max(1 / step_size - taken, 0)) * self.curvature.noise(count, rng)
+        return self.curvature.unsheared_score(noise) + _of_floor(self.curvature, taken, count, rng)
 
 
 class DenseNoise:
     """Both as whole matrices. The curvature must be F + h N, for the step size that is then used."""
 
     def __init__(self, curvature: Curvature, fisher: np.ndarray, noise: np.ndarray, share: float) -> None:
-        self._curvature = curvature
+        self.curvature = curvature
         self._noise = noise.astype(np.float32)
         self._root = cholesky(fisher + np.diag(curvature.padding)).astype(np.float32)
         self.share = share
@@ -66,12 +65,12 @@ class DenseNoise:
 
     def along(self, directions: np.ndarray) -> Variances:
         noise = (directions @ self._noise * directions).sum(axis=1)
-        floor = directions**2 @ self._curvature.padding
+        floor = directions**2 @ self.curvature.padding
         return Variances(((directions @ self._root) ** 2).sum(axis=1), noise + self.share * floor)
 
     def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
         normals = math.sqrt(1 / step_size - 1) * rng.standard_normal((len(self._root), count), np.float32)
-        return self._curvature.sheared_score(self._root @ normals) + _of_floor(self._curvature, 1.0, count, rng)
+        return self._root @ normals + _of_floor(self.curvature, 1.0, count, rng)
 
 
 def typical_share(whole: np.ndarray, part: np.ndarray, rng: np.random.Generator) -> float:
@@ -85,4 +84,4 @@ def _of_floor(curvature: Curvature, share: float, count: int, rng: np.random.Gen
     padded = np.flatnonzero(curvature.padding)
     noise = np.zeros((curvature.size, count), np.float32)
     noise[padded] = np.sqrt(share * curvature.padding[padded, None]) * rng.standard_normal((len(padded), count))
-    return curvature.sheared_score(noise) if len(padded) else noise
+    return noise
