@@ -176,7 +176,7 @@ def score():
         rng = np.random.default_rng(1)
         latent = rng.normal(size=(n_rows, n_nodes)) + loading * rng.normal(size=(n_rows, 1))
         table = pd.DataFrame(1 * (latent > np.quantile(latent, 1 - share)))
-        print(f" {n_nodes} nodes, {n_rows} rows, {share:.0%} ones, Normal(0, {sd}), loading {loading}")
+        print(f" {n_nodes} nodes, {n_rows} rows, {share:.1%} ones, Normal(0, {sd}), loading {loading}")
         for seed in range(ARGUMENTS.seed, ARGUMENTS.seed + ARGUMENTS.seeds):
             print_scores(run(normal(table, sd), seed), table, sd)
 

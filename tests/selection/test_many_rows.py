@@ -98,7 +98,14 @@ def test_twenty_thousand_rows_of_rare_spikes(rows_a_chain):
     assert rows_a_chain[-1] > 4
 
 
+@pytest.mark.filterwarnings("ignore::pymc_ising.MixingWarning")
+def test_rows_keep_their_chains_where_most_pairs_are_never_seen(rows_a_chain):
+    run(1.0 * (np.random.default_rng(0).random((2000, 6)) < 0.003), normal, draws=1, tune=1)
+    assert rows_a_chain == [1]
+
+
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_ordinal_groups_match_the_exact_route(rows_a_chain):
     graph, group = pmi.complete(4), np.arange(6000) % 3 // 2
     rng = np.random.default_rng(0)

@@ -169,15 +169,15 @@ class Adaptation:
         kernel.moves.rescale(kernel.curvature, step_size, n_looks)
 
     def _shorten_steps(self, is_dispersed: bool, is_tamed: bool) -> float:
-        """Returns a lower step size, or damps one direction: where that would cost too much, or rows are many.
+        """Returns a lower step size, or damps one direction: where that would cost too much, or under smoothing.
 
-        With many rows log Z is quadratic in all directions but a few, along which a distant state takes over.
+        Smoothing needs ample data, and then log Z is quadratic except where some distant state takes over.
         """
         kernel = self._kernel
         # The excess dispersion is about proportional to the step size.
         factor = np.clip((_WANTED_DISPERSION - 1) / max(kernel.monitor.dispersion() - 1, 1e-9), 0.3, 0.6)
         least = max(_LEAST_STEP_SIZE, self._information.time_a_draw * kernel.seconds / _LONGEST_DRAW)
-        if kernel.step_size > least and not (kernel.chains.has_many_rows and kernel.damping.shape[1] < _FEW_WALLS):
+        if kernel.step_size > least and not (kernel.chains.is_smoothed and kernel.damping.shape[1] < _FEW_WALLS):
             return max(float(factor) * kernel.step_size, least)
         if is_tamed:
             kick = kernel.tamer.largest[:, None]

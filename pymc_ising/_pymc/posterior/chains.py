@@ -40,10 +40,9 @@ class Ensembles:
         self.n_rows = sum(each.count for each in rows)
         n_sites = sum(each.count * each.family.n_units for each in rows)
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
-        self.has_many_rows = self.n_rows >= _MANY_ROWS
         self.is_smoothed = (
             may_smooth
-            and self.has_many_rows
+            and self.n_rows >= _MANY_ROWS
             and all(
                 each.family.has_conditional_means and len(np.unique(each.at_zero.kinds)) <= _FEW_KINDS for each in maps
             )

@@ -9,7 +9,7 @@ import scipy.linalg
 from ..._base.checks import TooLargeError
 from ..._base.memory import check_memory
 from .chains import Ensembles
-from .curvature import Block, Coefficients, Curvature
+from .curvature import Block, Coefficients, Curvature, cholesky
 from .linear import LinearMap
 from .noise import ChainNoise, DenseNoise, ProportionalNoise, typical_share
 from .pseudo import block_members, expand
@@ -28,6 +28,9 @@ _STATES_A_LOOK = 1000
 _WANTED_NOISE = 0.5
 # That noise is measured on so many times fewer pairs.
 _FEWER_SMOOTHED = 2
+# Rows keep a chain each if more than this share of the coefficients rest on a few events, counted in floors.
+_MOST_SPARSE = 0.1
+_FEW_EVENTS = 16
 _FIRST_RANK = 32
 _MAX_RANK = 384
 _FIRST_ROUNDS = 4
@@ -120,8 +123,10 @@ class DenseInformation:
         members = np.arange(len(coefficients))
         fisher = self._estimate[0]
         if chains.is_smoothed:
-            share = typical_share(fisher + np.diag(traits.floor), self._estimate[1], self._rng)
-            chains.resize(share / _WANTED_NOISE)
+            root = cholesky(fisher + np.diag(traits.floor))
+            share = typical_share(root, self._estimate[1], self._rng)
+            is_sparse = np.mean(np.diag(root) ** 2 < _FEW_EVENTS * traits.floor) > _MOST_SPARSE
+            chains.resize(1.0 if is_sparse else share / _WANTED_NOISE)
         if not chains.is_smoothed:
             curvature = Curvature([Block(members, fisher)], traits, step_size)
             return ProportionalNoise(curvature, chains.noise)

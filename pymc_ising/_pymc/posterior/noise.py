@@ -73,9 +73,9 @@ class DenseNoise:
         return self._root @ normals + _of_floor(self.curvature, 1.0, count, rng)
 
 
-def typical_share(whole: np.ndarray, part: np.ndarray, rng: np.random.Generator) -> float:
-    """About the mean eigenvalue of one covariance against the other, from random probes."""
-    probes = solve_triangular(cholesky(whole), rng.standard_normal((len(whole), _PROBES)), lower=True, trans="T")
+def typical_share(root: np.ndarray, part: np.ndarray, rng: np.random.Generator) -> float:
+    """About the mean eigenvalue of a covariance against the one with this Cholesky factor, from random probes."""
+    probes = solve_triangular(root, rng.standard_normal((len(root), _PROBES)), lower=True, trans="T")
     return float(np.mean(probes * (part @ probes)))
 
 
