@@ -18,8 +18,8 @@ _LEAST_WINDOWS = 3
 _PATIENT_WINDOWS = 6
 _DOUBLINGS = 2
 _DAMPING = 1.5
-# A gradient that had to be tamed is damped until it would move the coefficients by this many of a step's sds.
-_DAMPED_KICK = 2.0
+# Along a gradient that had to be tamed, so many times the curvature is added. More would freeze that direction.
+_WALL_DAMPING = 8
 _FEW_WALLS = 3
 # The chains' autocorrelation from step to step is aimed at the first, or at the second once sweeps take this long.
 _WANTED_MEMORY = 0.16
@@ -180,8 +180,7 @@ class Adaptation:
         if kernel.step_size > least and not (kernel.chains.is_smoothed and kernel.damping.shape[1] < _FEW_WALLS):
             return max(float(factor) * kernel.step_size, least)
         if is_tamed:
-            kick = kernel.tamer.largest[:, None]
-            kernel.damping = np.hstack([kernel.damping, math.sqrt(kernel.step_size) / _DAMPED_KICK * kick])
+            kernel.damping = np.hstack([kernel.damping, math.sqrt(_WALL_DAMPING) * kernel.tamer.largest[:, None]])
         elif is_dispersed:
             kernel.damping = np.hstack([kernel.damping, _DAMPING * kernel.monitor.excess()])
         return kernel.step_size

@@ -154,7 +154,7 @@ class Tamer:
     """
 
     _curvature: Curvature
-    # What the largest gradient that was shortened had beyond the usual one, in the coefficients' own basis.
+    # The largest gradient that was shortened, as a column of the curvature's root in the coefficients' own basis.
     largest: np.ndarray
 
     def __init__(self, size: int) -> None:
@@ -186,7 +186,7 @@ class Tamer:
         self._tamed += excess > 1
         if excess > self._worst:
             self._worst = excess
-            self.largest = self._curvature.unsheared_score(surplus)
+            self.largest = self._curvature.unsheared_score(surplus) * math.sqrt(step_size) / np.linalg.norm(sizes)
         tamed = self._usual + surplus / excess
         # A prior at odds with the data keeps the usual gradient away from zero.
         self._usual += 0.03 * surplus / excess
