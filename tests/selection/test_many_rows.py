@@ -1,6 +1,7 @@
 """Rao-Blackwellised statistics, the model of their noise, and posteriors in which many rows share a chain."""
 
 import itertools
+import warnings
 
 import arviz as az
 import numpy as np
@@ -98,10 +99,22 @@ def test_twenty_thousand_rows_of_rare_spikes(rows_a_chain):
     assert rows_a_chain[-1] > 4
 
 
-@pytest.mark.filterwarnings("ignore::pymc_ising.MixingWarning")
 def test_rows_keep_their_chains_where_most_pairs_are_never_seen(rows_a_chain):
+    # One draw is too few for the step's checks.
+    warnings.simplefilter("ignore", pmi.MixingWarning)
     run(1.0 * (np.random.default_rng(0).random((2000, 6)) < 0.003), normal, draws=1, tune=1)
     assert rows_a_chain == [1]
+
+
+@pytest.mark.parametrize(("few", "is_shared"), [(5, False), (200, True)])
+def test_a_small_group_keeps_a_chain_a_row(few, is_shared, rows_a_chain):
+    warnings.simplefilter("ignore", pmi.MixingWarning)
+    rows = np.random.default_rng(0).integers(2, size=(2000, 3))
+    with pm.Model():
+        b = pm.Normal("b", shape=(2, 3))[1 * (np.arange(2000) < few)]
+        pmi.Ising("x", 0.1, b, graph=pmi.complete(3), encoding="binary", observed=rows)
+        pmi.sample(1, tune=1, chains=1, method="langevin", **QUIET)
+    assert (max(rows_a_chain, default=1) > 1) == is_shared
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ _CHAINS_A_ROW = 16
 # From this many rows, of no more than so many kinds, the statistics are smoothed and many rows share a chain.
 _MANY_ROWS = 1024
 _FEW_KINDS = 16
+_ROWS_A_KIND = 128
 _FIRST_ROWS_A_CHAIN = 8
 _MOST_ROWS_A_CHAIN = 32
 # Smoothing costs about this many sweeps, so it must bring the chains a row below that.
@@ -31,6 +32,12 @@ _MAX_SWEEPS = 512
 _COLUMNS_AT_ONCE = 512
 
 
+def _can_smooth(linear: LinearMap) -> bool:
+    """The noise is taken to be in proportion to the rows. A small kind would get more than its share of chains."""
+    counts = np.unique(linear.at_zero.kinds, return_counts=True)[1]
+    return linear.family.has_conditional_means and len(counts) <= _FEW_KINDS and int(counts.min()) >= _ROWS_A_KIND
+
+
 class Ensembles:
     """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
 
@@ -40,13 +47,7 @@ class Ensembles:
         self.n_rows = sum(each.count for each in rows)
         n_sites = sum(each.count * each.family.n_units for each in rows)
         chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
-        self.is_smoothed = (
-            may_smooth
-            and self.n_rows >= _MANY_ROWS
-            and all(
-                each.family.has_conditional_means and len(np.unique(each.at_zero.kinds)) <= _FEW_KINDS for each in maps
-            )
-        )
+        self.is_smoothed = may_smooth and self.n_rows >= _MANY_ROWS and all(map(_can_smooth, maps))
         if self.is_smoothed:
             chains_a_row = max(_CHAINS / self.n_rows, 1 / _FIRST_ROWS_A_CHAIN)
         self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
