@@ -209,6 +209,7 @@ def fingerprint():
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="it asks the compiler for older x86 processors")
+@pytest.mark.thorough
 def test_draws_do_not_depend_on_the_instruction_set(tmp_path):
     features = "+avx2,+fma,+bmi,+bmi2,+popcnt"
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}

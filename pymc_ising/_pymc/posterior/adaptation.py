@@ -26,6 +26,10 @@ _WANTED_MEMORY = 0.16
 _ALLOWED_MEMORY = 0.4
 _CHEAP_SECONDS = 1e-3
 _FIRST_SWEEPS = 8
+# A window understates the memory of a few chains, which seldom change mode in it. So they take ample sweeps.
+_FEW_PAIRS = 8
+_FEW_CHAINS_SWEEPS = 160
+_FEW_CHAINS_SECONDS = 3e-3
 _WANTED_DISPERSION = 1.15
 _WANTED_TAMING = 0.004
 _CLEAR_TAMING = 0.05
@@ -193,6 +197,8 @@ class Adaptation:
         # A rare state that takes over is found slowly, and hardly shows in the memory. Small steps are a sign of it.
         ample = _FIRST_SWEEPS * (3 if self._has_small_steps else 1)
         cheap = min(max(ample, self._sweeps_for(_WANTED_MEMORY)), int(_CHEAP_SECONDS / chains.sweep_seconds))
+        if chains.n_pairs <= _FEW_PAIRS:
+            cheap = max(cheap, min(_FEW_CHAINS_SWEEPS, int(_FEW_CHAINS_SECONDS / chains.sweep_seconds)))
         wanted = max(2, cheap, self._sweeps_for(_ALLOWED_MEMORY))
         if wanted > 2 * chains.sweep_limit:
             changed = [part.try_cluster_moves(self._kernel.coefficients) for part in chains.parts]
