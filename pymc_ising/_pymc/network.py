@@ -1,10 +1,9 @@
 """From a table of answers to a PyMC model of the network behind them."""
 
 import logging
-import unicodedata
 import warnings
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,8 @@ from pymc.exceptions import ImputationWarning
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.builders import complete
-from .._base.checks import some_of, warn
-from .._base.containers import as_pandas
 from .._base.graph import Graph, check_graph
+from .._base.groups import Groups, describe_groups, split_groups
 from .._base.items import Items, read_frame, read_items
 from .._base.levels import Levels
 from .._base.naming import in_label_order, label_text
@@ -26,14 +24,7 @@ from .categorical import Ordinal
 from .distributions import Ising
 from .network_priors import NetworkPriors
 
-_MOST_GROUPS = 30
-
 _logger = logging.getLogger("pymc")
-
-
-class _Groups(NamedTuple):
-    names: list[str]
-    of_rows: np.ndarray
 
 
 def network_model(
@@ -90,7 +81,7 @@ def network_model(
     """
     if not isinstance(select, bool | np.bool_):
         raise TypeError(f"`select` must be True or False, not {select!r}. Inclusion probabilities go in `priors`.")
-    frame, grouping = _split_groups(read_frame(data), groups)
+    frame, grouping = split_groups(read_frame(data), groups)
     if graph is not None:
         frame = _in_graph_order(frame, check_graph(graph))
     items = read_items(frame, levels)
@@ -100,54 +91,8 @@ def network_model(
     with pm.Model(coords=_coords(items, graph, grouping), model=None) as model:
         J = _couplings(chosen, graph, grouping)
         _observe(items, graph, J, chosen, grouping)
-    _logger.info(items.describe() + _describe_groups(grouping))
+    _logger.info(items.describe() + describe_groups(grouping))
     return model
-
-
-def _split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, _Groups | None]:
-    if groups is None:
-        return frame, None
-    groups = as_pandas(groups)
-    if isinstance(groups, Hashable) and (np.isscalar(groups) or groups in frame.columns):
-        if groups not in frame.columns:
-            raise ValueError(f"`groups` names {groups!r}, but the data's columns are {some_of(frame.columns, 12)}.")
-        if (is_blank := frame.isna().all(axis=1)).any():
-            warn(f"The rows {some_of(frame.index[is_blank])} have no group and no answer, and were left out.")
-            frame = frame[~is_blank]
-        return read_frame(frame.drop(columns=[groups])), _read_groups(frame[groups])
-    if np.shape(groups) != (len(frame),):
-        raise ValueError(f"`groups` must be a column's name, or one group for each of the {len(frame):,} rows.")
-    if not isinstance(groups, pd.Series):
-        return frame, _read_groups(pd.Series(groups))
-    if groups.name in frame.columns and groups.equals(frame[groups.name]):
-        return _split_groups(frame, groups.name)
-    if not groups.index.equals(frame.index):
-        if not (groups.index.is_unique and frame.index.isin(groups.index).all()):
-            raise ValueError("`groups` has another index than the data. Pass a plain array to match by position.")
-        groups = groups.loc[frame.index]
-    return frame, _read_groups(groups)
-
-
-def _read_groups(column: pd.Series) -> _Groups:
-    if column.isna().any():
-        rows = column.index[column.isna()]
-        raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
-    of_rows, found = pd.factorize(column, sort=True)
-    names = [label_text(int(name) if isinstance(name, float) and name.is_integer() else name) for name in found]
-    if len({unicodedata.normalize("NFKC", name).strip().casefold() for name in names}) < len(names):
-        raise ValueError(f"Some of the groups {some_of(names, 12)} differ only in case or spaces. Spell each one way.")
-    if not 2 <= len(names) <= _MOST_GROUPS:
-        raise ValueError(f"`groups` must have from 2 to {_MOST_GROUPS} different values, but has {some_of(names)}.")
-    if lone := [name for name, size in zip(names, np.bincount(of_rows), strict=True) if size == 1]:
-        raise ValueError(f"These groups have only one row: {some_of(lone)}. Correct them, or drop those rows.")
-    return _Groups(names, of_rows)
-
-
-def _describe_groups(groups: _Groups | None) -> str:
-    if groups is None:
-        return ""
-    sizes = zip(groups.names, np.bincount(groups.of_rows), strict=True)
-    return "\n  Groups: " + ", ".join(f"{name} ({size:,} rows)" for name, size in sizes)
 
 
 def _in_graph_order(frame: pd.DataFrame, graph: Graph) -> pd.DataFrame:
@@ -156,7 +101,7 @@ def _in_graph_order(frame: pd.DataFrame, graph: Graph) -> pd.DataFrame:
     return in_label_order("the data", frame, graph.labels).set_axis(graph.labels, axis=1) if graph.labels else frame
 
 
-def _coords(items: Items, graph: Graph, groups: _Groups | None) -> dict[str, Any]:
+def _coords(items: Items, graph: Graph, groups: Groups | None) -> dict[str, Any]:
     index, columns = items.scores.axes
     coords = {
         "row": index if index.is_unique and index.inferred_type in ("integer", "string") else range(len(index)),
@@ -171,7 +116,7 @@ def _coords(items: Items, graph: Graph, groups: _Groups | None) -> dict[str, Any
     return coords
 
 
-def _couplings(priors: NetworkPriors, graph: Graph, groups: _Groups | None) -> TensorVariable | float:
+def _couplings(priors: NetworkPriors, graph: Graph, groups: Groups | None) -> TensorVariable | float:
     """For all the rows, or for each."""
     if not graph.n_edges:
         return 0.0
@@ -189,7 +134,7 @@ def _couplings(priors: NetworkPriors, graph: Graph, groups: _Groups | None) -> T
 
 
 def _observe(
-    items: Items, graph: Graph, J: TensorVariable | float, priors: NetworkPriors, groups: _Groups | None
+    items: Items, graph: Graph, J: TensorVariable | float, priors: NetworkPriors, groups: Groups | None
 ) -> None:
     thresholds = priors.thresholds(int(items.n_levels.max()))
     thresholds = thresholds if groups is None else thresholds[groups.of_rows]
