@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -122,6 +122,46 @@ class Graph(Frozen):
         n_nodes, edges, _, own_labels = read_coupling_matrix(adjacency, "adjacency")
         return cls(n_nodes, edges, labels=own_labels if labels is None else labels)
 
+    @classmethod
+    def from_neighbours(
+        cls,
+        neighbours: Mapping[Hashable, Iterable[Hashable]] | Iterable[Iterable[int]] | ArrayLike,
+        *,
+        counts: ArrayLike | None = None,
+        first: int = 0,
+        labels: Iterable[Hashable] | None = None,
+    ) -> "Graph":
+        """The graph of neighbour lists, which give each pair in both directions. Edges are in row order.
+
+        Parameters
+        ----------
+        neighbours
+            One list of node numbers for each node, as from spdep. Or a dict of lists by label, as libpysal's
+            ``w.neighbors``, whose keys are the nodes in order.
+        counts
+            Each node's number of neighbours, if `neighbours` is one flat list: BUGS's ``num`` for its ``adj``.
+        first
+            The number of the first node: 1 for lists from R or BUGS, where a lone 0 means no neighbours.
+        labels
+            A distinct name for each node. By default, a dict's keys.
+        """
+        nodes, lists = _read_neighbours(neighbours, counts, check_count("first", first, 0))
+        number = {node: index for index, node in enumerate(nodes)}
+        cure = "" if isinstance(neighbours, Mapping) else f" Nodes are numbered from `first`, which is {first}."
+        pairs: set[tuple[int, int]] = set()
+        for node, own in zip(nodes, lists, strict=True):
+            if faulty := [other for other in own if other not in number or other == node]:
+                raise ValueError(f"The neighbours of {node!r} include {some_of(faulty)}, which is no other node.{cure}")
+            pairs.update((number[node], number[other]) for other in own)
+        if one_way := sorted((i, j) for i, j in pairs if (j, i) not in pairs):
+            node, other = (nodes[end] for end in one_way[0])
+            raise ValueError(
+                f"{node!r} lists {other!r} as a neighbour, but not the reverse. Make the lists symmetric.{cure}"
+            )
+        if labels is None and isinstance(neighbours, Mapping) and nodes != list(range(len(nodes))):
+            labels = nodes
+        return cls(len(nodes), sorted((i, j) for i, j in pairs if i < j), labels=labels)
+
     def to_scipy(self) -> scipy.sparse.csr_array:
         """The symmetric adjacency matrix."""
         return self._matrix(np.ones(self.n_edges))
@@ -181,7 +221,7 @@ def check_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise TypeError(
             f"`graph` must be a pymc_ising Graph, not a {type(graph).__name__}: build one with `lattice`, "
-            "`complete`, `Graph`, `Graph.from_networkx` or `Graph.from_scipy`."
+            "`complete`, `Graph`, `Graph.from_neighbours`, `Graph.from_networkx` or `Graph.from_scipy`."
         )
     return graph
 
@@ -204,6 +244,27 @@ def read_labels(labels: Iterable[Hashable] | None, count: int) -> tuple[Hashable
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"Labels must differ, but these are repeated: {some_of(repeated)}.")
     return names
+
+
+def _read_neighbours(neighbours: Any, counts: Any, first: int) -> tuple[list, list[list]]:
+    """The nodes, and the neighbours of each."""
+    if isinstance(neighbours, str) or not isinstance(neighbours, Iterable):
+        raise TypeError("`neighbours` must be lists, or a dict of lists. From libpysal, pass `w.neighbors`.")
+    if isinstance(neighbours, Mapping):
+        nodes = list(neighbours)
+        if any(isinstance(neighbours[node], str) or not isinstance(neighbours[node], Iterable) for node in nodes):
+            raise TypeError("Each entry of `neighbours` must be a list of nodes.")
+        return nodes, [list(neighbours[node]) for node in nodes]
+    lists = list(neighbours)
+    if counts is not None:
+        sizes = np.asarray(counts)
+        if sizes.ndim != 1 or (sizes < 0).any() or (sizes % 1).any() or sizes.sum() != len(lists):
+            raise ValueError(f"`counts` must be whole numbers that add up to the {len(lists):,} in `neighbours`.")
+        lists = np.split(np.asarray(lists), np.cumsum(sizes, dtype=int)[:-1])
+    elif lists and all(map(np.isscalar, lists)):
+        raise ValueError("`neighbours` is one flat list. Pass each node's number of neighbours as `counts`.")
+    lists = [list(own) if isinstance(own, Iterable) else [own] for own in lists]
+    return list(range(first, first + len(lists))), [[] if first and own == [0] else own for own in lists]
 
 
 def _read_edges(edges: Any, n_nodes: int) -> np.ndarray:
@@ -231,5 +292,6 @@ def _read_edges(edges: Any, n_nodes: int) -> np.ndarray:
     repeated = np.ones(len(pairs), bool)
     repeated[np.unique(keys, return_index=True)[1]] = False
     earlier = pairs[np.argmax(keys == keys[repeated.argmax()])]
-    refuse(repeated, f"repeats the edge {tuple(earlier.tolist())}: list each edge once, in either direction")
+    cure = "list each edge once, in either direction, or pass neighbour lists to `Graph.from_neighbours`"
+    refuse(repeated, f"repeats the edge {tuple(earlier.tolist())}: {cure}")
     return pairs

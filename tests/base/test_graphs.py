@@ -76,3 +76,37 @@ def test_conversions():
     assert (pmi.Graph.from_scipy(graph.to_scipy()).to_scipy() != graph.to_scipy()).nnz == 0
     with pytest.raises(ValueError, match="directed"):
         pmi.Graph.from_networkx(source.to_directed())
+
+
+@pytest.mark.parametrize(
+    ("neighbours", "options"),
+    [
+        ([[2, 1], [0], [0], []], {}),
+        ({0: [1, 2], 1: {0}, 2: (0,), 3: []}, {}),
+        ([[2, 3], 1, [1], [0]], {"first": 1}),
+        (np.array([2.0, 3, 1, 1]), {"counts": [2, 1, 1, 0], "first": 1}),
+    ],
+)
+def test_neighbour_lists(neighbours, options):
+    assert pmi.Graph.from_neighbours(neighbours, **options) == pmi.Graph(4, [(0, 1), (0, 2)])
+
+
+def test_neighbour_lists_by_label():
+    graph = pmi.Graph.from_neighbours({"Kent": ["Essex"], "Wight": [], "Essex": ["Kent"]})
+    assert graph == pmi.Graph(3, [(0, 2)], labels=["Kent", "Wight", "Essex"])
+
+
+@pytest.mark.parametrize(
+    ("neighbours", "options", "message"),
+    [
+        ([[1, 2], [0], []], {}, "0 lists 2 as a neighbour, but not the reverse"),
+        ([[2, 3], [1], [1]], {}, "include 3.*`first`"),
+        ([[0, 1], [0]], {}, "of 0 include 0"),
+        ({"a": ["b"]}, {}, "include 'b'"),
+        ([2, 3, 1, 1], {"first": 1}, "as `counts`"),
+        ([2, 3, 1, 1], {"first": 1, "counts": [2, 1]}, "add up to the 4"),
+    ],
+)
+def test_faulty_neighbour_lists(neighbours, options, message):
+    with pytest.raises(ValueError, match=message):
+        pmi.Graph.from_neighbours(neighbours, **options)
