@@ -43,6 +43,16 @@ def segment(grey, n_classes, coupling, random_seed):
         )
 
 
+def on_white(picture):
+    """The grey levels of a picture as it looks on a white page."""
+    if picture.mode.startswith(("I", "F")):  # More than 8 bits, where at most one level is transparent.
+        grey = np.asarray(picture, float)
+        return np.where(grey == picture.info.get("transparency"), 2**16 - 1, grey)
+    picture = picture.convert("RGBA")
+    opacity = np.asarray(picture.getchannel("A")) / 255
+    return opacity * np.asarray(picture.convert("F")) + (1 - opacity) * 255
+
+
 def read_grey(path):
     """Grey levels as floats, with NaN for an empty cell of a CSV grid."""
     if path.suffix.lower() == ".csv":
@@ -55,7 +65,7 @@ def read_grey(path):
             raise ValueError("The first row numbers the columns. Save the grid without a header or an index.")
     else:
         with Image.open(path) as picture:
-            grey = np.asarray(ImageOps.exif_transpose(picture).convert("F"), float)
+            grey = on_white(ImageOps.exif_transpose(picture))
     levels = np.unique(grey[~np.isnan(grey)])
     if len(levels) < 3 or not np.isfinite(levels).all():
         raise ValueError("Means and noise can be learnt only from three or more grey levels, all finite.")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import pymc_ising as pmi
 from tests.datasets import data_file
@@ -24,6 +25,18 @@ def test_it_finds_the_lake(tmp_path):
     assert pmi.diagnose(idata).ok
     SCRIPT["draw"](grey, idata, tmp_path / "lake.png")
     assert (tmp_path / "lake.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_transparent_pixels_are_read_as_on_white(tmp_path):
+    def read(pixels, **options):
+        Image.fromarray(pixels).save(tmp_path / "picture.png", **options)
+        return SCRIPT["read_grey"](tmp_path / "picture.png")
+
+    alpha = np.array([[0, 51, 255]], np.uint8)
+    np.testing.assert_allclose(read(np.dstack([0 * alpha] * 3 + [alpha])), [[255, 204, 0]])
+    np.testing.assert_allclose(read(np.dstack([0 * alpha + 55, alpha])), [[255, 215, 55]])
+    np.testing.assert_allclose(read(alpha // 3, transparency=17), [[0, 255, 85]])
+    np.testing.assert_allclose(read(alpha * np.uint16(10), transparency=510), [[0, 65535, 2550]])
 
 
 def test_shrinking_keeps_every_pixel():
