@@ -13,6 +13,8 @@ import scipy.sparse
 from .checks import some_of
 from .coding import LOW, Encoding, check_encoding, to_spins
 from .containers import as_pandas
+from .exports import explain_unreadable
+from .missing import MISSING_WORDS, is_mark
 from .naming import in_label_order, in_site_order, names_of
 
 # What a cell that is not a plain number is stored as. Words fit either coding; 0 and -1 fit one each.
@@ -22,7 +24,6 @@ _MISSING = -3
 _STRAY = -4
 YES_WORDS = ("yes", "y", "true", "t")
 NO_WORDS = ("no", "n", "false", "f")
-MISSING_WORDS = ("", "na", "n/a", "nan")
 _WORDS = dict.fromkeys(YES_WORDS, _HIGH) | dict.fromkeys(NO_WORDS, _LOW_WORD) | dict.fromkeys(MISSING_WORDS, _MISSING)
 _CELLS_AT_ONCE = 2**20
 _CELLS_A_BLOCK = 2**19
@@ -81,6 +82,7 @@ def read_binary(
     survey = _survey(cells, coded)
     places = _Places(name, names, cells.ndim)
     if survey["stray"].any():
+        explain_unreadable(data)
         _refuse_strays(source, survey["stray"], places)
     return Observations(
         shape=cells.shape,
@@ -232,6 +234,8 @@ def _refuse_strays(source: Any, flagged: np.ndarray, places: _Places) -> None:
     others = f" The same fault is in {places(flagged & (np.arange(len(flagged)) > first))}."
     if source.shape[-1] == 1 and any(isinstance(cell, str) and {";", "\t"} & set(cell) for cell in strays):
         cure = "The file seems to use another separator: pass `sep` to `pandas.read_csv`."
+    elif all(map(is_mark, strays)):
+        cure = f"If that marks a missing cell, pass `na_values={strays}` to `pandas.read_csv`."
     elif {cell for _, cell in values} <= {1, 2}:
         cure = "For values coded 1 and 2, subtract 1."
     else:

@@ -1,6 +1,5 @@
 """Reading graded answers: from levels as people store them to scores 0 … K−1, and from scores to states."""
 
-import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -9,17 +8,21 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from .checks import TooLargeError, some_of, warn
-from .intake import MISSING_WORDS, NO_WORDS, YES_WORDS, Observations, as_cells, flatten_sites
-from .naming import in_site_order, label_text, names_of
+from .categories import Scale, check_scales, complete_scales, misplaced_numbers
+from .checks import TooLargeError, some_of
+from .exports import explain_unreadable
+from .intake import NO_WORDS, YES_WORDS, Observations, as_cells, flatten_sites
+from .missing import MISSING_WORDS, SiteMissing, answer_key, by_column, is_no_answer, refuse_codes
+from .naming import in_site_order, names_of
 from .states import MAX_STATES
 
 Levels: TypeAlias = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]]
 # For each site, its answers in order, or None where they were not given.
-SiteLevels = tuple[tuple[Hashable, ...] | None, ...]
+SiteLevels = tuple[Scale | None, ...]
 
 _YES_OR_NO: dict[Hashable, int] = {word: int(word in YES_WORDS) for word in NO_WORDS + YES_WORDS}
-_STRAY = -1.0
+# `pandas.read_csv` turns these into NaN.
+_READ_AS_NAN = ("none", "null", "na", "n/a")
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,8 @@ def read_levels(levels: Levels | None, labels: Sequence[Hashable] | None, n_site
     """One list for all the sites, or a dict by label. Without labels, its keys are the sites' numbers."""
     if not isinstance(levels, Mapping):
         return (None if levels is None else _one_list(levels, "`levels`"),) * n_sites
-    names = [label_text(label) for label in labels or range(n_sites)]
-    by_name = {label_text(key): _one_list(answers, f"`levels[{key!r}]`") for key, answers in levels.items()}
-    if unknown := [key for key in levels if label_text(key) not in names]:
-        raise ValueError(f"`levels` names {some_of(unknown)}, but the items are {some_of(labels or range(n_sites))}.")
-    return tuple(map(by_name.get, names))
+    lists = {key: _one_list(answers, f"`levels[{key!r}]`") for key, answers in levels.items()}
+    return tuple(by_column(lists, labels or range(n_sites), "levels"))
 
 
 def _one_list(answers: Any, name: str) -> tuple[Hashable, ...]:
@@ -58,32 +58,28 @@ def _one_list(answers: Any, name: str) -> tuple[Hashable, ...]:
     listed = tuple(answer.item() if isinstance(answer, np.generic) else answer for answer in answers)
     if any(isinstance(answer, list | tuple | range | np.ndarray) for answer in listed):
         raise TypeError(f"{name} must be one list of answers for all items, or a dict of such lists by column.")
-    if len(listed) < 2 or len(set(map(_key, listed))) < len(listed) or any(map(pd.isna, listed)):
+    if len(listed) < 2 or len(set(map(answer_key, listed))) < len(listed) or any(map(pd.isna, listed)):
         raise ValueError(f"{name} must list two or more different answers, none of them missing, not {listed}.")
     check_n_states(len(listed))
     return listed
 
 
-def _key(answer: Any) -> Hashable:
-    """What an answer is matched by: its number if it has one, else its words in any case."""
-    if isinstance(answer, bool | np.bool_):
-        return str(answer).lower()
-    if not isinstance(answer, str | bytes):
-        return float(answer) if isinstance(answer, numbers.Real) else answer
-    words = " ".join((answer if isinstance(answer, str) else answer.decode(errors="replace")).split()).casefold()
-    try:
-        return words if words in MISSING_WORDS else float(words.replace("−", "-"))
-    except ValueError:
-        return words
+def score_answers(
+    data: Any, levels: SiteLevels | None, name: str, missing: SiteMissing | None = None
+) -> tuple[Any, np.ndarray]:
+    """`scores_and_levels`, with the number of levels in each column, or 0 for plain numbers."""
+    scores, found = scores_and_levels(data, levels, name, missing)
+    return scores, np.array([len(own or ()) for own in found], np.int64)
 
 
-def score_answers(data: Any, levels: SiteLevels | None, name: str) -> tuple[Any, np.ndarray]:
-    """Answers in the sites' order as float scores, with NaN where missing, and the number of levels in each column.
+def scores_and_levels(
+    data: Any, levels: SiteLevels | None, name: str, missing: SiteMissing | None = None
+) -> tuple[Any, SiteLevels]:
+    """Answers in the sites' order as float scores, with NaN where missing, and the levels of each column.
 
     An ordered categorical brings its own levels, and yes/no has two. Other numbers without levels are taken for scores,
-    unchecked, and count as 0 levels. A frame keeps its names.
+    unchecked. A frame keeps its names. `missing` is None where the caller has no such argument.
     """
-    names = names_of(data)
     if isinstance(data, pd.Series):
         cells = data.to_frame().T.astype(data.dtype)
     else:
@@ -94,17 +90,23 @@ def score_answers(data: Any, levels: SiteLevels | None, name: str) -> tuple[Any,
         levels = (levels and levels[0],) * n_columns
     if len(levels) != n_columns:
         raise ValueError(f"There are {n_columns} columns in {name}, but the model has {len(levels)} items.")
-    if type(cells) is np.ndarray and cells.dtype.kind in "iuf" and not any(levels):
-        return cells, np.zeros(n_columns, np.int64)
+    codes = missing if missing and len(set(missing)) > 1 else (missing[0] if missing else frozenset(),) * n_columns
+    if type(cells) is np.ndarray and cells.dtype.kind in "iuf" and not any(levels) and not any(codes):
+        return cells, levels
+    names = names_of(data) or range(n_columns)
+    columns = [_Column(names[p], _column_of(cells, p), levels[p], codes[p]) for p in range(n_columns)]
     scores = np.empty(cells.shape)
-    counts = np.zeros(n_columns, np.int64)
-    for index, own in enumerate(levels):
-        place = f"In {name}, column {names[index] if names else index!r}"
-        column, counts[index] = _score_column(_column_of(cells, index), own, place)
-        scores[..., index] = column.reshape(cells.shape[:-1])
+    try:
+        _settle_levels(columns, name, missing is not None)
+        for place, column in enumerate(columns):
+            scores[..., place] = column.scores(name, missing is not None).reshape(cells.shape[:-1])
+    except ValueError:
+        explain_unreadable(data)
+        raise
+    found = tuple(column.levels for column in columns)
     if isinstance(data, pd.Series):
-        return pd.Series(scores[0], data.index), counts
-    return (pd.DataFrame(scores, data.index, data.columns) if isinstance(data, pd.DataFrame) else scores), counts
+        return pd.Series(scores[0], data.index), found
+    return (pd.DataFrame(scores, data.index, data.columns) if isinstance(data, pd.DataFrame) else scores), found
 
 
 def _column_of(cells: Any, index: int) -> pd.Series:
@@ -114,45 +116,75 @@ def _column_of(cells: Any, index: int) -> pd.Series:
     return pd.Series(np.ma.getdata(column), dtype=object).mask(np.ma.getmaskarray(column))
 
 
-def _score_column(column: pd.Series, levels: tuple[Hashable, ...] | None, place: str) -> tuple[np.ndarray, int]:
-    codes, found = pd.factorize(column)
-    keys = [_key(answer) for answer in found]
-    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    table = {_key(level): score for score, level in enumerate(levels or ())}
-    given = [key for key in keys if key in table or key not in MISSING_WORDS]
-    if is_ordered and (levels is None or table.keys().isdisjoint(given)):
-        levels = _own_levels(column, place)
-        table = {_key(level): score for score, level in enumerate(levels)}
-    elif given and set(given) <= _YES_OR_NO.keys() and not set(given) <= table.keys():
-        levels = ("no", "yes")
-        table = _YES_OR_NO
-    elif levels is None:
-        if words := [
-            answer for answer, key in zip(found, keys, strict=True) if key in given and type(key) is not float
-        ]:
+class _Column:
+    """A column's distinct answers. `categories` are those of an ordered categorical that `levels` does not overrule."""
+
+    def __init__(self, name: Hashable, cells: pd.Series, levels: Scale | None, missing: frozenset[Hashable]) -> None:
+        self.name, self.levels, self.missing = name, levels, missing
+        self.places, found = pd.factorize(cells)
+        self.keys = list(map(answer_key, found))
+        listed = set(map(answer_key, levels or ()))
+        if both := [level for level in levels or () if answer_key(level) in missing]:
+            raise ValueError(
+                f"Both `levels` and `missing` list {some_of(both)} for column {name!r}. Give each column its own, "
+                "in a dict."
+            )
+        gaps = missing | (set(MISSING_WORDS) - listed)
+        self.answers = {key: answer for key, answer in zip(self.keys, found.tolist(), strict=True) if key not in gaps}
+        self.categories: Scale = ()
+        if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered and listed.isdisjoint(self.answers):
+            self.categories = tuple(label for label in cells.cat.categories.tolist() if answer_key(label) not in gaps)
+        self.unlisted = self.categories or [answer for key, answer in self.answers.items() if key not in listed]
+
+    def scores(self, name: str, can_list: bool) -> np.ndarray:
+        table: dict[Hashable, Any] = {answer_key(level): score for score, level in enumerate(self.levels or ())}
+        if self.answers.keys() <= _YES_OR_NO.keys() and not self.answers.keys() <= table.keys():
+            self.levels, table = ("no", "yes"), _YES_OR_NO
+        elif self.levels is None:
+            table = self._numbers(f"In {name}, column {self.name!r}")
+        elif strays := [answer for key, answer in self.answers.items() if key not in table]:
+            why = f"but its levels are {some_of(self.levels, 12)}"
+            refuse_codes({self.name: strays[:12]}, name, why, can_list=can_list)
+        return np.array([*(table[key] if key in self.answers else np.nan for key in self.keys), np.nan])[self.places]
+
+    def _numbers(self, place: str) -> dict[Hashable, float]:
+        numbers: dict[Any, float] = {key: key for key in self.answers if type(key) is float}
+        if words := [answer for key, answer in self.answers.items() if key not in numbers]:
             raise ValueError(
                 f"{place} holds {some_of(words)}, whose order is not known. List the answers in order as `levels`, "
-                "make the column an ordered categorical, or drop it if it is not an item."
+                "or drop the column if it is not an item."
             )
-        return np.array([*(np.nan if key in MISSING_WORDS else key for key in keys), np.nan])[codes], 0
-    scores = np.array([*(table.get(key, np.nan if key in MISSING_WORDS else _STRAY) for key in keys), np.nan])
-    if (is_stray := scores[:-1] == _STRAY).any():
-        raise ValueError(
-            f"{place} holds {some_of(found[is_stray])}, but its levels are {some_of(levels or (), 12)}. Mark missing "
-            "cells as NaN, drop a column that is not an item, or give each column its own `levels` in a dict."
-        )
-    return scores[codes], len(levels or ())
+        listed = [key for key in self.keys if type(key) is float and key in self.missing]
+        if inside := [key for key in listed if key - 1 in numbers and key < max(numbers)]:
+            raise ValueError(
+                f"{place} has answers on both sides of {inside[0]:g}, which `missing` lists. If it is an answer there, "
+                "give `missing` as a dict by column. If not, list the column's answers in `levels`."
+            )
+        return numbers
 
 
-def _own_levels(column: pd.Series, place: str) -> tuple[Hashable, ...]:
-    levels = _one_list(column.cat.categories, f"{place}'s categories")
-    numbered = np.asarray(levels)
-    if numbered.dtype.kind in "iuf" and len(set(np.diff(numbered).round(9))) > 1:
-        warn(
-            f"{place} has the uneven categories {some_of(levels, 12)}, which are scored 0, 1, 2 and so on. If one is "
-            "absent because nobody chose it, list it in `levels`: it must keep its score."
-        )
-    return levels
+def _settle_levels(columns: list[_Column], name: str, can_list: bool) -> None:
+    """Give ordered categoricals their levels, and refuse what takes the whole table to judge."""
+    if labels := {one.name: found for one in columns if (found := list(filter(is_no_answer, one.unlisted)))}:
+        refuse_codes(labels, name, "which may not be an answer", can_list=can_list)
+    scales = complete_scales({place: one.categories for place, one in enumerate(columns) if one.categories})
+    by_name = {columns[place].name: scale for place, scale in scales.items()}
+    if numbers := {column: found for column, scale in by_name.items() if (found := misplaced_numbers(scale))}:
+        refuse_codes(numbers, name, "out of step with its other categories", can_list=can_list)
+    check_scales(by_name, name)
+    for place, scale in scales.items():
+        columns[place].levels = _one_list(scale, f"In {name}, the categories of column {columns[place].name!r}")
+    chosen = {key for column in columns for key in column.answers}
+    for column in columns:
+        lost = [
+            level for level in column.levels or () if (key := answer_key(level)) in _READ_AS_NAN and key not in chosen
+        ]
+        if lost and (column.places < 0).any():
+            raise ValueError(
+                f"In {name}, nobody chose {lost[0]!r}, and column {column.name!r} has NaN. `pandas.read_csv` reads "
+                "that answer as NaN unless it is given `keep_default_na=False`. If those cells are indeed missing, "
+                'write them as "".'
+            )
 
 
 def read_scores(

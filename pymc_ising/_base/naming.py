@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -129,6 +130,11 @@ def label_text(label: Hashable) -> str:
     if isinstance(label, tuple):
         return str(tuple(part.item() if isinstance(part, np.generic) else part for part in label))
     return str(label)
+
+
+def plain_spelling(text: str) -> str:
+    """A name without its case and spaces, by which two spellings of it are told."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def label_texts(labels: Labels | pd.Index) -> list[str]:

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.exports import TICK_BOXES
 from .._base.graph import Graph
 from .._base.intake import Observations, read_binary, read_values, shape_of
 from .._base.naming import Labels
 from .._models.labelled import UNLABELLED, read_y
+
+_ROWS_TO_TELL_TICKS = 10
 
 
 class Survey(NamedTuple):
@@ -100,7 +103,14 @@ def read_table(
             f"There are {cells.shape[1]} columns in {name} for a graph of {graph.n_nodes} nodes: "
             "every column needs a node."
         )
-    return Table(cells)
+    table = Table(cells)
+    if cells.has_missing and table.n_rows >= _ROWS_TO_TELL_TICKS and _is_never_low(table.survey):
+        raise ValueError(f"The columns of {name} hold only ones and blanks. {TICK_BOXES}")
+    return table
+
+
+def _is_never_low(survey: Survey) -> bool:
+    return bool(survey.high.any() and (survey.high == survey.known).all())
 
 
 def _rows_of(cells: Observations) -> np.ndarray:

@@ -13,6 +13,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.graph import Graph
 from .._base.levels import Levels, SiteLevels, read_levels, score_answers
+from .._base.missing import Missing, read_missing
 from .._base.naming import in_site_order, names_of, places_of
 from .._base.states import CategoricalSpace
 from .._families import OrdinalFamily, PottsFamily
@@ -116,6 +117,8 @@ class Ordinal(Discrete):
         The answers in `observed`, in order: one list for all items, or a dict of lists by column. Words need it, and so
         do numbers that do not start at 0. An ordered categorical brings its own, and so does a yes/no column. A level
         that nobody chose keeps its score. Draws, imputed cells and `initval` are scores.
+    missing
+        The codes and labels in `observed` that stand for a missing answer: one list, or a dict of lists by column.
     graph, likelihood, sweeps, dtype, **kwargs
         As for :class:`Ising`.
     """
@@ -131,6 +134,7 @@ class Ordinal(Discrete):
         graph: Graph | None = None,
         n_states: ArrayLike | None = None,
         levels: Levels | None = None,
+        missing: Missing | None = None,
         likelihood: str = "auto",
         sweeps: int | None = None,
         dtype: DTypeLike = "int64",
@@ -138,7 +142,7 @@ class Ordinal(Discrete):
         **kwargs: Any,
     ) -> TensorVariable:
         family, blocks, scores = _read_ordinal(
-            J, thresholds, graph, n_states, levels, name, observed, kwargs.get("dims")
+            J, thresholds, graph, n_states, levels, name, observed, kwargs.get("dims"), missing
         )
         spec = VariableSpec.of(OrdinalRV, family, blocks, likelihood, sweeps, dtype)
         return spec.register(name, observed=scores, **kwargs)
@@ -213,6 +217,7 @@ def _read_ordinal(
     name: str = "",
     observed: Any = None,
     dims: Any = None,
+    missing: Missing | None = None,
 ) -> tuple[OrdinalFamily, dict, Any]:
     """The family, its blocks, and any observed answers as scores."""
     refuse_other_models("J", J, OrdinalModel)
@@ -221,18 +226,21 @@ def _read_ordinal(
         if levels is None and J.levels:
             by_name = zip(J.graph.labels or range(J.graph.n_nodes), J.levels, strict=True)
             levels = J.levels[0] if len(set(J.levels)) == 1 else {item: own for item, own in by_name if own}
-        return _read_ordinal(J.J, J.thresholds, J.graph, J.n_states, levels, name, observed, dims)
+        return _read_ordinal(J.J, J.thresholds, J.graph, J.n_states, levels, name, observed, dims, missing)
     if thresholds is None:
         raise TypeError("`Ordinal` needs `thresholds`, of shape (items, categories - 1).")
     graph, J = read_graph(J, graph)
     labels = graph.labels or (_item_names(graph, observed, dims, thresholds) if len(graph.shape) == 1 else None)
     by_item = read_levels(levels, labels, graph.n_nodes)
     n_levels: ArrayLike = [len(own or ()) for own in by_item]
+    if missing is not None and (observed is None or is_symbolic(observed)):
+        raise ValueError("`missing` lists codes in a table of answers. Pass the table itself as `observed`.")
     if is_symbolic(observed):
         _check_container_holds_scores(by_item)
     elif observed is not None:
         what = f"the data of {name!r}"
-        observed, n_levels = score_answers(in_site_order(what, observed, labels, graph.shape), by_item, what)
+        codes = read_missing(missing, labels or range(graph.n_nodes))
+        observed, n_levels = score_answers(in_site_order(what, observed, labels, graph.shape), by_item, what, codes)
         _check_starts_at_zero(np.asarray(observed)[..., n_levels == 0], what)
     thresholds = in_row_order("thresholds", thresholds, graph)
     shape = present_shape(read_tensor("thresholds", thresholds)) if is_symbolic(thresholds) else np.shape(thresholds)

@@ -17,6 +17,7 @@ from .._base.graph import Graph, check_graph
 from .._base.groups import Groups, describe_groups, split_groups
 from .._base.items import Items, read_frame, read_items
 from .._base.levels import Levels
+from .._base.missing import Missing
 from .._base.naming import in_label_order, label_text
 from .._results import layout
 from .._results.centrality import PRIOR_OF_NO_DIFFERENCE
@@ -33,6 +34,7 @@ def network_model(
     groups: Hashable | ArrayLike | None = None,
     select: bool = True,
     levels: Levels | None = None,
+    missing: Missing | None = None,
     graph: Graph | None = None,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
@@ -61,6 +63,9 @@ def network_model(
     levels
         The possible answers in order, for all items or in a dict by column. Other words need it, and so do numbers
         that cannot be told from a mistake.
+    missing
+        The codes and labels that stand for a missing answer, such as ``[8, 9]`` or ``["Don't know"]``, for all items or
+        in a dict by column.
     graph
         The edges that may exist, on the items' names. By default all. With no edges, the items are independent.
     priors
@@ -84,7 +89,7 @@ def network_model(
     frame, grouping = split_groups(read_frame(data), groups)
     if graph is not None:
         frame = _in_graph_order(frame, check_graph(graph))
-    items = read_items(frame, levels)
+    items = read_items(frame, levels, missing)
     labels = list(frame.columns)
     graph = complete(labels) if graph is None else Graph(graph.n_nodes, graph.edges, labels=labels)
     chosen = NetworkPriors(priors, graph, bool(select), grouping is not None)

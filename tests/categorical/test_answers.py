@@ -111,12 +111,34 @@ def test_refusals_name_the_cause(data, options, message):
         read(data, **options)
 
 
-def test_a_categorical_that_lost_an_unchosen_number_warns():
+def test_a_categorical_that_lost_an_unchosen_number():
     data = (SCORES + 1).astype(pd.CategoricalDtype(ordered=True))
-    with pytest.warns(UserWarning, match="uneven categories 1, 2, 4"):
+    with pytest.raises(ValueError, match=r"'sad' holds 4, out of step.*`levels`"):
         read(data, THRESHOLDS[:, :2])
-    with pytest.warns(UserWarning, match="uneven"), pytest.raises(ValueError, match="3 levels, but the model"):
-        pmi.log_likelihood(pmi.OrdinalModel(J, THRESHOLDS, graph=GRAPH), data)
+    assert read(data, levels=[1, 2, 3, 4]) == (SCORES.to_numpy().tolist(), [4, 4, 4])
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (SCORES.replace(1, 9), {"missing": 9}),
+        (SCORES.replace(1, 9).to_numpy(), {"missing": dict.fromkeys(SCORES, (8, 9))}),
+        (AS_WORDS.replace("Rarely", "Don’t know").iloc[:, ::-1], {"missing": ["don't know"], "levels": WORDS}),
+    ],
+)
+def test_codes_for_missing(data, options):
+    def observed(data, **options):
+        with pm.Model() as model:
+            pmi.Ordinal("x", J, THRESHOLDS, graph=GRAPH, observed=data, **options)
+        return model.rvs_to_values[model.observed_RVs[0]].eval()
+
+    np.testing.assert_array_equal(observed(data, **options), observed(SCORES.mask(SCORES == 1)))
+
+
+def test_a_model_without_the_argument_does_not_name_it():
+    with pytest.raises(ValueError, match="replace 'Refused' with NaN"):
+        pmi.log_likelihood(pmi.OrdinalModel(J, THRESHOLDS, graph=GRAPH), AS_WORDS.replace("Never", "Refused"))
 
 
 def test_a_data_container_holds_scores():
@@ -124,5 +146,7 @@ def test_a_data_container_holds_scores():
         data = pm.Data("data", SCORES.clip(1).to_numpy())
         with pytest.raises(ValueError, match="cannot recode"):
             pmi.Ordinal("x", J, THRESHOLDS, graph=GRAPH, levels=[1, 2, 3, 4], observed=data)
+        with pytest.raises(ValueError, match="`missing` lists codes in a table"):
+            pmi.Ordinal("x", J, THRESHOLDS, graph=GRAPH, missing=9, observed=data)
         with pytest.raises(ValueError, match="holds 4"):
             pmi.Ordinal("x", J, THRESHOLDS, graph=GRAPH, observed=data + 1)
