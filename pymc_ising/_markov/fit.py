@@ -8,7 +8,7 @@ from .._base.checks import check_choice, some_of, warn
 from .._base.progress import ProgressBar
 from .chain import UNVISITED_RULES, check_order
 from .labels import MISSING, Codebook, check_states, sort_labels
-from .misreads import warn_of_odd_labels
+from .misreads import check_labels
 from .panel import PanelColumns, read_sequences
 from .reading import BLOCK_SIZE, Sequences
 from .result import MarkovChainFit
@@ -24,6 +24,7 @@ def fit_markov_chain(
     state: Hashable = None,
     interval: Interval | None = None,
     states: Iterable[Hashable] | None = None,
+    missing: Hashable | Iterable[Hashable] = None,
     order: int = 1,
     unvisited: str = "nan",
     progressbar: bool = True,
@@ -50,6 +51,8 @@ def fit_markov_chain(
     states : iterable, optional
         All the states, in the order wanted. Any other label in the data is then an error. By default,
         the labels seen, sorted.
+    missing : label or list, optional
+        The labels that stand for a gap, such as ``["*", "%"]`` or ``-99``.
     order : int, default 1
         How many past states the next one depends on.
     unvisited : {"nan", "uniform", "absorbing", "raise"}, default "nan"
@@ -70,7 +73,7 @@ def fit_markov_chain(
     """
     order = check_order(order)
     check_choice("unvisited", unvisited, UNVISITED_RULES)
-    book = Codebook(None if states is None else check_states(states))
+    book = Codebook(None if states is None else check_states(states), missing)
     counter = BlockCounter(order)
     n_values = 0
     with ProgressBar("Counting", None, progressbar) as bar:
@@ -91,7 +94,7 @@ def fit_markov_chain(
         places = np.append(places, np.int32(MISSING))
         openings = places[openings]
         steps = places[steps]
-        warn_of_odd_labels(labels, n_values)
+        check_labels(labels, n_values, len(getattr(sequences, "shape", ())))
     fit = MarkovChainFit(labels, order, unvisited, openings, opening_counts, steps, step_counts)
     _report_missing_estimates(fit)
     return fit

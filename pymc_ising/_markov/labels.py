@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from .._base.checks import some_of
+from .._base.missing import list_codes
 from .._kernels.compile import allocating_kernel
 
 MISSING = -1
@@ -38,22 +39,27 @@ def _look_up(values: np.ndarray, lowest: int, table: np.ndarray, codes: np.ndarr
 
 
 class Codebook(dict):
-    """Label to code. It grows as labels appear, unless `states` fixes it."""
+    """Label to code. It grows as labels appear, unless `states` fixes it. Labels in `missing` are gaps."""
 
-    def __init__(self, states: Sequence[Hashable] | None = None) -> None:
+    def __init__(self, states: Sequence[Hashable] | None = None, missing: Any = None) -> None:
         super().__init__((label, code) for code, label in enumerate(states or ()))
         self.fixed = states is not None
+        self.gaps = set(list_codes(missing))
+        # One mark in a column of a file makes text of its numbers.
+        self.gaps |= {str(code) for code in self.gaps if isinstance(code, numbers.Real)}
+        if both := [label for label in self if label in self.gaps]:
+            raise ValueError(f"`missing` lists {some_of(both)}, which is also a state. It cannot be both.")
         self._lowest = 0
         self._integer_codes = np.empty(0, np.int32)
 
     def __missing__(self, label: Hashable) -> int:
         # Never stored: each NaN object is a key of its own, and they would pile up.
-        if type(label) is not str and _is_missing(label):
+        if (type(label) is not str and _is_missing(label)) or label in self.gaps:
             return MISSING
         label = _as_python(label)
         if self.fixed and label not in self:
             raise ValueError(
-                f"{label!r} is not among the states ({some_of(self)}). Correct it, replace it with None "
+                f"{label!r} is not among the states ({some_of(self)}). Correct it, list it in `missing` "
                 "if it marks a missing value, or list it in `states` when fitting."
             )
         return self.setdefault(label, len(self))

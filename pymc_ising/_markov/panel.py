@@ -9,8 +9,9 @@ from pandas.api.types import is_hashable
 
 from .._base.checks import some_of
 from .._base.containers import as_pandas
+from .._base.exports import check_header
 from .labels import MISSING, Codebook
-from .misreads import warn_of_odd_ids
+from .misreads import check_ids
 from .reading import CodeBlock, Sequences, read_blocks, unwrap
 from .waves import Interval, count_waves, read_times
 
@@ -37,7 +38,7 @@ def _read_panel(data: object, names: PanelColumns, book: Codebook) -> CodeBlock:
     people = np.zeros(len(times), np.intp)
     for column in ids:
         codes, labels = pd.factorize(column)
-        warn_of_odd_ids(column.name, labels)
+        check_ids(column.name, labels)
         people = pd.factorize(people * len(labels) + codes)[0]
     times = read_times(times)
     order = np.lexsort((times.rank(method="dense").to_numpy(), people))
@@ -94,6 +95,7 @@ def _column(data: pd.DataFrame | pd.Series, argument: str, name: Hashable) -> pd
     if name in columns:
         return frame.iloc[:, columns.index(name)]
     if name not in frame.index.names:
+        check_header(frame)
         known = [*(level for level in frame.index.names if level is not None), *columns]
         raise ValueError(f"`{argument}` is {name!r}, but the data's columns are {some_of(known, 12)}.")
     return pd.Series(frame.index.get_level_values(name))

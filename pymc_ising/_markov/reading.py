@@ -12,13 +12,13 @@ import scipy.sparse as sp
 from pandas.api.extensions import ExtensionArray
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
-from .._base.checks import warn
 from .._base.containers import as_pandas
+from .._base.exports import check_header
 from .labels import MISSING, Codebook
-from .misreads import LONG_FORM, check_series, check_wide_frame
+from .misreads import LONG_FORM, check_for_counts, check_series, check_wide_frame
 
 # One sequence of states, or several.
-Sequences = Iterable[Hashable] | Iterable[Iterable[Hashable]] | pd.DataFrame | SeriesGroupBy
+Sequences = Iterable[Hashable] | Iterable[Iterable[Hashable]] | pd.DataFrame
 
 BLOCK_SIZE = 1 << 17
 _SLICEABLE = (list, tuple, str, np.ndarray, ExtensionArray)
@@ -45,16 +45,20 @@ class CodeBlock(NamedTuple):
 
 def read_blocks(data: Any, book: Codebook, order: int) -> Iterator[CodeBlock]:
     """The blocks of `data`, in order, each of bounded size."""
-    is_pandas = isinstance(data, pd.DataFrame)
     if not hasattr(data, "ndim") and isinstance(frame := as_pandas(data), pd.DataFrame):
         data = frame
     _refuse_wrong_type(data)
     if isinstance(data, SeriesGroupBy):
-        warn(f"A grouped Series is read in row order, so a skipped wave passes for one step. {LONG_FORM}")
-        return _many((group for _, group in data), book, order)
+        raise ValueError(
+            f"A grouped Series does not show skipped waves, which would pass for one step. {LONG_FORM} If rows are in "
+            "order and skip no wave, pass `grouped.agg(list)`."
+        )
+    if not book.fixed:
+        check_for_counts(data)
     if isinstance(data, pd.DataFrame):
+        check_header(data)
         _refuse_one_column(data.shape)
-        check_wide_frame(data, book.fixed, may_refuse=is_pandas)
+        check_wide_frame(data.mask(data.isin(book.gaps)) if book.gaps else data, book.fixed)
         return _table(data, book, order)
     if isinstance(data, pd.Series):
         check_series(data)

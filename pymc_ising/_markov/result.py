@@ -126,6 +126,7 @@ class MarkovChainFit:
         time: Hashable = None,
         state: Hashable = None,
         interval: Interval | None = None,
+        missing: Hashable | Iterable[Hashable] = None,
         initial: bool = True,
         per_sequence: bool = False,
     ) -> float | np.ndarray:
@@ -142,6 +143,8 @@ class MarkovChainFit:
             In any form that :func:`fit_markov_chain` reads. By default, the fitted data.
         id, time, state, interval : optional
             For a long frame, as in :func:`fit_markov_chain`. Its sequences are in order of their ids' first rows.
+        missing : label or list, optional
+            The labels that stand for a gap.
         initial : bool, default True
             Include the probability of each opening. False conditions on it.
         per_sequence : bool, default False
@@ -153,7 +156,8 @@ class MarkovChainFit:
                 raise ValueError("A fit keeps only counts. Pass the sequences to get a value for each.")
             opening = chain.openings.counts @ np.log(chain.opening_probabilities(chain.openings.rows))
             return max_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
-        blocks = read_sequences(sequences, PanelColumns(id, time, state, interval), self._codebook, self.order)
+        book = self._codebook if missing is None else Codebook(list(self._codebook), missing)
+        blocks = read_sequences(sequences, PanelColumns(id, time, state, interval), book, self.order)
         values = score_blocks(chain, blocks, initial, per_sequence)
         if np.isnan(values).any():
             warn(f"The log-likelihood is NaN where a start or a step has no estimate. {_FILL_ADVICE}")

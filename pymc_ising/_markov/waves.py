@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from .._base.checks import some_of, warn
+from .._base.checks import some_of
 
 Interval = float | str | dt.timedelta | np.timedelta64
 
@@ -64,9 +64,10 @@ def count_waves(times: pd.Series, follows: np.ndarray, interval: Interval | None
             f"{unit}. {cure}"
         )
     if is_inferred and (doubt := _doubt((clock - clock.min()) / step, waves)):
-        warn(
-            f"One step was taken to be as long as {span(shortest)}, and any longer one to be a gap. But {doubt}. "
-            f"If that is right, pass `interval`. {cure}"
+        raise ValueError(
+            f"A Markov chain needs equal steps. The shortest in {times.name!r} is {span(shortest)}, but {doubt}. If "
+            "that is one step and any longer one is a gap, pass it as `interval`. Visits at uneven times need a model "
+            f"in continuous time, which this is not. {cure}"
         )
     return waves
 

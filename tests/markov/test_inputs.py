@@ -186,6 +186,8 @@ def test_declared_states_keep_their_order():
         ("ab", {"states": "aba"}, ValueError, "'a' twice"),
         ("ab", {"states": ["a", "b", None]}, ValueError, "gap"),
         ("ab", {"states": 2}, TypeError, "range"),
+        ("ab", {"states": "ab", "missing": "b"}, ValueError, "also a state"),
+        ("ab", {"missing": {"x": [9]}}, TypeError, "must list the codes"),
         ("ab", {"order": 0}, ValueError, "at least 1"),
         ("ab", {"order": 1.5}, TypeError, "integer"),
         ("ab", {"order": 10**9}, ValueError, "limit is 100"),
@@ -214,11 +216,62 @@ def test_refusals(data, options, error, message):
         (np.linspace(0, 1, 50), "bins"),
     ],
 )
-def test_likely_slips_warn_unless_states_are_declared(data, message):
-    with pytest.warns(UserWarning, match=message):
+def test_likely_slips_are_refused_unless_states_are_declared(data, message):
+    with pytest.raises(ValueError, match=message):
         fit_markov_chain(data, unvisited="uniform")
     with warnings.catch_warnings(action="error"):
         fit_markov_chain(data, states=set(data), unvisited="uniform")
+
+
+WAVES = pd.DataFrame(np.random.default_rng(0).integers(3, size=(60, 5))).add_prefix("wave")
+LETTERS = WAVES.map("ABC".__getitem__)
+SEASONS = ["winter", "spring", "summer", "autumn", "monsoon"]
+YES_NO = WAVES[["wave0", "wave1"]].map(["yes", "no", "no"].__getitem__).set_axis(["smokes", "drinks"], axis=1)
+COUNTS = pd.crosstab(LETTERS["wave0"], LETTERS["wave1"])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (LETTERS.join(YES_NO), "'smokes', 'drinks' look like covariates"),
+        (LETTERS.set_axis(SEASONS, axis=1).join(YES_NO), "'smokes', 'drinks' look like covariates"),
+        (WAVES.join((YES_NO == "yes").astype(int)), "'smokes', 'drinks' look like covariates"),
+        (pd.concat([WAVES, WAVES.sum().to_frame().T], ignore_index=True), "row of totals"),
+        (pd.concat([WAVES[:3], WAVES[:3].sum().to_frame("Total").T]), "row of totals"),
+        (COUNTS, "table of transition counts"),
+        (COUNTS.to_numpy(), "table of transition counts"),
+        (pd.crosstab(WAVES["wave0"], WAVES["wave1"], margins=True), "table of transition counts"),
+        ([[90, 10], [20, 80]], "table of transition counts"),
+        (np.array([[0.9, 0.1], [0.2, 0.8]]), "counts or probabilities"),
+        (pd.read_csv(io.StringIO("Panel,,,,\n" + LETTERS.to_csv(index=False))), "`skiprows`"),
+    ],
+)
+def test_tables_that_are_not_only_sequences(data, message):
+    with pytest.raises(ValueError, match=message):
+        fit_markov_chain(data)
+
+
+def test_tables_that_are_only_sequences():
+    baseline = WAVES.rename(columns={"wave0": "baseline"})
+    for table in (baseline, LETTERS.set_axis(SEASONS, axis=1), WAVES[:5], WAVES.map("+-0".__getitem__)):
+        assert counted(fit_markov_chain(table)) == count_steps(table.to_numpy().tolist())
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, np.array, list])
+def test_marks_for_gaps(convert):
+    rows = [list("AB*BA"), list("BAB%%"), list("AABBA")]
+    with pytest.raises(ValueError, match=r"`missing=\['%', '\*'\]`"):
+        fit_markov_chain(convert(rows))
+    gaps = [[None if cell in "*%" else cell for cell in row] for row in rows]
+    fit = fit_markov_chain(convert(rows), missing=["*", "%"])
+    assert counted(fit) == count_steps(gaps)
+    assert fit.log_likelihood(convert(rows), missing=["*", "%"]) == pytest.approx(fit.log_likelihood(gaps))
+
+
+@pytest.mark.parametrize("dtype", [int, float, object])
+def test_a_number_for_gaps(dtype):
+    values = np.array([-9 if value is None else value for value in FLAT], dtype)
+    assert_same_fit(fit_markov_chain(values, missing=-9), fit_markov_chain(FLAT))
 
 
 @ignore_warnings_of_the_data

@@ -119,8 +119,8 @@ def test_several_id_columns_or_none():
         (long([["a"] * 60], pd.bdate_range("2024-01-01", periods=60)), "1D", 48, "nobody is seen"),
     ],
 )
-def test_a_doubtful_step_warns_unless_it_is_given(frame, interval, steps, doubt):
-    with pytest.warns(UserWarning, match=doubt):
+def test_a_doubtful_step_is_refused_unless_it_is_given(frame, interval, steps, doubt):
+    with pytest.raises(ValueError, match=doubt):
         fit_markov_chain(frame, **NAMES)
     assert fit_markov_chain(frame, **NAMES, interval=interval, unvisited="uniform").counts.sum(axis=None) == steps
 
@@ -128,8 +128,8 @@ def test_a_doubtful_step_warns_unless_it_is_given(frame, interval, steps, doubt)
 @pytest.mark.parametrize(
     ("odd", "message"), [("p1 ", r"different people: \('p1', 'p1 '\)"), ("Total", "row of totals")]
 )
-def test_odd_ids_warn(odd, message):
-    with pytest.warns(UserWarning, match=message):
+def test_odd_ids_are_refused(odd, message):
+    with pytest.raises(ValueError, match=message):
         fit_markov_chain(pd.DataFrame({"id": ["p1", "p1", odd], "t": [1, 2, 3], "state": "a"}), **NAMES)
 
 
@@ -179,14 +179,18 @@ NUMBERED = pd.DataFrame([(i, t, (i + t) % 3) for i in range(6) for t in range(6)
         (pd.DataFrame({"id": [0, 0, 1, 1], "t": [0, 1, 0, 1], "state": [0, 1, 1, 0]}), None),
     ],
 )
-def test_other_forms_of_long_data_warn_and_name_the_columns(data, states):
-    with pytest.warns(UserWarning, match='id="id", time="time", state="state"'):
+def test_other_forms_of_long_data_are_refused_with_the_arguments(data, states):
+    with pytest.raises(ValueError, match='id="id", time="time", state="state"'):
         fit_markov_chain(data, states=states, unvisited="uniform")
 
 
-def test_a_grouped_series_is_still_one_sequence_a_group():
-    with pytest.warns(UserWarning, match="skipped wave"):
-        assert counted(fit_markov_chain(long(ROWS[2:] * 2).groupby("id")["state"])) == {("b", "b"): 2}
+def test_the_cure_for_a_grouped_series():
+    assert counted(fit_markov_chain(long(ROWS[2:] * 2).groupby("id")["state"].agg(list))) == {("b", "b"): 2}
+
+
+def test_visits_at_uneven_times_are_refused():
+    with pytest.raises(ValueError, match="uneven times need a model in continuous time"):
+        fit_markov_chain(pd.read_csv(data_file("cav.csv")), id="patient", time="years", state="state")
 
 
 def test_wide_frames_and_series_of_sequences_draw_no_warning():
