@@ -1,5 +1,6 @@
 """Whole numbers in a questionnaire that may be codes for missing. Each item is given as its count of each answer."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
@@ -10,9 +11,9 @@ Counts = dict[Hashable, Counter[int]]
 Suspects = Iterator[tuple[Hashable, list[int]]]
 
 _USUAL_CODES = {6, 7, 8, 9}
-# A gap is taken for chance if the counts on its two sides predict fewer answers in it than this.
-_CHANCE_GAP = 2
-_CHANCE_GAP_THAT_OTHERS_FILL = 9
+# A gap is taken for chance if the counts on its two sides predict fewer answers in it than this. The keys say whether
+# other items have answers in the gap, and whether only the usual codes lie past it.
+_CHANCE_GAP = {(False, True): 2, (False, False): 4, (True, True): 9, (True, False): math.inf}
 _FEWEST_NINES = 6
 _RARE = 0.05
 _COMMON = 0.15
@@ -47,10 +48,8 @@ def _past_a_gap(items: Counts) -> Suspects:
             gap = range(below + 1, above)
             beyond = [answer for answer in answers if (answer <= below if below < 0 else answer >= above)]
             is_filled = all(level in used for level in gap)
-            if is_filled and not _USUAL_CODES.issuperset(beyond):
-                continue
-            expected = (above - below - 1) * (own[below] * own[above]) ** 0.5
-            if expected >= (_CHANCE_GAP_THAT_OTHERS_FILL if is_filled else _CHANCE_GAP):
+            expected = (above - below - 1) * math.sqrt(own[below] * own[above])
+            if expected >= _CHANCE_GAP[is_filled, _USUAL_CODES.issuperset(beyond)]:
                 yield name, beyond
 
 

@@ -24,10 +24,9 @@ def check_header(frame: pd.DataFrame) -> None:
             "The file opens with a `sep=` line, which was taken for its header. Pass `skiprows=1`, and that separator "
             "as `sep`, to `pandas.read_csv`."
         )
-    if len(names) == 1 and {";", "\t", "|"} & set(names[0]):
+    if len(names) < 2 and {";", "\t", "|"} & set(only := (names or [str(frame.index.name)])[0]):
         raise ValueError(
-            f"The only column is {names[0]!r}, so the file seems to use another separator. Pass `sep` to "
-            "`pandas.read_csv`."
+            f"The only column is {only!r}, so the file seems to use another separator. Pass `sep` to `pandas.read_csv`."
         )
     unnamed = [place for place, name in enumerate(names) if name.startswith("Unnamed: ")]
     has_names_below = frame.iloc[:_MOST_HEADER_ROWS, unnamed].map(_is_text).any().sum() > (len(names) - 1) / 2

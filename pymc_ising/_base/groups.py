@@ -56,6 +56,7 @@ def split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, Groups
 
 def _read_groups(column: pd.Series, frame: pd.DataFrame) -> Groups:
     if column.isna().any():
+        explain_unreadable(frame)
         rows = column.index[column.isna()]
         raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
     of_rows, found = pd.factorize(column, sort=True)

@@ -76,9 +76,12 @@ def check_wide_frame(frame: pd.DataFrame, states_are_declared: bool) -> None:
     stride = max(1, len(frame) // _ROWS_EXAMINED, frame.size // _CELLS_EXAMINED)
     cells = frame.iloc[(len(frame) - 1) % stride :: stride].to_numpy(dtype=object)
     try:
-        codes = pd.factorize(cells.ravel())[0].reshape(cells.shape).T
+        places, labels = pd.factorize(cells.ravel())
     except TypeError:  # Unhashable cells get their own message when they are read.
         return
+    # One mark in a column of a file makes text of its numbers. The mark is the fault, and gets its own message.
+    plain = np.fromiter((None if is_mark(label) else _spelling(label, True) for label in labels), object, len(labels))
+    codes = np.append(pd.factorize(plain)[0], -1)[places].reshape(cells.shape).T
     if not states_are_declared:
         _check_end_rows(frame, codes)
     keys = [place for place, name in enumerate(frame) if str(name).casefold() in _KEY_NAMES]
@@ -101,8 +104,10 @@ def _check_end_rows(frame: pd.DataFrame, codes: np.ndarray) -> None:
 
     def is_alien(row: int) -> bool:
         own, others = codes[:, row], np.delete(codes, row, axis=1)
-        share_new = float(np.mean((own >= 0) & ~np.isin(own, others)))
-        return len(frame) >= _ROWS_TO_TELL_TOTALS and share_new > 0.5 and len(np.unique(others)) <= _FEW_STATES
+        new = own[(own >= 0) & ~np.isin(own, others)]
+        # Among a few people, one may well stay in a state that no other visits.
+        fewest_rows = _ROWS_TO_TELL_TOTALS * (1 if len(set(new)) > 1 else 4)
+        return len(frame) >= fewest_rows and len(new) > len(own) / 2 and len(np.unique(others)) <= _FEW_STATES
 
     if is_alien(0):
         explain_unreadable(frame)

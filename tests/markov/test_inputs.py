@@ -241,6 +241,8 @@ COUNTS = pd.crosstab(LETTERS["wave0"], LETTERS["wave1"])
         (COUNTS, "table of transition counts"),
         (COUNTS.to_numpy(), "table of transition counts"),
         (pd.crosstab(WAVES["wave0"], WAVES["wave1"], margins=True), "table of transition counts"),
+        (pd.read_csv(io.StringIO(WAVES.to_csv(index=False) + "1,*,1,1,1")), "`na_values`"),
+        (pd.read_csv(io.StringIO(WAVES.to_csv(sep=";")), index_col=0), "another separator"),
         ([[90, 10], [20, 80]], "table of transition counts"),
         (np.array([[0.9, 0.1], [0.2, 0.8]]), "counts or probabilities"),
         (pd.read_csv(io.StringIO("Panel,,,,\n" + LETTERS.to_csv(index=False))), "`skiprows`"),
