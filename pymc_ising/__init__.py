@@ -22,10 +22,11 @@ from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
 from ._results.centrality import centrality
 from ._results.edges import edge_table
+from ._results.sensitivity import prior_sensitivity
 from ._simulation.simulate import simulate
 from ._storage import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "RBM",
@@ -66,6 +67,7 @@ __all__ = [
     "marginals",
     "markov_chain_model",
     "network_model",
+    "prior_sensitivity",
     "sample",
     "save",
     "simulate",

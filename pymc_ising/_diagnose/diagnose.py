@@ -5,14 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from .._base.checks import some_of
-from .._compat import InferenceData, result_group
-from .._results.layout import INDICATOR
+from .._compat import InferenceData
+from .._results.reading import Result
 from .field_checks import check_field
 from .fields import FieldDraws, find_fields, is_binary_array
-from .parameter_checks import check_parameter
+from .parameter_checks import check_parameter, some_elements
 from .report import Diagnosis, Findings
 from .run_checks import FEWEST_DRAWS, check_divergences, check_method, check_size
 from .selection_checks import check_selection
@@ -31,7 +30,8 @@ def diagnose(
     those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
     Under selection, an edge that is always in or always out is no fault. An inclusion probability whose Monte Carlo
-    error is above 0.5 / √`min_ess` is, as is one on which the chains disagree.
+    error is above 0.5 / √`min_ess` is, as is one on which the chains disagree. Thresholds of levels that nobody chose
+    are not judged, since the likelihood ignores them. `sample` applies these checks with their defaults.
 
     Parameters
     ----------
@@ -50,11 +50,11 @@ def diagnose(
         ``.ok``, ``.problems``, ``.notes`` and ``.summary``.
     """
     limits = Limits(_check_limit("max_rhat", max_rhat, 1), _check_limit("min_ess", min_ess, 0))
-    posterior = _read_posterior(idata)
-    stats = result_group(idata, "sample_stats") or xr.Dataset()
+    result = Result(idata)
+    posterior, stats = result.posterior, result.stats
     chains = posterior["chain"].values.tolist()
     n_draws = posterior.sizes["draw"]
-    fields, others = _choose(posterior, stats, var_names)
+    fields, others = _choose(result, var_names)
 
     found = Findings()
     independent = any(field.independent for field in fields)
@@ -65,9 +65,12 @@ def diagnose(
     judged = None if independent or n_draws < FEWEST_DRAWS else limits
     for field in fields:
         found.add(check_field(field, chains, judged))
-    for variable in others:
-        if INDICATOR in variable.attrs:
-            found.add(check_selection(variable, posterior, stats, chains, judged))
+    for described in map(result.variable, others):
+        variable = described.draws
+        if described.description.indicator:
+            found.add(check_selection(described, result, chains, judged))
+        elif described.description.uninformed:
+            found.add(check_parameter(some_elements(variable, described.is_informed), chains, judged, must_move=True))
         elif is_binary_array(variable):
             # Beside a recorded field, it is most likely a function of that field, and may well be constant.
             field = FieldDraws(str(variable.name), "unknown", [variable])
@@ -90,32 +93,15 @@ def _check_limit(name: str, value: float, least: float) -> float:
     return float(value)
 
 
-def _read_posterior(idata: InferenceData) -> xr.Dataset:
-    posterior = result_group(idata, "posterior")
-    if posterior is None:
-        if isinstance(idata, xr.DataTree | InferenceData):
-            raise ValueError("`idata` has no `posterior` group. Pass the whole result of `sample` or `simulate`.")
-        raise TypeError(
-            f"`idata` must be the whole result of `pm.sample`, `sample` or `simulate`, not a {type(idata).__name__}."
-        )
-    if not (posterior.sizes.get("chain") and posterior.sizes.get("draw")):
-        raise ValueError(
-            "The posterior needs `chain` and `draw` dimensions, with at least one draw. To choose one "
-            "chain, use a list: `idata.sel(chain=[0])`."
-        )
-    return posterior
-
-
-def _choose(
-    posterior: xr.Dataset, stats: xr.Dataset, var_names: str | Iterable[str] | None
-) -> tuple[list[FieldDraws], list[xr.DataArray]]:
-    """The recorded fields that were asked for, and the other variables."""
+def _choose(result: Result, var_names: str | Iterable[str] | None) -> tuple[list[FieldDraws], list[str]]:
+    """The recorded fields that were asked for, and the names of the other variables."""
+    posterior = result.posterior
     variables = {
         str(name): variable.transpose("chain", "draw", ...)
         for name, variable in posterior.data_vars.items()
         if {"chain", "draw"} <= set(variable.dims) and variable.size and np.dtype(variable.dtype).kind in "biuf"
     }
-    fields = find_fields(variables, posterior.attrs, stats)
+    fields = find_fields(variables, posterior.attrs, result.stats)
     in_fields = set().union(*(field.variables for field in fields))
     wanted = known = set(variables) | in_fields
     if var_names is not None:
@@ -124,7 +110,8 @@ def _choose(
             raise ValueError(f"The result has no {some_of(unknown)}. Its variables are {some_of(variables, 20)}.")
     if not wanted:
         raise ValueError("There is no variable to check.")
+    wanted = {result.description.parts.get(name, name) for name in wanted}
     return (
         [field for field in fields if wanted & field.variables],
-        [variable for name, variable in variables.items() if name in wanted - in_fields],
+        [name for name in variables if name in wanted - in_fields],
     )

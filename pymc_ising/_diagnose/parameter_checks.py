@@ -16,6 +16,8 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
     found = Findings()
     name = variable.name
     values = variable.values
+    if not values.size:
+        return found
     size = values[0, 0].size
     chosen = np.arange(size) if size <= _MOST_ELEMENTS else least_mixed(values)
     if len(chosen) < size:
@@ -44,6 +46,14 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
             "disagree, they are in different modes: use priors that tell the modes apart."
         )
     return found
+
+
+def some_elements(variable: xr.DataArray, is_kept: np.ndarray) -> xr.DataArray:
+    """Along one axis, with labels that name them as in the whole variable."""
+    kept = np.flatnonzero(is_kept)
+    labels = [element_name(variable, index).removeprefix(f"{variable.name}[")[:-1] for index in kept.tolist()]
+    values = variable.values.reshape(*variable.shape[:2], -1)[..., kept]
+    return xr.DataArray(values, {"element": labels}, ("chain", "draw", "element"), variable.name)
 
 
 def least_mixed(values: np.ndarray, is_relative: bool = True) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from .._results import layout
-from .parameter_checks import check_parameter, least_mixed
+from .._results.reading import Result, Variable
+from .parameter_checks import check_parameter, least_mixed, some_elements
 from .report import Findings, listed
 from .statistics import Limits, element_name, summarise
 
@@ -16,44 +16,41 @@ _NEARLY_ALWAYS = 0.99
 _MOST_ELEMENTS = 400
 
 
-def check_selection(
-    variable: xr.DataArray, posterior: xr.Dataset, stats: xr.Dataset, chains: list, limits: Limits | None
-) -> Findings:
-    indicator = variable.attrs[layout.INDICATOR]
-    if indicator == variable.name:
-        return _check_indicator(variable, variable.values != 0, indicator, stats, limits)
+def check_selection(variable: Variable, result: Result, chains: list, limits: Limits | None) -> Findings:
     found = Findings()
-    if indicator in posterior:
-        is_included = posterior[indicator].transpose(*variable.dims[:2], ...).values != 0
-    else:
-        is_included = variable.values != 0
-        found.add(_check_indicator(variable, is_included, indicator, stats, limits))
-    if len(present := np.flatnonzero(is_included.mean(axis=(0, 1)) >= _NEARLY_ALWAYS)):
-        flat = (*variable.shape[:2], -1)
-        values = (variable.values.reshape(flat) * is_included.reshape(flat))[..., present]
-        labels = [element_name(variable, index).removeprefix(f"{variable.name}[")[:-1] for index in present.tolist()]
-        kept = xr.DataArray(values, {"element": labels}, ("chain", "draw", "element"), variable.name)
-        found.add(check_parameter(kept, chains, limits, must_move=True))
+    draws = variable.draws
+    indicator = variable.description.indicator
+    is_included = result.is_included(variable)
+    assert is_included is not None
+    # An indicator that the result holds is judged once, in its own turn.
+    if indicator == draws.name or indicator not in result.posterior:
+        name = indicator if indicator != draws.name or draws.dtype.kind != "f" else f"inclusion of {indicator}"
+        log_odds = draws.copy(deep=False, data=result.log_odds(variable, is_included)).rename(name)
+        found.add(
+            _check_indicator(
+                log_odds if variable.is_informed.all() else some_elements(log_odds, variable.is_informed), limits
+            )
+        )
+    if draws.dtype.kind == "f":
+        is_present = variable.is_informed & (is_included.mean(axis=(0, 1)) >= _NEARLY_ALWAYS)
+        kept = some_elements(draws, is_present) * is_included[:, :, is_present].reshape(*draws.shape[:2], -1)
+        found.add(check_parameter(kept.rename(draws.name), chains, limits, must_move=True))
     return found
 
 
-def _check_indicator(
-    variable: xr.DataArray, is_included: np.ndarray, indicator: str, stats: xr.Dataset, limits: Limits | None
-) -> Findings:
+def _check_indicator(log_odds: xr.DataArray, limits: Limits | None) -> Findings:
     """An edge that is always in, or always out, is no fault. What counts is the error of its probability."""
     found = Findings()
-    log_odds = layout.inclusion_log_odds(stats, indicator, is_included)
-    probabilities = expit(log_odds.reshape(*log_odds.shape[:2], -1))
+    probabilities = expit(log_odds.values.reshape(*log_odds.shape[:2], -1))
     chosen = np.arange(size := probabilities.shape[2])
     if size > _MOST_ELEMENTS:
         chosen = least_mixed(probabilities, is_relative=False)
         found.notes.append(
-            f"{indicator} has {size:,} elements. All were screened, and the summary has the {len(chosen)} on which "
+            f"{log_odds.name} has {size:,} elements. All were screened, and the summary has the {len(chosen)} on which "
             "the chains agree least."
         )
     probabilities = probabilities[..., chosen]
-    named = variable.rename(indicator)
-    table = summarise(probabilities, [element_name(named, index) for index in chosen])
+    table = summarise(probabilities, [element_name(log_odds, index) for index in chosen])
     found.tables.append(table)
     if not limits or not limits.min_ess:
         return found

@@ -265,6 +265,7 @@ class OrdinalFamily(CategoricalFamily):
     name = "Ordinal"
     interaction = "ordinal"
     first_field = 1
+    multiplies_values = True
 
     @property
     def site_features(self) -> np.ndarray:

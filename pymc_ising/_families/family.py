@@ -95,6 +95,8 @@ class Family(ABC):
     # Whether cluster moves are worth a pilot run.
     tries_clusters: ClassVar[bool] = False
     has_conditional_means: ClassVar[bool] = False
+    # Whether a coupling multiplies the values at its two ends, so that their sds standardise it.
+    multiplies_values: ClassVar[bool] = False
 
     space: StateSpace
     # The last exact sums, which a sampler of other variables would otherwise repeat at each step.

@@ -26,6 +26,7 @@ class IsingFamily(GraphFamily, BinaryFamily):
     name = "Ising"
     kernel_encoding = "spin"
     tries_clusters = True
+    multiplies_values = True
     least_chains = 16
     gradient_seconds = 1e-10
 

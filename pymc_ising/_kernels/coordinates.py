@@ -48,7 +48,7 @@ class State(NamedTuple):
 
 
 @pasted
-def _conditional(operator: Operator, state: State, index: int) -> tuple[float, float]:
+def conditional(operator: Operator, state: State, index: int) -> tuple[float, float]:
     """The slope and the curvature along one axis, without the coefficient's own prior."""
     blocks = operator.blocks
     product = np.float32(0)
@@ -67,7 +67,7 @@ def _conditional(operator: Operator, state: State, index: int) -> tuple[float, f
 
 
 @pasted
-def _move(operator: Operator, state: State, index: int, value: float) -> None:
+def move(operator: Operator, state: State, index: int, value: float) -> None:
     blocks = operator.blocks
     change = value - state.coefficients[index]
     state.coefficients[index] = value
@@ -99,7 +99,7 @@ def gibbs_pass(
     they exceed its threshold, a logistic variate. Infinite odds mean no point mass.
     """
     for index in order:
-        slope, curvature = _conditional(operator, state, index)
+        slope, curvature = conditional(operator, state, index)
         prior_precision = state.prior_precision[index]
         precision = curvature + prior_precision
         natural = slope + curvature * state.coefficients[index] + state.natural[index]
@@ -110,7 +110,7 @@ def gibbs_pass(
         if log_odds[index] > thresholds[index]:
             value = natural / precision + normals[index] / math.sqrt(precision)
         if value != state.coefficients[index]:
-            _move(operator, state, index, value)
+            move(operator, state, index, value)
 
 
 @fastmath_kernel
@@ -127,11 +127,11 @@ def metropolis_pass(
         if not math.isfinite(proposals[number]):
             gains[number] = -math.inf
             continue
-        slope, curvature = _conditional(operator, state, index)
+        slope, curvature = conditional(operator, state, index)
         change = proposals[number] - state.coefficients[index]
         gains[number] += change * (slope - curvature * change / 2)
         if gains[number] > thresholds[number] and change != 0:
-            _move(operator, state, index, proposals[number])
+            move(operator, state, index, proposals[number])
 
 
 @fastmath_kernel

@@ -14,16 +14,18 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.builders import complete
 from .._base.graph import Graph, check_graph
-from .._base.groups import Groups, describe_groups, split_groups
-from .._base.items import Items, read_frame, read_items
+from .._base.groups import describe_groups, split_groups
+from .._base.items import read_frame, read_items
 from .._base.levels import Levels
 from .._base.missing import Missing
 from .._base.naming import in_label_order, label_text
 from .._results import layout
-from .._results.centrality import PRIOR_OF_NO_DIFFERENCE
+from .._results.groups import contrast_labels
 from .categorical import Ordinal
 from .distributions import Ising
 from .network_priors import NetworkPriors
+from .survey import Survey
+from .terms import terms_of
 
 _logger = logging.getLogger("pymc")
 
@@ -47,8 +49,10 @@ def network_model(
 
     The model has the couplings ``J`` (edge), the ``thresholds`` :math:`\mu` (item, and score if any item has more than
     two) and the answers ``x`` (row, item). With groups, ``J`` and ``thresholds`` have one row a group, ``shared`` is
-    the mean of the groups' couplings, and ``difference`` (contrast, edge) is each later group's less the first's.
-    An edge of ``J`` is selected for all the groups at once.
+    the mean of the groups' couplings, and ``difference`` (contrast, edge) is that between each two groups.
+
+    Under the default priors, reversing an item, shifting its scale, or reordering items or groups changes nothing but
+    signs and labels.
 
     Parameters
     ----------
@@ -69,13 +73,14 @@ def network_model(
     graph
         The edges that may exist, on the items' names. By default all. With no edges, the items are independent.
     priors
-        Replacements, by these names, for the defaults:
+        Replacements, in raw units and by these names, for the defaults. Here :math:`s_i` is an item's standard
+        deviation, or ½ if that is more.
 
-        - ``"coupling"``: Normal(0, 1), for an edge that exists.
+        - ``"coupling"``: Normal(0, τ / (:math:`s_i s_j`)), for an edge that exists. τ is learnt from about 0.25.
         - ``"inclusion"``: 0.5, the probability that an edge exists.
-        - ``"thresholds"``: Normal(0, 10), and past score 4 an sd of 2.5 times the score.
-        - ``"difference"``: Normal(0, 1), for a difference that exists.
-        - ``"difference_inclusion"``: Beta(1, 9). About one edge in ten differs, and possibly none.
+        - ``"thresholds"``: a wide Normal for each level, with the scores centred on their means.
+        - ``"difference"``: as for a coupling, with a τ of its own from about 0.15.
+        - ``"difference_inclusion"``: Beta(1, 9). Two groups differ in about one edge in ten, and possibly in none.
 
         An inclusion is a number, one number an edge, or a ``pm.Beta.dist``. The others are a scalar distribution
         such as ``pm.Cauchy.dist(0, 2.5)``, or a function of ``name`` and ``dims`` that adds the variable to the model.
@@ -92,10 +97,12 @@ def network_model(
     items = read_items(frame, levels, missing)
     labels = list(frame.columns)
     graph = complete(labels) if graph is None else Graph(graph.n_nodes, graph.edges, labels=labels)
-    chosen = NetworkPriors(priors, graph, bool(select), grouping is not None)
-    with pm.Model(coords=_coords(items, graph, grouping), model=None) as model:
-        J = _couplings(chosen, graph, grouping)
-        _observe(items, graph, J, chosen, grouping)
+    survey = Survey(items, grouping)
+    chosen = NetworkPriors(priors, survey, graph, bool(select))
+    with pm.Model(coords=_coords(survey, graph), model=None) as model:
+        J = chosen.couplings() if graph.n_edges else None
+        _observe(survey, graph, J, chosen.thresholds(J))
+    survey.attach(terms_of(model)[0].field.whole)
     _logger.info(items.describe() + describe_groups(grouping))
     return model
 
@@ -106,43 +113,32 @@ def _in_graph_order(frame: pd.DataFrame, graph: Graph) -> pd.DataFrame:
     return in_label_order("the data", frame, graph.labels).set_axis(graph.labels, axis=1) if graph.labels else frame
 
 
-def _coords(items: Items, graph: Graph, groups: Groups | None) -> dict[str, Any]:
-    index, columns = items.scores.axes
+def _coords(survey: Survey, graph: Graph) -> dict[str, Any]:
+    index, columns = survey.items.scores.axes
+    n_levels = survey.items.n_levels
+    items = list(columns if columns.inferred_type == "integer" else map(label_text, columns))
     coords = {
         "row": index if index.is_unique and index.inferred_type in ("integer", "string") else range(len(index)),
-        "item": list(columns if columns.inferred_type == "integer" else map(label_text, columns)),
+        "item": items,
+        "item_score": [
+            f"{item}: {score}" for item, count in zip(items, n_levels, strict=True) for score in range(count)
+        ],
     }
     if graph.n_edges:
         coords["edge"] = graph.edge_labels
-    if items.n_levels.max() > 2:
-        coords["score"] = range(1, items.n_levels.max())
-    if groups is not None:
-        coords |= {"group": groups.names, "contrast": [f"{name} - {groups.names[0]}" for name in groups.names[1:]]}
+    if n_levels.max() > 2:
+        coords["score"] = range(1, n_levels.max())
+    if survey.groups is not None:
+        coords |= {"group": survey.groups.names, "contrast": contrast_labels(survey.groups.names)}
     return coords
 
 
-def _couplings(priors: NetworkPriors, graph: Graph, groups: Groups | None) -> TensorVariable | float:
-    """For all the rows, or for each."""
-    if not graph.n_edges:
-        return 0.0
-    if groups is None:
-        return priors.couplings("J")
-    n_groups = len(groups.names)
-    contrasts = np.eye(n_groups)[:, 1:] - 1 / n_groups
-    J = pm.Deterministic("J", priors.couplings("shared") + contrasts @ priors.differences(), dims=("group", "edge"))
-    if priors.select:
-        # A group's coupling is zero only if the shared one and every difference in that edge are.
-        exists = 1 - (1 - priors.inclusion.mean) * priors.difference_inclusion.none_of(n_groups - 1)
-        pm.Data(layout.prior_name("J"), np.ones((n_groups, graph.n_edges)) * exists, dims=("group", "edge"))
-        pm.Data(PRIOR_OF_NO_DIFFERENCE, priors.difference_inclusion.none_at_all(n_groups - 1, graph.n_edges))
-    return J[groups.of_rows]
-
-
-def _observe(
-    items: Items, graph: Graph, J: TensorVariable | float, priors: NetworkPriors, groups: Groups | None
-) -> None:
-    thresholds = priors.thresholds(int(items.n_levels.max()))
-    thresholds = thresholds if groups is None else thresholds[groups.of_rows]
+def _observe(survey: Survey, graph: Graph, couplings: TensorVariable | None, thresholds: TensorVariable) -> None:
+    items = survey.items
+    if survey.groups is not None:
+        couplings = None if couplings is None else couplings[survey.groups.of_rows]
+        thresholds = thresholds[survey.groups.of_rows]
+    J = 0.0 if couplings is None else couplings
     scores = items.scores.to_numpy()
     # A result's observed_data has no table if cells are missing, and predictive checks need one.
     pm.Data(layout.scores_name("x"), np.nan_to_num(scores, nan=-1).astype(np.int8), dims=("row", "item"))

@@ -23,7 +23,7 @@ from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
 from .posterior.mass import use_dense_nuts
-from .posterior.record import move_to_stats, record_networks
+from .posterior.record import record
 from .posterior.routes import METHODS, Route, choose_route
 from .steps.gibbs import FieldGibbs
 from .terms import Term, parents_of, start_of, terms_of
@@ -107,7 +107,7 @@ def sample(
     label = _label(route, pseudo)
     if not kwargs.get("quiet"):
         report.logger.info(f"Ising method: {label}, because {_reason(route, pseudo)}.")
-    checks_here = kwargs.get("compute_convergence_checks", True) and _has_many_numbers(model, terms, point)
+    checks_here = kwargs.get("compute_convergence_checks", True) and kwargs.get("return_inferencedata", True)
     if checks_here:
         kwargs["compute_convergence_checks"] = False
     working = delegated_copy(model, delegated) if delegated else original
@@ -121,8 +121,7 @@ def sample(
     if _is_stored(trace := kwargs.get("trace")):
         trace.posterior.attrs.update(attributes)
     if result_group(result, "posterior") is not None:
-        move_to_stats(result, outputs)
-        record_networks(result, model, terms)
+        record(result, model, terms, outputs)
         if checks_here and not kwargs.get("quiet"):
             report.log_convergence(result, model)
         result["posterior"].attrs.update(attributes)
@@ -178,16 +177,11 @@ def _add_step(
     """Returns the names of the variables that the step added to the model."""
     parents = parents_of(route.served)
     given = _given_steps(kwargs)
-    taken = {*parents, *(value for step in given for value in step.vars)}
     nuts = {**kwargs.get("nuts", {}), **kwargs}
     if route.method == "langevin" and "target_accept" in nuts:
         options["target_accept"] = nuts["target_accept"]
     if route.method == "langevin" and not kwargs.get("quiet"):
         options["announced_draws"] = draws
-    if taken.issuperset(model.continuous_value_vars):
-        # PyMC would refuse settings for a NUTS that it does not use.
-        for name in ("nuts", "target_accept", "nuts_sampler_kwargs"):
-            kwargs.pop(name, None)
     step = _STEPS[route.method](
         parents,
         model=model,
@@ -196,6 +190,13 @@ def _add_step(
         compile_kwargs=kwargs.get("compile_kwargs"),
         **options,
     )
+    taken = {value for each in (step, *given) for value in each.vars}
+    if taken.issuperset(model.continuous_value_vars):
+        # PyMC would refuse settings for a NUTS that it does not use.
+        for name in ("nuts", "target_accept", "nuts_sampler_kwargs"):
+            kwargs.pop(name, None)
+    if kwargs.get("tune") is not None:
+        kwargs["tune"] = max(kwargs["tune"], step.least_tuning_draws)
     # Ours goes first, so that no hyperparameter is drawn while the couplings are all exactly zero.
     kwargs["step"] = [step, *given, *_gibbs_steps(route.served, model, taken, kwargs)]
     if kwargs.get("var_names") is not None:
@@ -237,13 +238,6 @@ def _check_trace_size(terms: Sequence[Term], draws: Any, kwargs: dict[str, Any])
     n_bytes = n_draws * sum(math.prod(term.shape) * np.dtype(term.rv.dtype).itemsize for term in fields)
     what = f"The draws of {some_of(term.name for term in fields)}"
     check_memory(n_bytes, what, 'Give the variable `dtype="int8"`, or leave it out of `var_names`.')
-
-
-def _has_many_numbers(model: pm.Model, terms: Sequence[Term], point: Point) -> bool:
-    """Whether PyMC's own convergence checks would be slow, or would trip over sites or indicators that never flip."""
-    has_field = any(not term.is_observed for term in terms)
-    has_indicator = any(value.dtype.kind != "f" for value in point.values())
-    return has_field or has_indicator or sum(value.size for value in point.values()) > report.CHECKED_NUMBERS
 
 
 def _pseudo_names(model: pm.Model) -> list[str]:

@@ -1,4 +1,4 @@
-"""One row a node: how strongly it is tied to the others. And for groups, whether their networks differ at all."""
+"""One row a node: how strongly it is tied to the others."""
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -7,22 +7,17 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import scipy.sparse
-import xarray as xr
-from scipy.special import expit
 
 from .._base.checks import check_level, some_of
-from .._base.graph import Graph, check_graph
+from .._base.graph import Graph
 from .._base.naming import label_text
-from .._compat import InferenceData, arviz_statistics, result_group
-from . import layout
-from .edges import edge_draws
+from .._compat import InferenceData
+from .difference import any_difference, describe_difference
+from .network import NetworkDraws
 
 Scales: TypeAlias = Mapping | Sequence[Hashable] | pd.Series | Callable[[Hashable], Hashable]
 
 MEASURES = ("strength", "expected_influence", "bridge_strength")
-# The names that `network_model` gives to the indicators of differences, and to the prior probability that none is on.
-DIFFERENCE_INDICATOR = "difference_included"
-PRIOR_OF_NO_DIFFERENCE = "no_difference_prior"
 
 _logger = logging.getLogger("pymc")
 
@@ -34,11 +29,13 @@ def centrality(
     scales: Scales | None = None,
     level: float = 0.95,
     graph: Graph | None = None,
+    raw: bool = False,
 ) -> pd.DataFrame:
     r"""Each node's strength, expected influence and bridge strength, with intervals.
 
-    Strength is :math:`\sum_j |J_{ij}|`, expected influence is :math:`\sum_j J_{ij}`, and bridge strength is the
-    strength of a node's edges to other scales. Each is computed draw by draw. Without selection, noise in the
+    Strength is :math:`\sum_j |w_{ij}|`, expected influence is :math:`\sum_j w_{ij}`, and bridge strength is the
+    strength of a node's edges to other scales. Here :math:`w` is the standardised ``weight`` of `edge_table`, or the
+    coupling itself for a result that has none. Each measure is computed draw by draw. Without selection, noise in the
     couplings adds to every strength.
 
     Parameters
@@ -48,6 +45,8 @@ def centrality(
     scales
         The scale or community of each node, which bridge strength needs: a dict of lists of nodes by scale, a dict or
         Series by node, a list in the nodes' order, or a function of a node's name.
+    raw
+        Sum the couplings themselves. Those of items with different scales cannot be compared.
 
     Returns
     -------
@@ -57,26 +56,30 @@ def centrality(
 
         If `network_model` selected differences between groups, ``attrs["any_difference"]`` holds the evidence that
         the networks differ at all, which is also logged: its ``probability``, its ``prior`` probability, the
-        ``bayes_factor``, and whether that ``is_lower_bound``, as it is when every draw has a difference.
+        ``bayes_factor``, and whether that ``is_lower_bound``, as it is from 1,000 on.
     """
     level = check_level(level)
-    graph, leading, values = edge_draws(idata, var_name, None if graph is None else check_graph(graph))
-    nodes = pd.Index(graph.labels or range(graph.n_nodes), tupleize_cols=False)
+    network = NetworkDraws(idata, var_name, graph)
+    if not network.is_whole:
+        raise ValueError(f"Centrality sums over all the edges, but some of those of {var_name!r} were left out.")
+    graph = network.graph
     entries = np.ones(2 * graph.n_edges), (np.arange(graph.n_edges).repeat(2), graph.edges.ravel())
     at_nodes = scipy.sparse.csr_array(entries, (graph.n_edges, graph.n_nodes))
-    flat = values.reshape(-1, graph.n_edges)
+    units = None if raw else network.units
+    flat = (network.values() * (network.is_informed * (1 if units is None else units))).reshape(-1, graph.n_edges)
     sums = [np.abs(flat) @ at_nodes, flat @ at_nodes]
-    table = pd.DataFrame({"node": nodes})
+    table = pd.DataFrame({"node": network.nodes})
     if scales is not None:
-        members, names = read_scales(scales, list(nodes))
+        members, names = read_scales(scales, list(network.nodes))
         table["scale"] = [names[member] for member in members]
         sums.append(np.abs(flat * np.not_equal(*members[graph.edges.T])) @ at_nodes)
-    table = leading.merge(table, how="cross") if leading.shape[1] else table
+    table = network.leading.merge(table, how="cross")
+    is_unasked = (network.is_informed.reshape(-1, graph.n_edges) @ at_nodes == 0) & (at_nodes.sum(axis=0) > 0)
     for name, by_draw in zip(MEASURES, sums, strict=False):
-        by_draw = by_draw.reshape(-1, len(table))
+        by_draw = np.where(is_unasked.ravel(), np.nan, by_draw.reshape(-1, len(table)))
         table[name] = by_draw.mean(axis=0)
         table[f"{name}_lower"], table[f"{name}_upper"] = np.quantile(by_draw, [(1 - level) / 2, (1 + level) / 2], 0)
-    if evidence := any_difference(idata):
+    if evidence := any_difference(network.result):
         table.attrs["any_difference"] = evidence
         _logger.info(f"{describe_difference(evidence)}.")
     return table
@@ -103,45 +106,3 @@ def read_scales(scales: Scales | None, nodes: Sequence[Hashable]) -> tuple[np.nd
     own = [by_node[label_text(node)] for node in nodes]
     names = [name for name in dict.fromkeys(by_node.values()) if name in own]
     return np.array([names.index(name) for name in own]), names
-
-
-def any_difference(idata: InferenceData) -> dict[str, float] | None:
-    """The share of draws with some difference. If all have one, its odds are bounded from below."""
-    posterior = result_group(idata, "posterior")
-    constants = result_group(idata, "constant_data")
-    if (
-        posterior is None
-        or constants is None
-        or DIFFERENCE_INDICATOR not in posterior
-        or PRIOR_OF_NO_DIFFERENCE not in constants
-    ):
-        return None
-    is_included = posterior[DIFFERENCE_INDICATOR].transpose("chain", "draw", ...).values != 0
-    counts = is_included.reshape(*is_included.shape[:2], -1).sum(axis=2)
-    none = float(np.mean(counts == 0))
-    prior_of_none = float(constants[PRIOR_OF_NO_DIFFERENCE].values.item())
-    most_for_none = none or _bound_on_none(idata, is_included, counts)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        factor = np.float64(1 - most_for_none) / most_for_none * prior_of_none / (1 - prior_of_none)
-    return {
-        "probability": 1 - none,
-        "prior": 1 - prior_of_none,
-        "bayes_factor": float(factor),
-        "is_lower_bound": not none,
-    }
-
-
-def _bound_on_none(idata: InferenceData, is_included: np.ndarray, counts: np.ndarray) -> float:
-    """No difference is at most as likely as the surest one's absence, and as what the draws could have missed (95%)."""
-    log_odds = layout.inclusion_log_odds(result_group(idata, "sample_stats"), DIFFERENCE_INDICATOR, is_included)
-    by_edge = expit(-log_odds, dtype=float).mean(axis=(0, 1)).min() if np.isfinite(log_odds).any() else 1.0
-    series = xr.Dataset({"count": (("chain", "draw"), counts.astype(float))})
-    return float(np.nanmin([by_edge, 3 / arviz_statistics().ess(series)["count"].item(), 1.0]))
-
-
-def describe_difference(evidence: dict[str, float]) -> str:
-    factor = evidence["bayes_factor"]
-    size = (
-        "over 1,000" if factor > 1000 else f"{'at least ' * bool(evidence['is_lower_bound'])}{float(f'{factor:.2g}'):g}"
-    )
-    return f"Bayes factor that the networks differ at all: {size}"

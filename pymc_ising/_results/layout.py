@@ -1,17 +1,10 @@
-"""What `sample` records about networks and selection: plain variables and attributes, which any file format keeps."""
-
-import numbers
+"""The names of what `sample` records beside the draws. `description.py` has what the posterior says of itself."""
 
 import numpy as np
-import xarray as xr
 
-from .._base.graph import Graph
-from .._compat import InferenceData, result_group
-
-# Attributes of a variable in the posterior: the name of the field whose edges its last axis follows, and that of
-# the indicator which selects its elements. An indicator names itself.
-GRAPH = "ising_graph"
-INDICATOR = "ising_indicator"
+# In `sample_stats`: each chain's estimate of the log Bayes factor that groups differ at all.
+ANY_DIFFERENCE = "any_difference_log_bayes_factor"
+_LEAST_PROBABILITY = 1e-300
 
 
 def log_odds_name(indicator: str) -> str:
@@ -19,9 +12,19 @@ def log_odds_name(indicator: str) -> str:
     return f"{indicator}_log_odds"
 
 
-def prior_name(indicator: str) -> str:
-    """In `constant_data`: the marginal prior probability of inclusion."""
-    return f"{indicator}_prior"
+def log_prior_names(indicator: str) -> tuple[str, str]:
+    """In `sample_stats`, where they vary: the log prior probabilities of inclusion and of exclusion in each draw."""
+    return f"{indicator}_log_prior_in", f"{indicator}_log_prior_out"
+
+
+def log_weight_name(indicator: str) -> str:
+    """In `sample_stats`, where those two do not give it: the log of one over the prior probability of a draw's state."""
+    return f"{indicator}_log_weight"
+
+
+def scale_name(slab: str) -> str:
+    """In `sample_stats`, where it is learnt: the slab's scale in each draw, relative to that in the description."""
+    return f"{slab}_relative_scale"
 
 
 def scores_name(variable: str) -> str:
@@ -29,33 +32,13 @@ def scores_name(variable: str) -> str:
     return f"{variable}_scores"
 
 
-def graph_variables(name: str, graph: Graph) -> dict[str, xr.DataArray]:
-    """For `constant_data`."""
-    labels = graph.labels or range(graph.n_nodes)
-    is_counted = all(isinstance(label, numbers.Integral) for label in labels)
-    return {
-        f"{name}_edges": xr.DataArray(np.array(graph.edges), dims=(f"{name}_edges_edge", f"{name}_edges_end")),
-        f"{name}_nodes": xr.DataArray(
-            np.array(labels if is_counted else [*map(str, labels)]), dims=f"{name}_nodes_node"
-        ),
-    }
+def floored(probabilities: np.ndarray) -> np.ndarray:
+    return np.maximum(probabilities, _LEAST_PROBABILITY)
 
 
-def recorded_graph(idata: InferenceData, draws: xr.DataArray) -> Graph | None:
-    constants = result_group(idata, "constant_data")
-    name = draws.attrs.get(GRAPH)
-    if name is None or constants is None or f"{name}_edges" not in constants:
-        return None
-    labels = constants[f"{name}_nodes"].values.tolist()
-    return Graph(
-        len(labels), constants[f"{name}_edges"].values, labels=None if labels == [*range(len(labels))] else labels
+def log_statistics(indicator: str, totals: np.ndarray | None, priors: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Entries in `sample_stats`, from probabilities of inclusion and of exclusion: summed, and under the prior."""
+    found = {} if totals is None else {log_odds_name(indicator): np.subtract(*np.log(floored(totals)))}
+    return (
+        found if priors is None else found | dict(zip(log_prior_names(indicator), np.log(floored(priors)), strict=True))
     )
-
-
-def inclusion_log_odds(stats: xr.Dataset | None, indicator: str, is_included: np.ndarray) -> np.ndarray:
-    """As (chain, draw, ...): Rao–Blackwellised where the sampler recorded them, and otherwise infinite."""
-    if stats is not None and (name := log_odds_name(indicator)) in stats:
-        log_odds = stats[name].transpose("chain", "draw", ...).values
-        if log_odds.shape == is_included.shape:
-            return log_odds
-    return np.where(is_included, np.float32(np.inf), np.float32(-np.inf))

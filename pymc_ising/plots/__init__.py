@@ -5,6 +5,7 @@ from ._images import plot_filters, plot_samples
 from ._learning import plot_learning
 from ._network import plot_network
 from ._predictive import plot_correlations, plot_means, plot_sum_scores
+from ._sensitivity import plot_sensitivity
 from ._summaries import plot_centrality, plot_couplings, plot_edges, plot_evidence
 from ._transitions import plot_transitions
 
@@ -20,6 +21,7 @@ __all__ = [
     "plot_means",
     "plot_network",
     "plot_samples",
+    "plot_sensitivity",
     "plot_sum_scores",
     "plot_transitions",
 ]

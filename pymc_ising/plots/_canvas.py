@@ -55,6 +55,18 @@ def panel_axes(ax: Axes | Sequence[Axes] | None, count: int, size: tuple[float, 
     return [axes(one) for one in given]
 
 
+class Panels(np.ndarray):
+    """An array of axes that has their `figure`, as a single one does."""
+
+    @property
+    def figure(self) -> Any:
+        return self.flat[0].figure
+
+
+def as_result(all_axes: list[Axes]) -> Axes | Panels:
+    return all_axes[0] if len(all_axes) == 1 else np.array(all_axes).view(Panels)
+
+
 def class_colours(count: int, given: Sequence[ColorType] | None = None) -> np.ndarray:
     """Red, green and blue, one row a class."""
     if given is not None:
@@ -83,6 +95,16 @@ def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
     if which == "x" and sum(map(len, texts)) > max(35, 2 * len(texts)):
         style |= {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
     (ax.xaxis if which == "x" else ax.yaxis).set_ticks(range(len(texts)), texts, **style)
+
+
+def name_rows(ax: Axes, names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), names, fontsize="small", **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.grid(axis="y", color="#ececec", linewidth=0.6)
+    ax.set_axisbelow(True)
+    ax.spines[["left", "top", "right"]].set_visible(False)
 
 
 def legend(ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], labels: Sequence[str], **options: Any) -> Legend:

@@ -14,7 +14,8 @@ from .._base.naming import places_of
 from .._compat import InferenceData, inference_data, result_group
 from .._learn import BoltzmannFit
 from .._models.base import GraphModel
-from .._results.edges import edge_table, graph_of
+from .._results.edges import summarise_edges
+from .._results.network import NetworkDraws
 from ._reading import Draws, draws_of, model_of
 
 Network: TypeAlias = Draws | GraphModel | BoltzmannFit
@@ -22,16 +23,21 @@ Networks: TypeAlias = Network | Mapping[Hashable, Network]
 
 
 class Panel(NamedTuple):
-    """`table` has `mean`, `lower`, `upper` and `evidence` for each edge. `rule` says when an edge counts as present."""
+    """`table` has `mean`, `lower`, `upper` and `evidence` for each edge. `rule` says when an edge counts as present.
+
+    `sds` are those of the items, where they are known.
+    """
 
     title: str
     graph: Graph
     table: pd.DataFrame
     rule: str
+    sds: np.ndarray | None = None
 
     @property
     def means(self) -> np.ndarray:
-        return self.table["mean"].to_numpy()
+        """Zero for an edge that nobody was asked about."""
+        return np.nan_to_num(self.table["mean"].to_numpy())
 
     @property
     def nodes(self) -> Sequence[Hashable]:
@@ -40,20 +46,40 @@ class Panel(NamedTuple):
     def has(self, evidence: str) -> np.ndarray:
         return (self.table["evidence"] == evidence).to_numpy()
 
+    def quantity(self, var_name: str) -> str:
+        """What the table's numbers are."""
+        if self.sds is None:
+            return "coupling" if var_name == "J" else var_name
+        return "standardised weight" if var_name == "J" else f"standardised {var_name}"
 
-def read_panels(source: Networks, graph: Graph | None, var_name: str, level: float, threshold: float) -> list[Panel]:
-    """All have the nodes of the first, in its order."""
+
+def read_panels(
+    source: Networks, graph: Graph | None, var_name: str, level: float, threshold: float, raw: bool = False
+) -> list[Panel]:
+    """All have the nodes of the first, in its order. Unless `raw`, they hold standardised weights if any result can."""
     level = check_level(level)
     if not isinstance(source, Mapping) or isinstance(source, xr.Dataset | xr.DataTree | InferenceData):
-        return _panels_of(source, graph, var_name, level, threshold)
-    panels = [
-        panel._replace(title=f"{name}: {panel.title}" if panel.title else str(name))
-        for name, one in source.items()
-        for panel in _panels_of(one, graph, var_name, level, threshold)
-    ]
+        panels = _panels_of(source, graph, var_name, level, threshold)
+    else:
+        panels = [
+            panel._replace(title=f"{name}: {panel.title}" if panel.title else str(name))
+            for name, one in source.items()
+            for panel in _panels_of(one, graph, var_name, level, threshold)
+        ]
     if not panels:
         raise ValueError("`source` is an empty dict: there is no network to draw.")
-    return [_renumbered(panel, panels[0]) for panel in panels]
+    panels = [_renumbered(panel, panels[0]) for panel in panels]
+    # A model has no data, so beside a result it takes that one's sds.
+    sds = next((panel.sds for panel in panels if panel.sds is not None), None)
+    if raw or sds is None:
+        return [panel._replace(sds=None) for panel in panels]
+    return [_standardised(panel, sds if panel.sds is None else panel.sds) for panel in panels]
+
+
+def _standardised(panel: Panel, sds: np.ndarray) -> Panel:
+    units = sds[panel.graph.edges].prod(axis=1)
+    table = panel.table.assign(**{name: units * panel.table[name] for name in ("mean", "lower", "upper")})
+    return panel._replace(table=table, sds=sds)
 
 
 def _panels_of(source: object, graph: Graph | None, var_name: str, level: float, threshold: float) -> list[Panel]:
@@ -70,23 +96,17 @@ def _panels_of(source: object, graph: Graph | None, var_name: str, level: float,
             f"{type(model).__name__}."
         )
     name = str(draws.name or var_name)
-    result = inference_data({"posterior": draws.to_dataset(name=name)})
-    result = result if result_group(source, "posterior") is None else source
-    graph = graph_of(result, name) if graph is None else check_graph(graph)
-    if graph is None:
-        raise ValueError(
-            f"Pass `graph`, or give {name!r} the graph's `edge_labels` as coordinates: nothing says which nodes each "
-            "coupling joins."
-        )
+    if result_group(source, "posterior") is None:
+        source = inference_data({"posterior": draws.to_dataset(name=name)})
+    network = NetworkDraws(source, name, graph)
     with warnings.catch_warnings():
         # Without Bayes factors, the intervals decide.
         warnings.filterwarnings("ignore", "The result does not hold the prior")
-        table = edge_table(result, name, level=level, threshold=threshold, graph=graph)
-    table, rule = _judged(table, level, threshold)
-    leading = table.iloc[:, : draws.ndim - 3]
+        table, rule = _judged(summarise_edges(network, level, threshold), level, threshold)
+    size = network.graph.n_edges
     return [
-        Panel(_title(leading.iloc[start]), graph, table.iloc[start : start + graph.n_edges], rule)
-        for start in range(0, len(table), graph.n_edges or 1)
+        Panel(_title(place), network.graph, table.iloc[number * size : (number + 1) * size], rule, network.sds)
+        for number, place in network.leading.iterrows()
     ]
 
 
@@ -112,4 +132,5 @@ def _renumbered(panel: Panel, first: Panel) -> Panel:
         )
     if places == sorted(places):
         return panel
-    return panel._replace(graph=Graph(len(places), np.array(places)[panel.graph.edges], labels=first.graph.labels))
+    graph = Graph(len(places), np.array(places)[panel.graph.edges], labels=first.graph.labels)
+    return panel._replace(graph=graph, sds=None if panel.sds is None else panel.sds[np.argsort(places)])

@@ -19,7 +19,7 @@ from matplotlib.typing import ColorType
 from .._base.checks import RandomSeed, TooLargeError, as_generator
 from .._base.graph import Graph
 from .._results.centrality import Scales, read_scales
-from ._canvas import BLUE, GREY, INK, PLAIN, RED, class_colours, legend, panel_axes, text_of
+from ._canvas import BLUE, GREY, INK, PLAIN, RED, as_result, class_colours, legend, panel_axes, text_of
 from ._couplings import Networks, Panel, read_panels
 from ._layout import force_layout, largest_scale, tidy
 from ._reading import Positions, read_positions
@@ -60,6 +60,7 @@ def plot_network(
     threshold: float = 10.0,
     undecided: bool = False,
     widest: float | None = None,
+    raw: bool = False,
     random_seed: RandomSeed = 0,
 ) -> Any:
     """Draw the edges that have evidence: blue if positive, red if negative, and as wide as they are strong.
@@ -89,20 +90,23 @@ def plot_network(
     undecided
         Also draw the undecided edges, faint and dashed.
     widest
-        The size of coupling that gets the widest line, to match another figure. By default the largest that is drawn.
+        The weight that gets the widest line, to match another figure. By default the largest that is drawn.
+    raw
+        Draw the couplings themselves, in place of the standardised weights of `edge_table`. A model, or a result
+        without rows of items, has only those.
     random_seed
         Another seed gives another layout.
 
     Returns
     -------
-    The axes, or an array of them if there are several panels.
+    The axes, or an array of them if there are several panels. Either has a ``figure``.
     """
-    panels = read_panels(source, graph, var_name, level, threshold)
+    panels = read_panels(source, graph, var_name, level, threshold, raw)
     graph = panels[0].graph
     if (n_edges := max(panel.graph.n_edges for panel in panels)) > _MOST_EDGES:
         raise TooLargeError(f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {n_edges:,}.")
     if widest is not None and not widest > 0:
-        raise ValueError(f"`widest` must be a positive coupling, not {widest}.")
+        raise ValueError(f"`widest` must be a positive weight, not {widest}.")
     places = _fixed_places(graph) if positions is None else read_positions(positions, panels[0].nodes)
     members, scale_names = read_scales(scales, panels[0].nodes)
     fills = 0.6 + 0.4 * class_colours(len(scale_names), colors) if scale_names else np.full((1, 3), 0.97)
@@ -136,7 +140,7 @@ def plot_network(
             bbox_to_anchor=(1, 0.5),
             handlelength=1.2,
         )
-    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
+    return as_result(all_axes)
 
 
 def _fixed_places(graph: Graph) -> np.ndarray | None:

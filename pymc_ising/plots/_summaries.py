@@ -10,13 +10,26 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from .._base.checks import TooLargeError, check_count
 from .._base.graph import Graph
 from .._compat import InferenceData
 from .._results.centrality import MEASURES, Scales, centrality, read_scales
-from ._canvas import BLUE, GREY, INK, PLAIN, RED, axes, class_colours, colour_bar, legend, panel_axes, text_of
+from ._canvas import (
+    BLUE,
+    GREY,
+    INK,
+    PLAIN,
+    RED,
+    as_result,
+    axes,
+    class_colours,
+    colour_bar,
+    legend,
+    name_rows,
+    panel_axes,
+    text_of,
+)
 from ._couplings import Networks, Panel, read_panels
 from ._reading import largest
 
@@ -66,7 +79,7 @@ def plot_evidence(
             alignment="left",
             handlelength=1,
         )
-    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
+    return as_result(all_axes)
 
 
 def plot_couplings(
@@ -78,17 +91,18 @@ def plot_couplings(
     threshold: float = 10.0,
     scales: Scales | None = None,
     ax: Axes | Sequence[Axes] | None = None,
+    raw: bool = False,
 ) -> Any:
-    """Show the mean of every coupling as a matrix, with a dot on the edges that have evidence.
+    """Show the mean weight of every edge as a matrix, with a dot on the edges that have evidence.
 
     Parameters
     ----------
-    source, graph, var_name, level, threshold, ax
+    source, graph, var_name, level, threshold, ax, raw
         As in `plot_network`. Panels share one scale of colours.
     scales
         As in `plot_evidence`.
     """
-    panels = read_panels(source, graph, var_name, level, threshold)
+    panels = read_panels(source, graph, var_name, level, threshold, raw)
     reach = max(np.abs(panel.means).max(initial=0) for panel in panels) or 1.0
     all_axes = _matrix_axes(ax, panels)
     for one, panel in zip(all_axes, panels, strict=True):
@@ -99,8 +113,8 @@ def plot_couplings(
             one.scatter(cells[present, 0], cells[present, 1], min(9, 130 / panel.graph.n_nodes), colours, linewidths=0)
             dot = Line2D([], [], marker="o", markersize=2.5, color=INK, linestyle="")
             legend(one, [dot], [panel.rule], loc="upper right", handletextpad=0)
-    colour_bar(all_axes[-1], image, "coupling" if var_name == "J" else var_name, (0.8, 0.52, 0.03, 0.36))
-    return all_axes[0] if len(panels) == 1 else np.array(all_axes)
+    colour_bar(all_axes[-1], image, panels[0].quantity(var_name), (0.8, 0.52, 0.03, 0.36))
+    return as_result(all_axes)
 
 
 def _matrix_axes(ax: Axes | Sequence[Axes] | None, panels: list[Panel]) -> list[Axes]:
@@ -153,21 +167,22 @@ def plot_edges(
     threshold: float = 10.0,
     limit: int = 30,
     ax: Axes | None = None,
+    raw: bool = False,
 ) -> Axes:
-    """Show the strongest couplings with their intervals, in order. The dot is filled where the edge has evidence.
+    """Show the strongest edges with their intervals, in order. The dot is filled where the edge has evidence.
 
     Under selection, means and intervals include the draws in which the edge is absent.
 
     Parameters
     ----------
-    source, graph, var_name, level, threshold
+    source, graph, var_name, level, threshold, raw
         As in `plot_network`. Groups, or the entries of a dict, share the axes and get a colour each.
     limit
         The most edges to show.
     ax
         The axes to draw on. By default, new ones.
     """
-    panels = read_panels(source, graph, var_name, level, threshold)
+    panels = read_panels(source, graph, var_name, level, threshold, raw)
     tables = [panel.table.set_axis(pd.MultiIndex.from_arrays(np.sort(panel.graph.edges, axis=1).T)) for panel in panels]
     means = pd.concat([table["mean"] for table in tables], axis=1)
     shown = means.iloc[largest(means.abs().max(axis=1).to_numpy(), check_count("limit", limit))]
@@ -178,9 +193,9 @@ def plot_edges(
         ax, [own[["mean", "lower", "upper"]] for own in rows], [own["evidence"] == "present" for own in rows]
     )
     nodes = panels[0].nodes
-    _name_rows(ax, [f"{text_of(nodes[first])} – {text_of(nodes[second])}" for first, second in shown])
+    name_rows(ax, [f"{text_of(nodes[first])} – {text_of(nodes[second])}" for first, second in shown])
     some = f", {len(shown)} strongest of {len(means):,}" if len(shown) < len(means) else ""
-    ax.set_xlabel(f"{'coupling' if var_name == 'J' else var_name} ({100 * level:g}% interval{some})", **PLAIN)
+    ax.set_xlabel(f"{panels[0].quantity(var_name)} ({100 * level:g}% interval{some})", **PLAIN)
     keys = [(handle, panel.title) for handle, panel in zip(handles, panels, strict=True) if panel.title]
     if panels[0].rule:
         keys.append((Line2D([], [], marker="o", markersize=4, color=INK, linestyle=""), f"filled: {panels[0].rule}"))
@@ -206,6 +221,7 @@ def plot_centrality(
     level: float = 0.95,
     measures: Sequence[str] | str | None = None,
     ax: Axes | Sequence[Axes] | None = None,
+    raw: bool = False,
 ) -> Any:
     """Show each node's centrality with its interval, one panel a measure, in the order of the first.
 
@@ -213,14 +229,18 @@ def plot_centrality(
     ----------
     source
         A result of sampling, or the table that `centrality` made of one. Groups get a colour each.
-    var_name, scales, level
+    var_name, scales, level, raw
         As in `centrality`.
     measures
         Some of ``"strength"``, ``"expected_influence"`` and, with `scales`, ``"bridge_strength"``. By default all.
     ax
         The axes to draw on, one a measure. By default, new ones.
     """
-    table = source if isinstance(source, pd.DataFrame) else centrality(source, var_name, scales=scales, level=level)
+    table = (
+        source
+        if isinstance(source, pd.DataFrame)
+        else centrality(source, var_name, scales=scales, level=level, raw=raw)
+    )
     known = [name for name in MEASURES if name in table]
     measures = known if measures is None else [measures] if isinstance(measures, str) else list(measures)
     if not measures or not set(measures) <= set(known):
@@ -233,7 +253,7 @@ def plot_centrality(
     for one, name in zip(all_axes, measures, strict=True):
         columns = [name, f"{name}_lower", f"{name}_upper"]
         handles = _draw_intervals(one, [own.set_index("node").reindex(order)[columns] for own in groups.values()])
-        _name_rows(one, [text_of(node) for node in order])
+        name_rows(one, [text_of(node) for node in order])
         one.tick_params(labelleft=one is all_axes[0])
         one.set_xlabel(name.replace("_", " "))
     if leading:
@@ -249,7 +269,7 @@ def plot_centrality(
             handletextpad=0.2,
             columnspacing=1,
         )
-    return all_axes[0] if len(measures) == 1 else np.array(all_axes)
+    return as_result(all_axes)
 
 
 def _draw_intervals(ax: Axes, tables: list[pd.DataFrame], filled: list[pd.Series] | None = None) -> list[Line2D]:
@@ -265,13 +285,3 @@ def _draw_intervals(ax: Axes, tables: list[pd.DataFrame], filled: list[pd.Series
         handles.append(Line2D([], [], marker=marker, markersize=4, color=colour, linestyle=""))
     ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
     return handles
-
-
-def _name_rows(ax: Axes, names: list[str]) -> None:
-    ax.set_yticks(range(len(names)), names, fontsize="small", **PLAIN)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params("y", length=0)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.grid(axis="y", color="#ececec", linewidth=0.6)
-    ax.set_axisbelow(True)
-    ax.spines[["left", "top", "right"]].set_visible(False)

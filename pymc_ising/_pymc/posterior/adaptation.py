@@ -84,6 +84,8 @@ class Adaptation:
     @property
     def tuning_steps(self) -> int:
         """A tuning draw is short, since only the windows count."""
+        if self._kernel.moves.is_on_ladder:
+            return self._settings.steps or max(self._usual_steps, _SELECTION_STEPS)
         steps = self._settings.steps or self._usual_steps
         seconds = _SECONDS_A_TUNING_DRAW * (2 if self._has_small_steps else 1)
         return int(np.clip(seconds / self._kernel.seconds, 1, steps))
@@ -105,7 +107,7 @@ class Adaptation:
         if is_due and not self._window_steps % (length // self._information.looks):
             self._information.look(kernel.coefficients)
             kernel.moves.look()
-        if not self._window_steps % self._usual_steps:
+        if not (self._window_steps % self._usual_steps or kernel.moves.is_on_ladder):
             self._draws.append(kernel.coefficients[self._watched])
         if self._window_steps == length:
             self._end_window(is_due)
@@ -125,10 +127,13 @@ class Adaptation:
         steps = self._usual_steps
         # Under selection a large network always has some slow coefficient.
         limit = int(
-            np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 1 if kernel.moves.inclusion else 2, _MAX_THINNING)
+            np.clip(_SECONDS_A_DRAW / (steps * kernel.seconds), 1 if kernel.moves.selects else 2, _MAX_THINNING)
         )
-        steps *= _thinning(np.array(self._draws[len(self._draws) // 3 :]), limit)
-        if kernel.moves.inclusion:
+        # The threshold of a level that nobody chose wanders slowly through its prior, and bears on nothing.
+        is_informed = (kernel.curvature.diagonal > 2 * kernel.curvature.padding)[self._watched]
+        draws = np.reshape(self._draws[len(self._draws) // 3 :], (-1, len(is_informed) or 1))
+        steps *= _thinning(draws[:, np.flatnonzero(is_informed)], limit)
+        if kernel.moves.selects:
             least = _SELECTION_STEPS * (1 if kernel.moves.has_closed_form_slab else 1.5)
             wanted = least * math.sqrt(kernel.chains.n_rows / _SELECTION_ROWS)
             return max(steps, int(np.clip(min(wanted, _SELECTION_SECONDS / kernel.seconds), least, 2 * least)))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, gammaln
 
-from ..._results.layout import log_odds_name
+from ..._results.layout import log_statistics
 from ..compiled import Point
 from .priors import Elements, ElementwisePrior, GaussianPrior
 from .structure import Elementwise
@@ -20,7 +20,6 @@ _PRIOR_SHARE = 0.25
 _FREEDOM = 4.0
 _T_CONSTANT = gammaln((_FREEDOM + 1) / 2) - gammaln(_FREEDOM / 2) - np.log(_FREEDOM * np.pi) / 2
 _LEAST_FACTOR = 1e-100
-_LEAST_PROBABILITY = 1e-300
 
 
 class Inclusion:
@@ -28,7 +27,6 @@ class Inclusion:
 
     def __init__(self, slab: Elementwise) -> None:
         self._slab = slab
-        self.name = log_odds_name(slab.indicator_name)
         # Both outcomes are summed, so that neither probability rounds to zero.
         self._totals = np.zeros((2, len(slab.coefficients)))
 
@@ -42,10 +40,12 @@ class Inclusion:
         is_included = self._slab.is_included(point)
         self._totals += is_included, ~is_included
 
-    def take_log_odds(self) -> np.ndarray:
-        included, excluded = np.log(np.maximum(self._totals, _LEAST_PROBABILITY))
+    def take_statistics(self, rate: np.ndarray | None) -> dict[str, np.ndarray]:
+        """`rate` is the one that the draw was made under, if it is random."""
+        priors = None if rate is None else np.array([rate, 1 - rate])
+        found = log_statistics(self._slab.indicator_name, self._totals.reshape(2, *self._slab.shape), priors)
         self._totals[:] = 0
-        return (included - excluded).reshape(self._slab.shape).astype(np.float32)
+        return found
 
 
 class GaussianMove:

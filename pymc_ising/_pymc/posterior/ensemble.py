@@ -161,7 +161,10 @@ class Ensemble:
             for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
         ]
         share = min(2 / self.rows.count, 0.05) * np.diff(self.family.space.values).min() ** 3 / 8
-        return self.linear.transposed.power(2) @ (share * np.concatenate(counts))
+        maps = (self._from_couplings, self._from_fields)
+        of_couplings, of_fields = (matrix.power(2) @ (share * own) for matrix, own in zip(maps, counts, strict=True))
+        # Where a coupling also enters the fields, that centres its statistic and adds no information.
+        return np.where(self.linear.enters_couplings, of_couplings, of_fields)
 
     def start_at_data(self, coefficients: np.ndarray) -> None:
         """Each chain starts at a row with its own parameters."""

@@ -1,4 +1,4 @@
-"""An extra move for a slab's or a factor's hyperparameter, which its usual step can move only slowly.
+"""A move for the hyperparameters of slabs and of their factors, and for inclusion rates.
 
 Excluded slabs are draws from their prior, and pin its scale down, so they are summed out. And in ``tau * z`` the data
 pin `tau` given `z`, so here `z` moves against it and the coefficients stay (Yu and Meng 2011).
@@ -32,7 +32,7 @@ class HyperMove:
             proposed, log_jacobian = self._propose(point, element, scale)
             new_logp, new_coefficients = self._prior.density(proposed)
             # The hyperparameter may also reach the coefficients in other ways, which this move cannot judge.
-            is_unchanged = np.allclose(new_coefficients, coefficients, 1e-6, 1e-12)
+            is_unchanged = not coefficients.size or np.allclose(new_coefficients, coefficients, 1e-6, 1e-12)
             is_accepted = is_unchanged and new_logp - logp + log_jacobian > -self._rng.exponential()
             if is_accepted:
                 point.update(proposed)

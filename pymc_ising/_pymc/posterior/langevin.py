@@ -10,10 +10,13 @@ import pymc as pm
 from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import check_count
-from ..._results.layout import log_odds_name
+from ..._results import groups, layout
+from ..arguments import present_shape
 from ..compiled import Point
+from ..rates import rate_of
 from ..terms import Rows, Term
 from .adaptation import Adaptation, FixedSettings
+from .any_difference import LEAST_TUNING_DRAWS
 from .chains import Ensembles
 from .information import check_size, is_dense
 from .kernel import LangevinKernel
@@ -32,7 +35,7 @@ _NOTABLE_SECONDS = 20
 
 
 class Langevin(ParameterStep):
-    """Under selection it adds a variable for each indicator's log odds to `model`, the private copy."""
+    """Under selection it adds variables for its arrays of statistics to `model`, the private copy."""
 
     name = "langevin"
     stats_dtypes_shapes: ClassVar[dict] = {
@@ -76,14 +79,25 @@ class Langevin(ParameterStep):
         self.maps: list[LinearMap] = structure.linear.maps()
         check_size(self.maps)
         self.priors: Priors = Priors(structure, model, compile_kwargs)
+        self.vars += [prior.value for prior in self.priors.hyper if prior.is_served]
         for slab in self.priors.slabs:
-            self._add_output(model, slab.indicator, slab.shape)
+            name = slab.indicator_name
+            self._add_output(model, layout.log_odds_name(name), model[name])
+            for output in layout.log_prior_names(name) if name in self.priors.rates else ():
+                self._add_output(model, output, model[name] if rate_of(model[name]).ndim else None)
+        if self.priors.groups:
+            self.least_tuning_draws = LEAST_TUNING_DRAWS
+            self._add_output(model, layout.ANY_DIFFERENCE, None)
+            for name in (groups.IN_GROUP, groups.IN_ANY, groups.UNEQUAL) if self.priors.groups.is_gaussian else ():
+                for output in (layout.log_odds_name(name), *layout.log_prior_names(name)):
+                    self._add_output(model, output, model[name])
 
-    def _add_output(self, model: pm.Model, indicator: TensorVariable, shape: tuple[int, ...]) -> None:
-        dims = model.named_vars_to_dims.get(indicator.name)
+    def _add_output(self, model: pm.Model, name: str, like: TensorVariable | None) -> None:
+        """With the shape and the dimensions of another variable, or as a scalar."""
+        shape, dims = ((), None) if like is None else (present_shape(like), model.named_vars_to_dims.get(like.name))
         # Its density bears on nothing, but NUTS refuses a model in which it does not depend on the value.
         placeholder = pm.Normal.dist(0, 1e9, shape=shape, dtype="float32")
-        rv = model.register_rv(placeholder, log_odds_name(indicator.name), dims=dims)
+        rv = model.register_rv(placeholder, name, dims=dims)
         self.vars.append(model.rvs_to_values[rv])
         self.outputs.append(rv.name)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..compiled import Point
 from .curvature import Curvature
 from .elementwise import GaussianMove, Inclusion, MetropolisMove
+from .group_move import GroupMove
 from .hamiltonian import JointMove
 from .hyperparameters import HyperMove
 from .parameter_step import check_start
@@ -62,13 +63,18 @@ class Moves:
         self._rng = rng
         self._size = size = len(is_field)
         self.inclusion = {slab.indicator_name: Inclusion(slab) for slab in priors.slabs}
-        self.has_closed_form_slab = any(prior.variable.indicator is not None for prior in priors.gaussian)
+        self._groups = priors.groups and GroupMove(priors.groups, rng)
+        self.selects = bool(priors.slabs or priors.groups)
+        has_gaussian_slab = any(prior.variable.indicator is not None for prior in priors.gaussian)
+        self.has_closed_form_slab = has_gaussian_slab or bool(priors.groups and priors.groups.is_gaussian)
         self._gaussian = [GaussianMove(prior, rng) for prior in priors.gaussian]
         variables = priors.elementwise
         self._is_shared = np.bincount(np.concatenate([[size], *(each.coefficients for each in variables)]))[:size] > 1
         self.is_selected = np.zeros(size, bool)
         for slab in priors.slabs:
             self.is_selected[slab.coefficients] = True
+        if self._groups:
+            self.is_selected[self._groups.indices] = True
         self._stand_ins = [
             StandIn(prior)
             for prior in priors.others
@@ -87,6 +93,11 @@ class Moves:
         product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.lifts.size)
         n_products = self._passes + 5 * len(self._metropolis) + (2 * self._joint.n_steps if self._joint else 0)
         return n_products * (product + 3e-8 * self._size)
+
+    @property
+    def is_on_ladder(self) -> bool:
+        """Whether warm-up is still measuring the evidence that groups differ."""
+        return bool(self._groups and not self._groups.ladder.is_done)
 
     def start(self, point: Point) -> np.ndarray:
         """The coefficients, after a nudge: zero weights are a saddle of an RBM, and a spike of a hierarchical prior."""
@@ -123,7 +134,10 @@ class Moves:
     def __call__(self, surrogate: Surrogate, tune: bool) -> float:
         """Returns the lowest acceptance rate of the moves that should accept nearly always."""
         self._load(surrogate)
-        acceptances = [sum(self._gibbs(surrogate, 1.0) for _ in range(self._passes)) / self._passes]
+        n_passes = 1 if self._groups else self._passes
+        acceptances = [sum(self._gibbs(surrogate, 1.0) for _ in range(n_passes)) / n_passes]
+        if self._groups:
+            self._groups(surrogate, self.point, self._tested, self._passes, 1.0)
         if self._metropolis:
             self._write(surrogate.coefficients)
         for move in self._metropolis:
@@ -143,6 +157,8 @@ class Moves:
         for _ in range(_CLIMBING_PASSES):
             self._load(surrogate)
             self._gibbs(surrogate, 0.0)
+            if self._groups:
+                self._groups(surrogate, self.point, lambda _, run: run(slice(None)), 1, 0.0)
             self._write(surrogate.coefficients)
             for move in self._metropolis:
                 move.climb(surrogate, self.point)
@@ -156,13 +172,18 @@ class Moves:
             self._is_stale = True
 
     def finish_draw(self, coefficients: np.ndarray, tune: bool) -> Point:
+        """The point, and the statistics of selection under the names of the step's outputs."""
+        statistics = self._groups.take_statistics() if self._groups else {}
+        for name, inclusion in self.inclusion.items():
+            rate = self._priors.rates.get(name)
+            statistics |= inclusion.take_statistics(rate and rate(self.point)[0])
         self._write(coefficients, refresh=not self._hyper)
         for move in self._hyper:
             move(self.point, tune)
         if self._hyper:
             self._note_parents_moved()
             self._write(coefficients, refresh=True)
-        return {**self.point, **{each.name: each.take_log_odds() for each in self.inclusion.values()}}
+        return {**self.point, **{name: np.asarray(values, np.float32) for name, values in statistics.items()}}
 
     def look(self) -> None:
         if self._joint:
@@ -249,3 +270,5 @@ class Moves:
             each.prior.variable.write(self.point, coefficients[each.indices])
         for move in self._metropolis if refresh else ():
             move.refresh(self.point)
+        if self._groups and refresh:
+            self._groups.refresh(self.point, coefficients)

@@ -61,6 +61,7 @@ class ParameterStep(PortableStep, BlockedStep):
     """Moves the parents of delegated terms. The model must be the copy that leaves those terms out."""
 
     _run: ChainState | None
+    least_tuning_draws = 0
 
     def __init__(self, vars: Sequence[TensorVariable], point: Point) -> None:
         self.vars = list(vars)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
+from pymc.pytensorf import rewrite_pregrad, rvs_in_graph
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
@@ -16,9 +16,11 @@ from pytensor.tensor.variable import TensorVariable
 from ..._base.checks import TooLargeError, some_of
 from ..._base.memory import check_memory
 from ..compiled import Point, PointFunction, plain_function
+from ..rates import rate_of, read_rate_prior
+from .any_difference import RatePrior
 from .geometry import Prior
 from .parameter_step import Unknowns
-from .structure import Elementwise, ModelStructure
+from .structure import Elementwise, GroupStructure, ModelStructure
 
 # Up to this many unknowns, priors that are not all Gaussian get one Hamiltonian move, unless there is selection.
 _FEW_UNKNOWNS = 600
@@ -56,7 +58,7 @@ class Gaussian(NamedTuple):
 class GaussianPrior:
     def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
         self.variable = variable
-        mean, sd = structure.parameters(variable.rv) or (0.0, np.inf)
+        mean, sd = (variable.is_gaussian and structure.parameters(variable.rv)) or (0.0, np.inf)
         graphs = [_flat(graph, variable) for graph in (mean, sd, variable.factor, _log_odds(structure, variable))]
         self._function = Function(structure.model, graphs, options)
         self.is_constant = self._function.is_constant
@@ -81,11 +83,12 @@ class ElementwisePrior:
     def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
         self.variable = variable
         model = structure.model
-        coefficients = structure.linear.coefficients_at(variable.coefficients)
+        has_own = len(variable.coefficients)
+        coefficients = structure.linear.coefficients_at(variable.coefficients) if has_own else pt.zeros(0)
         self._forward = None
         if variable.indicator is not None:
             ones = variable.indicator.type.filter_variable(pt.ones(variable.shape, variable.indicator.dtype))
-            coefficients = graph_replace(coefficients, {variable.indicator: ones})
+            coefficients = graph_replace(coefficients, {variable.indicator: ones}, strict=False)
             conditional = structure.given_parents(variable.rv)
             self._draw = _Forward(conditional)
             if transform := model.rvs_to_transforms[variable.rv]:
@@ -127,10 +130,29 @@ class _Forward:
         return self._function(*streams, *(point[name] for name in self._names))[0]
 
 
+class GroupSlabPrior:
+    """`exact` is None if the prior is Normal. Otherwise `gaussian` gives only the factor and the log odds."""
+
+    def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
+        self.variable = variable
+        self.gaussian = GaussianPrior(structure, variable, options)
+        self.exact = None if variable.is_gaussian else ElementwisePrior(structure, variable, options)
+
+
+class GroupPriors:
+    def __init__(self, structure: ModelStructure, groups: GroupStructure, options: dict | None) -> None:
+        self.structure = groups
+        self.slab = GroupSlabPrior(structure, groups.slab, options)
+        self.deviation = GroupSlabPrior(structure, groups.deviation, options)
+        self.is_gaussian = groups.slab.is_gaussian and groups.deviation.is_gaussian
+        self.rate = RatePrior(*read_rate_prior(structure.model, structure.model.values_to_rvs[groups.indicators[1]]))
+
+
 class HyperPrior:
     """The density of a slab's parameters or a factor, with excluded slabs summed out.
 
     `scaled` are the variables that the hyperparameter multiplies, and `factors` gives what they are multiplied by.
+    If it `is_served`, it needs no other step.
     """
 
     def __init__(
@@ -139,16 +161,20 @@ class HyperPrior:
         model: pm.Model,
         value: TensorVariable,
         scaled: list[Elementwise],
+        is_served: bool,
         options: dict | None,
     ) -> None:
         rv = structure.model.values_to_rvs[value]
+        self.value = value
         self.name = value.name
         self.scaled = scaled
-        masks = {slab.rv: slab.indicator for slab in structure.slabs}
+        self.is_served = is_served
+        masks = structure.in_use
         members = list(dict.fromkeys([rv, *structure.children(rv), *(each.rv for each in scaled)]))
         densities = zip(members, model.logp([model[member.name] for member in members], sum=False), strict=True)
         logp = pt.add(*(pt.sum(pt.switch(masks.get(member, 1), density, 0)) for member, density in densities))
-        self.density = Function(model, [logp, structure.linear.coefficients], options)
+        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else pt.zeros(0)
+        self.density = Function(model, [logp, coefficients], options)
         self.factors = Function(model, [_flat(each.factor, each) for each in scaled], options)
 
 
@@ -160,12 +186,19 @@ class Priors:
         elementwise = structure.elementwise
         n_unknowns = sum(structure.point[value.name].size for value in structure.continuous)
         is_gaussian = sum(each.is_gaussian for each in elementwise) == len(structure.continuous)
-        if not (is_gaussian or structure.indicators) and n_unknowns <= _FEW_UNKNOWNS:
+        if not (is_gaussian or structure.indicators or structure.groups) and n_unknowns <= _FEW_UNKNOWNS:
             elementwise = []
         self.elementwise = elementwise
         self.gaussian = [GaussianPrior(structure, each, options) for each in elementwise if each.is_gaussian]
         self.others = [ElementwisePrior(structure, each, options) for each in elementwise if not each.is_gaussian]
         self.slabs = [each for each in elementwise if each.indicator is not None]
+        self.groups = structure.groups and GroupPriors(structure, structure.groups, options)
+        # The inclusion rates that are random, by indicator.
+        self.rates = {
+            slab.indicator_name: Function(model, structure.model.replace_rvs_by_values([rate]), options)
+            for slab in self.slabs
+            if rvs_in_graph([rate := rate_of(structure.model.values_to_rvs[slab.indicator])])
+        }
         self.hyper = list(_hyperpriors(structure, model, elementwise, options))
         joint = [value for value in structure.continuous if all(value is not each.value for each in elementwise)]
         self.unknowns = Unknowns(joint, structure.point)
@@ -197,17 +230,22 @@ class Priors:
 def _hyperpriors(
     structure: ModelStructure, model: pm.Model, elementwise: list[Elementwise], options: dict | None
 ) -> Iterator[HyperPrior]:
-    slabs = [each.rv for each in elementwise if each.indicator is not None]
+    moved = [each.value for each in elementwise] + structure.indicators
+    moved += structure.groups.values if structure.groups else []
+    rvs = structure.model.values_to_rvs
     for value in structure.model.continuous_value_vars:
         if value.name not in structure.point or structure.point[value.name].size > _FEW_ELEMENTS:
             continue
-        if any(value is each.value for each in elementwise):
+        if value in moved:
             continue
         scaled = [
             each for each in elementwise if each.factor is not None and value in explicit_graph_inputs([each.factor])
         ]
-        if scaled or any(child in slabs for child in structure.children(structure.model.values_to_rvs[value])):
-            yield HyperPrior(structure, model, value, scaled, options)
+        children = set(structure.children(rvs[value]))
+        is_served = structure.point[value.name].size == 1 and value not in structure.linear.unknowns
+        is_served = is_served and children <= {rvs[each] for each in moved}
+        if is_served or scaled or not children.isdisjoint(structure.in_use):
+            yield HyperPrior(structure, model, value, scaled, is_served, options)
 
 
 def _flat(graph: TensorVariable | float | None, variable: Elementwise) -> TensorVariable:

@@ -1,99 +1,262 @@
-"""What a result must hold for `edge_table` and `diagnose`: the graph, the indicators, and their prior."""
+"""Writing a result's description, and the statistics that go with it, from the model that was sampled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
-from pymc.distributions.moments.means import mean
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
 from ..._compat import InferenceData, result_group, set_group
-from ..._results import layout
-from ..compiled import plain_function
+from ..._results import description as text
+from ..._results import groups, layout
+from ..._results.description import (
+    Description,
+    FieldDescription,
+    IndicatorDescription,
+    SlabDescription,
+    VariableDescription,
+    plain_labels,
+)
+from ..by_draw import at_draws, free_parents
+from ..coords import variables_behind
+from ..group_couplings import GroupParts
+from ..rates import rate_of, read_rate_prior
+from ..survey import survey_of
 from ..terms import Term
+from .any_difference import RatePrior
 from .linear import factors_of
+from .structure import group_parts
 
-_PRIOR_DRAWS = 10_000
+# Standard deviations of items need at least this many rows.
+_FEWEST_ROWS = 10
+_SCIPY_NAMES = {
+    pm.Normal: "norm",
+    pm.HalfNormal: "halfnorm",
+    pm.Cauchy: "cauchy",
+    pm.StudentT: "t",
+    pm.Laplace: "laplace",
+    pm.Logistic: "logistic",
+}
 
 
-def record_networks(result: InferenceData, model: pm.Model, terms: Sequence[Term]) -> None:
+def record(result: InferenceData, model: pm.Model, terms: Sequence[Term], outputs: Sequence[str]) -> None:
+    """A step can hand back arrays only as variables. Those `outputs` are no part of the posterior."""
     posterior = result_group(result, "posterior")
-    if posterior is None:
-        return
-    constants: dict[str, xr.DataArray] = {}
-    named = [each for each in (*model.free_RVs, *model.deterministics) if each.name in posterior]
+    assert posterior is not None
+    stats = result_group(result, "sample_stats") or xr.Dataset()
+    recorder = _Recorder(model, posterior.drop_vars(outputs), {name: posterior[name] for name in outputs})
     for term in terms:
+        recorder.add_field(term)
+    recorder.add_selection(terms)
+    if parts := group_parts(terms):
+        recorder.add_groups(parts)
+    description = recorder.description
+    slabs = [slab for each in description.indicators.values() for slab in each.slabs]
+    names = {*description.variables, *(name for slab in slabs for name in (slab.name, *slab.used_with))}
+    description.add_axes([*(posterior[name] for name in sorted(names) if name in posterior), *recorder.stats.values()])
+    set_group(result, "posterior", recorder.posterior.assign_attrs({text.ATTRIBUTE: description.to_json()}))
+    if recorder.stats:
+        set_group(result, "sample_stats", stats.assign(recorder.stats))
+
+
+def describe_field(term: Term, has_edges: bool) -> FieldDescription:
+    family = term.family
+    graph = family.coupling_graph
+    found = FieldDescription(
+        family.name,
+        family.space.encoding,
+        list(getattr(family.space, "counts", [2])),
+        family.n_sites,
+        plain_labels(family.site_labels),
+        graph.edges.tolist() if graph and has_edges else None,
+    )
+    if survey := survey_of(term.field.whole):
+        levels = [[*map(str, own)] for own in survey.items.levels]
+        return replace(found, sds=survey.sds.tolist(), levels=levels, groups=survey.groups and survey.groups.names)
+    return replace(found, sds=_item_sds(term)) if has_edges and family.multiplies_values else found
+
+
+def _item_sds(term: Term) -> list[float] | None:
+    states = term.rows.known
+    if np.count_nonzero(states, axis=0).min() < _FEWEST_ROWS:
+        return None
+    return np.std(term.family.space.to_values(states), axis=0, where=states != 0).tolist()
+
+
+class _Recorder:
+    def __init__(self, model: pm.Model, posterior: xr.Dataset, stats: dict[str, xr.DataArray]) -> None:
+        self._model = model
+        self._named = [each for each in (*model.free_RVs, *model.deterministics) if each.name in posterior]
+        self.posterior = posterior
+        self.stats = stats
+        self.description = Description()
+
+    def _shape(self, variable: TensorVariable) -> tuple[int, ...]:
+        return self.posterior[variable.name].shape[2:]
+
+    def _note(self, name: str, **facts: object) -> None:
+        variables = self.description.variables
+        variables[name] = replace(variables.get(name, VariableDescription()), **facts)  # type: ignore[arg-type]
+
+    def _add_stats(self, like: str, arrays: dict[str, np.ndarray]) -> None:
+        """Each has the shape of a variable's draws, or is a scalar in each. Those of the step are kept."""
+        draws = self.posterior[like]
+        for name, values in arrays.items():
+            coords = {dim: draws[dim] for dim in draws.dims[: values.ndim]}
+            self.stats.setdefault(name, xr.DataArray(values.astype(np.float32), coords, list(coords), name))
+
+    def add_field(self, term: Term) -> None:
         graph = term.family.coupling_graph
-        parents = _free_parents(term.field.blocks[0], model)
-        if graph is None:
-            continue
-        for variable in named:
-            draws = posterior[variable.name]
-            if draws.shape[2:][-1:] == (graph.n_edges,) and not parents.isdisjoint(_free_parents(variable, model)):
-                draws.attrs.setdefault(layout.GRAPH, term.name)
-                constants.update(layout.graph_variables(term.name, graph))
-    for variable, indicator in _indicators(model, terms, named).items():
-        draws = posterior[variable.name]
-        if indicator.name in posterior and posterior[indicator.name].shape != draws.shape:
-            continue
-        # Without its indicator's draws, a slab's own do not show where it was excluded.
-        if indicator.name not in posterior and variable in model.free_RVs:
-            continue
-        draws.attrs[layout.INDICATOR] = indicator.name
-        name = layout.prior_name(indicator.name)
-        if name not in constants and (prior := _prior_inclusion(indicator, model)) is not None:
-            like = draws.isel(chain=0, draw=0, drop=True)
-            constants[name] = xr.DataArray(np.broadcast_to(prior, like.shape).copy(), like.coords, like.dims)
-    if constants:
-        set_group(result, "constant_data", (result_group(result, "constant_data") or xr.Dataset()).assign(constants))
-    set_group(result, "posterior", posterior)
+        parents = free_parents(term.field.blocks[0], self._model)
+        on_edges = [
+            variable.name
+            for variable in self._named
+            if graph
+            and self._shape(variable)[-1:] == (graph.n_edges,)
+            and not parents.isdisjoint(free_parents(variable, self._model))
+        ]
+        survey = survey_of(term.field.whole)
+        if survey:
+            on_edges = [name for name in on_edges if self.posterior[name].dims[-1] == "edge"]
+            self.description.parts["centred_thresholds"] = "thresholds"
+        self.description.fields[term.name] = describe_field(term, bool(on_edges or survey))
+        for name in on_edges:
+            if name not in self.description.variables:
+                self._note(name, field=term.name)
+            if survey and graph:
+                is_asked = _by_last_dims(survey.is_answered_together(graph), self.posterior[name].dims)
+                self._note(name, uninformed=np.flatnonzero(~is_asked).tolist())
+        for name, is_informed in self._thresholds(term):
+            self._note(name, uninformed=np.flatnonzero(~is_informed).tolist())
+
+    def _thresholds(self, term: Term) -> Iterator[tuple[str, np.ndarray]]:
+        """The variables that stand for the items' fields, and which of their elements belong to chosen levels."""
+        family = term.family
+        is_hidden = term.field.clamp is None and not term.is_observed
+        if is_hidden or family.coupling_graph is None or term.rows.count < _FEWEST_ROWS:
+            return
+        survey = survey_of(term.field.whole)
+        of_rows = survey.groups.of_rows if survey and survey.groups else np.zeros(term.rows.count, int)
+        tables = [term.rows.known[of_rows == group] for group in range(of_rows.max() + 1)]
+        is_chosen = np.array([[(table == code).any(axis=0) for code in family.space.codes] for table in tables])
+        core = family.block_shapes[1]
+        if family.n_fields < is_chosen[0].size:
+            # Each field compares a level with the lowest.
+            is_chosen = is_chosen[:, 1:] & is_chosen[:, :1]
+        is_chosen = is_chosen.transpose(0, 2, 1).reshape(len(tables), *core)
+        for variable in variables_behind(term.field.blocks[1], -len(core)) if not is_chosen.all() else ():
+            if variable in self._named and (shape := self._shape(variable))[-len(core) :] == core:
+                yield variable.name, is_chosen if shape == is_chosen.shape else np.broadcast_to(is_chosen.any(0), shape)
+
+    def add_selection(self, terms: Sequence[Term]) -> None:
+        """Each product of a Bernoulli indicator and a slab, and those two themselves."""
+        model = self._model
+        blocks = [block for term in terms for block in term.field.blocks]
+        parents = set().union(*(free_parents(block, model) for block in blocks))
+        coins = {rv for rv in parents if isinstance(rv.owner.op, pm.Bernoulli.rv_type)}
+        selected = {}
+        for whole in (*ancestors(blocks, model.basic_RVs), *model.deterministics) if coins else ():
+            factors = factors_of(whole) if isinstance(whole, TensorVariable) else []
+            if len(own := coins.intersection(factors)) == 1 and parents.intersection(factors) - coins:
+                selected.update(dict.fromkeys([whole, *parents.intersection(factors)], own.pop()))
+        for variable in self._named:
+            if (indicator := selected.get(variable)) is None:
+                continue
+            is_kept = indicator.name in self.posterior
+            # Without its indicator's draws, a slab's own do not show where it was excluded.
+            if (self._shape(indicator) == self._shape(variable)) if is_kept else variable not in model.free_RVs:
+                self._note(variable.name, indicator=indicator.name)
+                slabs = [rv for rv in model.free_RVs if selected.get(rv) is indicator and rv is not indicator]
+                if indicator.name not in self.description.indicators:
+                    self.description.indicators[indicator.name] = replace(
+                        self._prior_of(indicator, variable.name), slabs=self._slab(slabs, [indicator.name])
+                    )
+
+    def _prior_of(self, indicator: TensorVariable, like: str) -> IndicatorDescription:
+        """A potential on the indicator hides its prior."""
+        if any(indicator in free_parents(potential, self._model) for potential in self._model.potentials):
+            return IndicatorDescription()
+        rate = rate_of(indicator)
+        if layout.log_prior_names(indicator.name)[0] in self.stats:
+            return IndicatorDescription(is_learnt=True)
+        if (rates := at_draws(rate, self._model, self.posterior)) is None:
+            return IndicatorDescription()
+        if not free_parents(rate, self._model):
+            return IndicatorDescription(rates[0, 0])
+        self._add_stats(like, layout.log_statistics(indicator.name, None, np.array([rates, 1 - rates])))
+        return IndicatorDescription(is_learnt=True)
+
+    def _slab(self, factors: Sequence[TensorVariable], used_with: list[str]) -> list[SlabDescription]:
+        """The first of the factors that could be given another width, if there is one."""
+        if not all(name in self.posterior for name in used_with):
+            return []
+        for rv, (kind, name) in product(factors, _SCIPY_NAMES.items()):
+            if rv not in self._named or not isinstance(rv.owner.op, kind.rv_type):
+                continue
+            *others, scale = rv.owner.op.dist_params(rv.owner)
+            if self._shape(rv) != self.posterior[used_with[0]].shape[2:]:
+                continue
+            if any(free_parents(each, self._model) for each in others):
+                continue
+            *shapes, centre = (np.unique(at_draws(each, self._model, self.posterior[[]])[0, 0]) for each in others)  # type: ignore[index]
+            scales = at_draws(scale, self._model, self.posterior)
+            if scales is None or centre.any() or any(len(each) > 1 for each in shapes):
+                continue
+            is_learnt = bool(free_parents(scale, self._model))
+            relative = scales.reshape(*scales.shape[:2], -1)[..., 0] / scales[0, 0].flat[0]
+            if not np.allclose(scales[-1, -1], relative[-1, -1] * scales[0, 0]):
+                continue
+            if is_learnt:
+                self._add_stats(rv.name, {layout.scale_name(rv.name): relative * scales[0, 0].flat[0]})
+            pattern = (scales[0, 0] / (scales[0, 0].flat[0] if is_learnt else 1)).astype(np.float32)
+            return [SlabDescription(rv.name, name, [each.item() for each in shapes], pattern, is_learnt, used_with)]
+        return []
+
+    def add_groups(self, parts: GroupParts) -> None:
+        description = self.description
+        stands_for = [groups.IN_ANY] * 2 + [groups.UNEQUAL] * 3
+        for part, name in zip(parts, stands_for, strict=True):
+            description.parts.update(
+                {rv.name: name for rv in [part, *factors_of(part)] if rv.name and rv.ndim == part.ndim}
+            )
+        prior = RatePrior(*read_rate_prior(self._model, parts.departs))
+        found = self._group_statistics(parts)
+        slabs = self._slab(factors_of(parts.slab), [groups.IN_ANY])
+        deviations = self._slab(factors_of(parts.deviation), [parts.departs.name, groups.IN_GROUP])
+        both = slabs + deviations if slabs and deviations else []
+        for name, own in {groups.IN_GROUP: both, groups.IN_ANY: slabs, groups.UNEQUAL: deviations}.items():
+            if name in self.posterior:
+                self._add_stats(name, {key: values for key, values in found.items() if key.startswith(f"{name}_log")})
+                self._note(name, indicator=name)
+                is_learnt = layout.log_prior_names(name)[0] in self.stats
+                description.indicators[name] = IndicatorDescription(None, is_learnt, own, shares_slabs=True)
+        self.description = replace(description, no_difference=(prior.of_none, parts.departs.name))
+
+    def _group_statistics(self, parts: GroupParts) -> dict[str, np.ndarray]:
+        """From the draws alone, for where the step did not record better ones."""
+        rates = [at_draws(rate_of(coin), self._model, self.posterior) for coin in (parts.included, parts.departs)]
+        names = [parts.included.name, parts.departs.name, groups.IN_GROUP]
+        if rates[0] is None or rates[1] is None or not all(name in self.posterior for name in names):
+            return {}
+        arrays = [*(self.posterior[name].values for name in names), *rates]
+        is_complete = layout.log_odds_name(groups.IN_GROUP) in self.stats
+        shape = arrays[0].shape[:2]
+        by_draw = [
+            groups.counted_statistics(*(array[draw] for array in arrays), is_complete) for draw in np.ndindex(shape)
+        ]
+        return {
+            name: np.reshape([each[name] for each in by_draw], (*shape, *values.shape))
+            for name, values in by_draw[0].items()
+        }
 
 
-def move_to_stats(result: InferenceData, names: Sequence[str]) -> None:
-    """A step can hand back arrays only as variables, but these are no part of the posterior."""
-    posterior = result_group(result, "posterior")
-    stats = result_group(result, "sample_stats")
-    if names and posterior is not None and stats is not None:
-        set_group(result, "sample_stats", stats.assign({name: posterior[name] for name in names}))
-        set_group(result, "posterior", posterior.drop_vars(names))
-
-
-def _free_parents(variable: TensorVariable, model: pm.Model) -> set[TensorVariable]:
-    return set(ancestors([variable], model.basic_RVs)).intersection(model.free_RVs)
-
-
-def _indicators(
-    model: pm.Model, terms: Sequence[Term], named: Sequence[TensorVariable]
-) -> dict[TensorVariable, TensorVariable]:
-    """The indicator of each slab, of each product of the two, and of itself."""
-    blocks = [block for term in terms for block in term.field.blocks]
-    parents = set().union(*(_free_parents(block, model) for block in blocks))
-    coins = {rv for rv in parents if isinstance(rv.owner.op, pm.Bernoulli.rv_type)}
-    found = {}
-    for product in (*ancestors(blocks, model.basic_RVs), *model.deterministics) if coins else ():
-        if not isinstance(product, TensorVariable):
-            continue
-        factors = factors_of(product)
-        if len(own := coins.intersection(factors)) == 1 and parents.intersection(factors) - coins:
-            found.update(dict.fromkeys([product, *parents.intersection(factors)], own.pop()))
-    return {variable: found[variable] for variable in named if variable in found}
-
-
-def _prior_inclusion(indicator: TensorVariable, model: pm.Model) -> np.ndarray | None:
-    """The mean of the rate under the prior. None if a potential or an improper prior hides it."""
-    [rate] = indicator.owner.op.dist_params(indicator.owner)
-    random = set(ancestors([rate])).intersection(model.basic_RVs)
-    if any(_free_parents(potential, model) & {indicator, *random} for potential in model.potentials):
-        return None
-    factors = factors_of(rate)
-    rates = [factor for factor in factors if not random.isdisjoint(ancestors([factor]))]
-    if not random or (rates == [*random] and isinstance(rates[0].owner.op, pm.Beta.rv_type)):
-        return plain_function([], [pt.mul(1.0, *(mean(each) if each in random else each for each in factors))])()[0]
-    draw = pm.pytensorf.compile([], rate, random_seed=0, mode="FAST_COMPILE")
-    try:
-        return np.asarray(sum(draw() for _ in range(_PRIOR_DRAWS))) / _PRIOR_DRAWS
-    except NotImplementedError:
-        return None
+def _by_last_dims(by_group: np.ndarray, dims: tuple) -> np.ndarray:
+    """From whether each group was asked about each edge, the same for a variable of `network_model`."""
+    if "contrast" in dims:
+        earlier, later = np.triu_indices(len(by_group), 1)
+        return by_group[earlier] & by_group[later]
+    return by_group if "group" in dims else by_group.any(axis=0)

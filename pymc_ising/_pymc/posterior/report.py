@@ -10,12 +10,10 @@ from pymc.stats.convergence import log_warnings, warn_treedepth
 
 from ..._compat import InferenceData
 from ..._diagnose import diagnose
+from ..._results.description import description_of
 from .mixing import FAR_TOO_FLAT
 
 logger = logging.getLogger("pymc.ising")
-
-# Past this many free parameters, PyMC's own convergence checks are slow.
-CHECKED_NUMBERS = 1500
 
 _TRUSTED_DRIFT = 0.1
 _TRUSTED_MEMORY = 0.6
@@ -75,9 +73,10 @@ def settings(method: str, stats: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def log_convergence(idata: InferenceData, model: pm.Model) -> None:
-    """`diagnose` in place of PyMC's checks, with their limit on the effective sample size."""
+    """`diagnose` in place of PyMC's checks, so that both use one rule. Most deterministics are left out."""
     log_warnings(warn_treedepth(idata))
     posterior = idata["posterior"]
-    if names := [rv.name for rv in model.free_RVs if rv.name in posterior and posterior[rv.name].size]:
-        for problem in diagnose(idata, var_names=names, min_ess=100 * posterior.sizes["chain"]).problems:
+    names = dict.fromkeys([*(rv.name for rv in model.free_RVs), *description_of(posterior).variables])
+    if kept := [name for name in names if name in posterior and posterior[name].size]:
+        for problem in diagnose(idata, var_names=kept).problems:
             logger.warning(problem)

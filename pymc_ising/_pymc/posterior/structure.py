@@ -22,6 +22,7 @@ from ..._base.checks import some_of
 from ..._compat import INDEXING_OPS
 from ..compiled import Point
 from ..elements import Evaluation
+from ..group_couplings import GroupParts, parts_of
 from ..steps.locality import Locality
 from ..steps.summands import without_checks
 from ..terms import Term, start_of
@@ -67,6 +68,27 @@ class Elementwise:
         return point[self.indicator.name].ravel() != 0
 
 
+@dataclass(frozen=True)
+class GroupStructure:
+    """The variables behind `GroupCouplings`, and the coefficients that they make as (groups, edges)."""
+
+    coefficients: np.ndarray
+    slab: Elementwise
+    deviation: Elementwise
+    # The value variables of `included`, `departs` and `drops`.
+    indicators: list[TensorVariable]
+
+    @property
+    def values(self) -> list[TensorVariable]:
+        return [self.slab.value, self.deviation.value, *self.indicators]
+
+    @property
+    def in_use(self) -> dict[TensorVariable, TensorVariable]:
+        included, departs, drops = self.indicators
+        is_own = departs * (1 - included * drops)
+        return {self.slab.rv: (included * (1 - departs) + is_own).any(axis=0), self.deviation.rv: is_own}
+
+
 class ElementDensity(NamedTuple):
     """A variable's value without its transform, the log density of that, and the transform's log Jacobian."""
 
@@ -83,8 +105,10 @@ class ModelStructure:
         self._terms = terms
         self.point: Point = start_of(model, _with_parents(model, [value for term in terms for value in term.parents]))
         self.linear = Factorisation(terms, self.point)
-        self.continuous = [value for value in self.linear.unknowns if value.dtype.startswith("float")]
-        self.indicators = [value for value in self.linear.unknowns if value not in self.continuous]
+        self.groups = self._find_groups()
+        others = [value for value in self.linear.unknowns if not (self.groups and value in self.groups.values)]
+        self.continuous = [value for value in others if value.dtype.startswith("float")]
+        self.indicators = [value for value in others if value not in self.continuous]
 
     @cached_property
     def elementwise(self) -> list[Elementwise]:
@@ -103,6 +127,11 @@ class ModelStructure:
     @property
     def slabs(self) -> list[Elementwise]:
         return [each for each in self.elementwise if each.indicator is not None]
+
+    @property
+    def in_use(self) -> dict[TensorVariable, TensorVariable]:
+        """For each slab, which of its elements the likelihood sees."""
+        return {slab.rv: slab.indicator for slab in self.slabs} | (self.groups.in_use if self.groups else {})
 
     def given_parents(self, rv: TensorVariable) -> TensorVariable:
         """The same random variable, with the value variables in place of its parents."""
@@ -130,6 +159,32 @@ class ModelStructure:
         own = {output for term in self._terms for output in (*term.rv.owner.outputs, term.field.whole)}
         others = [other for other in (*model.basic_RVs, *model.potentials) if other not in own and other is not rv]
         return [other for other in others if other.owner and rv in ancestors(other.owner.inputs, model.basic_RVs)]
+
+    def _find_groups(self) -> GroupStructure | None:
+        [part, *_] = [part for part in self.linear.parts if parts_of(part)] or [None]
+        if part is None or (parts := group_parts(self._terms)) is None:
+            return None
+        coins = (parts.included, parts.departs, parts.drops)
+        if not all(coin in self.model.free_RVs and not self.children(coin) for coin in coins):
+            return None
+        indicators = [self.model.rvs_to_values[coin] for coin in coins]
+        slab = self._group_slab(parts.slab, indicators[0])
+        deviation = self._group_slab(parts.deviation, indicators[1])
+        return slab and deviation and GroupStructure(self.linear.numbers(part), slab, deviation, indicators)
+
+    def _group_slab(self, product: TensorVariable, indicator: TensorVariable) -> Elementwise | None:
+        """It must be a variable of the indicator's shape with independent elements, times any other factors."""
+        factors = factors_of(product)
+        shape = self.point[indicator.name].shape
+        for rv in sorted(factors, key=lambda rv: not isinstance(getattr(rv.owner, "op", None), pm.Normal.rv_type)):
+            value = self.model.rvs_to_values[rv] if rv in self.model.free_RVs else None
+            if value is None or self.point[value.name].shape != shape or self.children(rv):
+                continue
+            others = pt.mul(1.0, *(factor for factor in factors if factor is not rv))
+            if self.density(rv).logp.ndim == len(shape) and rv not in ancestors([others]):
+                [factor] = self.model.replace_rvs_by_values([others])
+                return Elementwise(value, rv, shape, np.zeros(0, int), factor, False, indicator)
+        return None
 
     def _elementwise(self, value: TensorVariable) -> Elementwise | None:
         rv = self.model.values_to_rvs[value]
@@ -171,12 +226,19 @@ class ModelStructure:
                 return
 
 
+def group_parts(terms: Sequence[Term]) -> GroupParts | None:
+    """As random variables, if the terms' couplings come from one `GroupCouplings`."""
+    found = [parts for variable in ancestors([term.field.blocks[0] for term in terms]) if (parts := parts_of(variable))]
+    return found[0] if len(found) == 1 else None
+
+
 def selection_obstacle(terms: Sequence[Term], discrete: Sequence[TensorVariable]) -> str:
     """Why the Langevin step cannot serve these parents of the terms, if that is so."""
     rvs = terms[0]._model.values_to_rvs
     others = [value for value in discrete if not isinstance(rvs[value].owner.op, pm.Bernoulli.rv_type)]
     if not others:
-        served = [slab.indicator for slab in ModelStructure(terms).slabs]
+        structure = ModelStructure(terms)
+        served = [slab.indicator for slab in structure.slabs] + (structure.groups.values if structure.groups else [])
         others = [value for value in discrete if value not in served]
     if not others:
         return ""

@@ -19,32 +19,32 @@ class Surrogate:
         self.coefficients = coefficients.copy()
         self.prior_precision = np.zeros(curvature.size)
         self.natural = np.zeros(curvature.size)
-        self._operator = operator = curvature.operator
+        self.operator = operator = curvature.operator
         of_blocks = np.zeros(len(operator.blocks.member), np.float32)
         of_lifts = np.zeros(operator.lifts.shape[1], np.float32)
-        self._state = State(
+        self.state = State(
             self.coefficients, score, 1 / step_size, of_blocks, of_lifts, self.prior_precision, self.natural
         )
 
     @property
     def widths(self) -> np.ndarray:
         """The standard deviation along each axis."""
-        return np.sqrt(self.step_size / self._operator.diagonal)
+        return np.sqrt(self.step_size / self.operator.diagonal)
 
     def times(self, changes: np.ndarray) -> np.ndarray:
         return self.curvature.times(changes) / self.step_size
 
     def slope(self) -> np.ndarray:
         """The gradient where the passes have left the coefficients, in their own basis."""
-        state = self._state
-        products = np.bincount(self._operator.blocks.member, state.block_products, self.curvature.size)
-        products += self._operator.lifts @ state.lift_products
+        state = self.state
+        products = np.bincount(self.operator.blocks.member, state.block_products, self.curvature.size)
+        products += self.operator.lifts @ state.lift_products
         return self.curvature.unsheared_score(state.score - state.scale * products)
 
     def gibbs(self, order: np.ndarray, normals: np.ndarray, thresholds: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
         """Returns each coefficient's conditional log odds against zero. It is zero unless they exceed its threshold."""
         log_odds = log_odds.copy()
-        gibbs_pass(self._operator, self._state, np.ascontiguousarray(order), normals, thresholds, log_odds)
+        gibbs_pass(self.operator, self.state, np.ascontiguousarray(order), normals, thresholds, log_odds)
         return log_odds
 
     def metropolis(
@@ -52,7 +52,7 @@ class Surrogate:
     ) -> np.ndarray:
         """Returns each proposal's whole log ratio. It was accepted if that exceeds its threshold."""
         gains = np.where(np.isnan(log_ratios), -np.inf, log_ratios)
-        metropolis_pass(self._operator, self._state, indices, proposals, thresholds, gains)
+        metropolis_pass(self.operator, self.state, indices, proposals, thresholds, gains)
         return gains
 
     def saved(self) -> list[np.ndarray]:
@@ -64,4 +64,4 @@ class Surrogate:
 
     @property
     def _moving(self) -> tuple[np.ndarray, ...]:
-        return self.coefficients, self._state.block_products, self._state.lift_products
+        return self.coefficients, self.state.block_products, self.state.lift_products
