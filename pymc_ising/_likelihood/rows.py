@@ -1,7 +1,7 @@
 """The unnormalised weight of each row of a table, with its missing cells summed out."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import logsumexp
@@ -56,17 +56,23 @@ def can_list(family: Family, n_gaps: int) -> bool:
     return n_gaps == 0 or family.row_cost * len(family.space.values) ** min(n_gaps, 64) < SET_UP_COST
 
 
-def _by_completions(part: Density, spins: np.ndarray, count: int) -> np.ndarray:
+def completions(part: Density, spins: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """For some rows at a time, all with `count` gaps: every way to fill each, and the log weights of those."""
     fillings = np.array(list(itertools.product(part.family.space.codes, repeat=count)), np.int8)
     step = max(1, _WORK_AT_ONCE // part.family.row_cost // len(fillings))
-    values = np.empty(len(spins))
     for start in range(0, len(spins), step):
         rows = spins[start : start + step]
         filled = np.repeat(rows[:, None], len(fillings), axis=1)
         row, site = (index.reshape(len(rows), count) for index in np.nonzero(rows == 0))
         filled[row, :, site] = fillings.T
         weights = part.log_weights(filled.reshape(-1, spins.shape[1])).reshape(len(rows), -1)
-        values[start : start + step] = logsumexp(weights, axis=1) if count else weights[:, 0]
+        yield slice(start, start + step), filled, weights
+
+
+def _by_completions(part: Density, spins: np.ndarray, count: int) -> np.ndarray:
+    values = np.empty(len(spins))
+    for stretch, _, weights in completions(part, spins, count):
+        values[stretch] = logsumexp(weights, axis=1) if count else weights[:, 0]
     return values
 
 

@@ -1,26 +1,32 @@
 """The log density of our variables: normalised, or refused while its graph is built."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
 from pymc.logprob.abstract import _logprob
-from pymc.pytensorf import extract_obs_data, rvs_in_graph
+from pymc.pytensorf import extract_obs_data
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
+from pytensor.graph.traversal import graph_inputs
 from pytensor.scalar import Cast
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.type_other import NoneTypeT
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError
+from .._base.memory import check_memory
 from .._families import Family
 from .._symbolic import in_support, log_pseudo_likelihood, log_weights, total_log_weight
 from .._symbolic.normaliser import log_normaliser
 from .._symbolic.totals import WithTotal
+from .arguments import present_shape
 from .coords import check_orders
+from .lookups import is_random
 from .variables import FieldRV, shared_blocks
+
+_BYTES_A_PRODUCT = 32
 
 
 @_logprob.register(FieldRV)
@@ -44,6 +50,9 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     if op.role == "delegated":
         # NUTS refuses an input that only gives a shape which PyTensor already knows.
         return pt.zeros([x.shape[axis] if known is None else known for axis, known in enumerate(x.type.shape[:-1])])
+    is_served = op.likelihood == "pseudo" or family.is_tractable
+    if is_served and blocks[0].ndim > op.ndims_params[0]:
+        _check_size(family, x)
     is_valid = in_support(family, x)
     if op.likelihood == "pseudo":
         return pt.switch(is_valid, log_pseudo_likelihood(family, x, *blocks), -float("inf"))
@@ -64,9 +73,15 @@ def log_density(op: FieldRV, value: TensorVariable, blocks: Sequence, is_unknown
     return WithTotal()(terms, pt.switch(is_valid.all(), total, -float("inf")))
 
 
-def is_random(blocks: Sequence[TensorVariable]) -> bool:
-    """Whether anything but constants and `pm.Data` feeds the parameters."""
-    return bool(list(explicit_graph_inputs(blocks)) or rvs_in_graph(list(blocks)))
+def _check_size(family: Family, x: TensorVariable) -> None:
+    """With couplings that differ between rows, the graph holds several arrays of each row's product on each edge."""
+    n_rows = math.prod(length or 1 for length in present_shape(x)[:-1])
+    check_memory(
+        _BYTES_A_PRODUCT * n_rows * family.n_couplings,
+        f"The log density of {n_rows:,} rows, each with its own {family.n_couplings:,} couplings,",
+        'Give each group of rows a variable of its own, or use the full likelihood with `method="langevin"` in '
+        "`pymc_ising.sample`.",
+    )
 
 
 def check_data_container(family: Family, data: Variable) -> None:

@@ -17,11 +17,10 @@ from .._compat import InferenceData, result_group, set_group
 from .._likelihood.bridging import Allowance
 from .._likelihood.by_draw import DrawLikelihoods, Posterior, log_likelihoods_by_draw
 from .._simulation.batch import Batch
-from .._symbolic.blocks import join_blocks
 from .arguments import present_shape
 from .compiled import plain_function
 from .delegate import delegated_copy
-from .terms import Term, terms_of
+from .terms import FlatParameters, Term, terms_of
 
 METHODS = ("auto", "exact", "ais")
 # Differences in elpd under about twice this count as small whatever the data.
@@ -154,20 +153,18 @@ def _by_pymc(
 
 
 def _parameters_by_draw(model: pm.Model, term: Term, posterior: xr.Dataset, rows: np.ndarray) -> Posterior:
-    couplings, *fields = term.field.blocks
-    shapes = term.family.block_shapes
-    blocks = [join_blocks([couplings], shapes[:1]), join_blocks(fields, shapes[1:])]
+    blocks = list(term.field.blocks)
     sources = _recorded_sources(model, blocks, posterior)
     inputs = [source.type() for source in sources]
     data = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    function = plain_function(
-        inputs, replace_rvs_by_values(blocks, rvs_to_values={**data, **dict(zip(sources, inputs, strict=True))})
-    )
+    blocks = replace_rvs_by_values(blocks, rvs_to_values={**data, **dict(zip(sources, inputs, strict=True))})
+    term.check_size(flat := FlatParameters.of(term.family, blocks))
+    function = plain_function(inputs, flat.blocks)
     arrays = [_draws_of(source, posterior) for source in sources]
 
     def parameters(number: int) -> Batch:
         values = (np.asarray(array[number], source.dtype) for array, source in zip(arrays, sources, strict=True))
-        return term.rows.parameters(*function(*values)).of(rows)
+        return Batch.from_flat(term.family, term.rows.batch_shape, function(*values), flat.lookups).of(rows)
 
     return parameters
 

@@ -31,7 +31,7 @@ from .._symbolic.python_op import PythonOp
 from .coords import check_orders
 from .density import log_density
 from .fields import PartlyObserved
-from .variables import shared_blocks
+from .variables import FieldRV, SeededCompletion, seeded_inputs, shared_blocks
 
 
 def register_partly_observed(
@@ -71,6 +71,20 @@ def local_redraw_whole_table(fgraph: FunctionGraph, node: Apply) -> list | None:
 optdb.register("local_redraw_whole_table", in2out(local_redraw_whole_table), "fast_run", "fast_compile", position=-10)
 
 
+@node_rewriter([PartlyObserved])
+def local_draw_given_observed(fgraph: FunctionGraph, node: Apply) -> dict | None:
+    """A forward draw of the missing cells follows their log density, which is conditional on the observed ones."""
+    whole, _, clamp = node.inputs
+    cells = node.outputs[1]
+    if not fgraph.clients.get(cells) or not (whole.owner and isinstance(whole.owner.op, FieldRV)):
+        return None
+    _, seed, parameters = seeded_inputs(whole.owner)
+    return {cells: pt.specify_shape(SeededCompletion(whole.owner.op)(seed, clamp, *parameters), cells.type.shape)}
+
+
+optdb.register("local_draw_given_observed", in2out(local_draw_given_observed), "fast_run", "fast_compile", position=-9)
+
+
 def split(whole: TensorVariable, states: np.ndarray) -> list[TensorVariable]:
     mask = pt.constant(states == 0)
     clamp = pt.constant(states)
@@ -84,8 +98,14 @@ def split(whole: TensorVariable, states: np.ndarray) -> list[TensorVariable]:
 
 
 def _join(missing: np.ndarray, observed: TensorVariable, unobserved: TensorVariable) -> TensorVariable:
-    cells = pt.zeros(missing.size, dtype=observed.dtype)[np.flatnonzero(~missing)].set(observed)
-    return cells[np.flatnonzero(missing)].set(unobserved).reshape(missing.shape)
+    # PyTensor would look through a NumPy index one element at a time.
+    known, unknown = (pt.constant(np.flatnonzero(mask)) for mask in (~missing, missing))
+    return (
+        pt.zeros(missing.size, dtype=observed.dtype)[known]
+        .set(observed)[unknown]
+        .set(unobserved)
+        .reshape(missing.shape)
+    )
 
 
 @_support_point.register(PartlyObserved)

@@ -11,7 +11,6 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 
 from .._base.checks import check_choice, some_of
-from .._base.memory import check_memory
 from .._compat import InferenceData, fold_backend, result_group
 from .arguments import has_dims
 from .compiled import Point
@@ -27,6 +26,7 @@ from .posterior.record import move_to_stats, record_networks
 from .posterior.routes import METHODS, Route, choose_route
 from .steps.gibbs import FieldGibbs
 from .terms import Term, parents_of, start_of, terms_of
+from .trace import check_trace_size, completed_tables, label_missing_cells
 from .variables import FieldRV
 
 _HIDDEN_SWEEPS = 30
@@ -68,12 +68,14 @@ def sample(
     -------
     The result of `pm.sample`. The posterior's `attrs` hold ``ising_method`` (one of the three, or
     ``"pseudo"``), ``ising_reason``, ``ising_approximate`` (0 or 1), ``ising_sweeps`` and any
-    ``ising_warning``.
+    ``ising_warning``. Of a table ``x`` with missing cells it holds only those cells, ``x_unobserved``, unless
+    `var_names` asks for ``x``.
 
     Raises
     ------
     ValueError
-        If no method can serve the model, or if an argument needs a log Z that is out of reach.
+        If no method can serve the model, if an argument needs a log Z that is out of reach, or if the draws would not
+        fit in memory.
 
     Warns
     -----
@@ -102,7 +104,6 @@ def sample(
     if delegated:
         _check_given_steps(kwargs)
     densities = take_density_requests(model, terms, kwargs, is_on_copy=bool(delegated))
-    _check_trace_size(terms, draws, kwargs)
 
     label = _label(route, pseudo)
     if not kwargs.get("quiet"):
@@ -110,11 +111,15 @@ def sample(
     checks_here = kwargs.get("compute_convergence_checks", True) and _has_many_numbers(model, terms, point)
     if checks_here:
         kwargs["compute_convergence_checks"] = False
-    working = delegated_copy(model, delegated) if delegated else original
+    tables = completed_tables(terms, kwargs)
+    working = delegated_copy(model if delegated else original, delegated) if delegated or tables else original
+    for name in tables:
+        working.deterministics.remove(working[name])
     if not delegated and model is original:
         use_dense_nuts(model, terms, kwargs)
     with working:
         outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
+        check_trace_size(model, tables, [working[name] for name in outputs], draws, kwargs)
         result = pm.sample(draws, model=working, **kwargs)
 
     attributes = {"ising_method": label, "ising_reason": _reason(route, pseudo), **_judge(result, route, pseudo)}
@@ -123,6 +128,7 @@ def sample(
     if result_group(result, "posterior") is not None:
         move_to_stats(result, outputs)
         record_networks(result, model, terms)
+        label_missing_cells(result, model, terms)
         if checks_here and not kwargs.get("quiet"):
             report.log_convergence(result, model)
         result["posterior"].attrs.update(attributes)
@@ -224,19 +230,6 @@ def _gibbs_steps(terms: Sequence[Term], model: pm.Model, taken: set, kwargs: dic
         if not any(step.competence(rv, False) for rv in left):
             kwargs.pop(step.name, None)
     return steps
-
-
-def _check_trace_size(terms: Sequence[Term], draws: Any, kwargs: dict[str, Any]) -> None:
-    kept = kwargs.get("var_names")
-    fields = [term for term in terms if not term.is_observed and (kept is None or term.name in kept)]
-    if not fields or kwargs.get("trace") is not None or not isinstance(draws, int):
-        return
-    tune = kwargs.get("tune")
-    # PyMC stores the tuning draws too, and copies the others once.
-    n_draws = (2 * draws + (1000 if tune is None else tune)) * (kwargs.get("chains") or 2)
-    n_bytes = n_draws * sum(math.prod(term.shape) * np.dtype(term.rv.dtype).itemsize for term in fields)
-    what = f"The draws of {some_of(term.name for term in fields)}"
-    check_memory(n_bytes, what, 'Give the variable `dtype="int8"`, or leave it out of `var_names`.')
 
 
 def _has_many_numbers(model: pm.Model, terms: Sequence[Term], point: Point) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,6 +12,7 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.variable import TensorVariable
 
+from .._base.memory import check_memory
 from .._families import Family
 from .._simulation.batch import Batch
 from .._simulation.cache import SamplerCache
@@ -19,6 +21,24 @@ from .arguments import present_shape
 from .compiled import Point, plain_function
 from .density import check_data_container
 from .fields import Field, field_of
+from .lookups import split_lookups
+
+# Evaluating a block and finding its distinct rows holds this many copies of it.
+_COPIES = 4
+
+
+class FlatParameters(NamedTuple):
+    """Flat couplings and flat fields, and for each the lookup by rows that `Batch.from_flat` takes."""
+
+    blocks: list[TensorVariable]
+    lookups: list[np.ndarray]
+
+    @classmethod
+    def of(cls, family: Family, blocks: Sequence[TensorVariable]) -> "FlatParameters":
+        (couplings, *fields), lookups = split_lookups(family, blocks, follows_data=False)
+        shapes = family.block_shapes
+        flat = [join_blocks([couplings], shapes[:1]), join_blocks(fields, shapes[1:])]
+        return cls(flat, [lookup.data for lookup in lookups])
 
 
 @dataclass(frozen=True)
@@ -32,6 +52,7 @@ class Rows:
     known: np.ndarray
     unknown_name: str | None
     samplers: SamplerCache
+    lookups: list[np.ndarray]
 
     @property
     def count(self) -> int:
@@ -50,16 +71,11 @@ class Rows:
 
     def parameters(self, couplings: np.ndarray, fields: np.ndarray) -> Batch:
         """From the values of a term's two blocks."""
-        parts = []
-        for block in (couplings, fields):
-            numbers = np.arange(math.prod(block.shape[:-1]))
-            row = np.broadcast_to(numbers.reshape(block.shape[:-1]), self.batch_shape).ravel()
-            parts += [np.asarray(block, float).reshape(len(numbers), block.shape[-1]), row]
-        return Batch(self.family, *parts)
+        return Batch.from_flat(self.family, self.batch_shape, [couplings, fields], self.lookups)
 
 
 class Term:
-    """One variable of ours. `blocks` are its couplings and its fields, as graphs of the value variables."""
+    """One variable of ours."""
 
     def __init__(self, model: pm.Model, rv: TensorVariable, field: Field) -> None:
         self.rv = rv
@@ -68,11 +84,32 @@ class Term:
         self.name = rv.name if field.clamp is None else rv.name.removesuffix("_unobserved")
         self.is_observed = rv in model.observed_RVs
         self._model = model
-        couplings, *fields = model.replace_rvs_by_values(list(field.blocks))
-        shapes = self.family.block_shapes
-        self.blocks = [join_blocks([couplings], shapes[:1]), join_blocks(fields, shapes[1:])]
-        inputs = set(explicit_graph_inputs(self.blocks))
+        self._blocks_by_row = model.replace_rvs_by_values(list(field.blocks))
+        inputs = set(explicit_graph_inputs(self._blocks_by_row))
         self.parents = [value for value in model.value_vars if value in inputs]
+
+    @cached_property
+    def _parameters(self) -> FlatParameters:
+        return FlatParameters.of(self.family, self._blocks_by_row)
+
+    @cached_property
+    def blocks(self) -> list[TensorVariable]:
+        """The couplings and the fields, as graphs of the value variables. `rows.parameters` gives each row its own."""
+        self.check_size(self._parameters)
+        return self._parameters.blocks
+
+    def check_size(self, parameters: FlatParameters) -> None:
+        """Refuse couplings that differ between more rows than memory can hold."""
+        lookup = parameters.lookups[0]
+        if parameters.blocks[0].ndim == 1:
+            return
+        first, *others = present_shape(self.field.blocks[0])[: -len(self.family.block_shapes[0])]
+        count = math.prod(length or 1 for length in (int(lookup.max()) + 1 if lookup.ndim else first, *others))
+        check_memory(
+            _COPIES * 8.0 * count * self.family.n_couplings,
+            f"The {count:,} rows of {self.family.n_couplings:,} couplings of {self.name!r}",
+            "Let rows share their couplings, as in `J[group]`, or use fewer rows or a sparser graph.",
+        )
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -93,9 +130,8 @@ class Term:
             raise ValueError(f"The data of {self.name!r} has shape {known.shape}, but the variable has {self.shape}.")
         batch_shape = self.shape[: -len(self.family.value_shape)]
         known = known.reshape(-1, self.family.n_sites)
-        return Rows(
-            self.name, self.family, batch_shape, known, None if self.is_observed else value.name, SamplerCache()
-        )
+        unknown_name = None if self.is_observed else value.name
+        return Rows(self.name, self.family, batch_shape, known, unknown_name, SamplerCache(), self._parameters.lookups)
 
     def count_distinct_rows(self, point: Point) -> int:
         """How many sums an exact log Z takes, judged at a generic point."""

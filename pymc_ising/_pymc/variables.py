@@ -16,13 +16,14 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 from pytensor.tensor.variable import TensorVariable
 
-from .._base.arrays import distinct_rows
 from .._base.memory import check_memory
 from .._families import Family
 from .._simulation.batch import Batch
 from .._simulation.cache import SamplerCache
+from .._simulation.completion import draw_completions
 from .._simulation.independent import draw_table
 from .._symbolic.python_op import PythonOp
+from .lookups import split_lookups
 
 # "any": nothing is known of its use. "unknown": a model's free variable, or one with missing cells.
 # "delegated": in the private copy that `sample` makes, where steps compute this term themselves.
@@ -56,21 +57,22 @@ class FieldRV(RandomVariable):
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *blocks, size = arguments
-        return self.draw(int(rng.integers(0, _SEEDS)), size, blocks)
+        if size is None:
+            pairs = zip(blocks, self.ndims_params, strict=True)
+            size = np.broadcast_shapes(*(block.shape[: block.ndim - core_ndim] for block, core_ndim in pairs))
+        return self.draw(int(rng.integers(0, _SEEDS)), size, blocks, [np.array(0)] * 2)
 
-    def draw(self, seed: int, size: Sequence[int] | None, blocks: Sequence[np.ndarray]) -> np.ndarray:
+    def draw(
+        self, seed: int, size: Sequence[int], blocks: Sequence[np.ndarray], lookups: Sequence[np.ndarray]
+    ) -> np.ndarray:
         """Members of the batch with equal parameters are drawn together."""
         family = self.family
-        rng = np.random.default_rng(seed)
-        packed = _pack(family, blocks)
-        batch = packed.shape[:-1] if size is None else tuple(size)
-        n_bytes = (np.dtype(self.dtype).itemsize + 2.0) * math.prod(batch) * family.n_sites
-        check_memory(n_bytes, f"A draw of shape {(*batch, *family.value_shape)}", 'Pass `dtype="int8"`.')
-        rows = packed.reshape(-1, packed.shape[-1])
-        firsts, sets = distinct_rows(rows)
-        sets = np.broadcast_to(sets.reshape(packed.shape[:-1]), batch).ravel()
-        states = _draw_members(family, rows[firsts], sets, self.sweeps, rng)
-        return family.space.to_values(states, self.dtype).reshape(*batch, *family.value_shape)
+        shape = (*size, *family.value_shape)
+        n_bytes = (np.dtype(self.dtype).itemsize + 2.0) * math.prod(shape)
+        check_memory(n_bytes, f"A draw of shape {shape}", 'Pass `dtype="int8"`.')
+        batch = Batch.from_blocks(family, size, blocks, lookups).merged()
+        states = _draw_members(batch, self.sweeps, np.random.default_rng(seed))
+        return family.space.to_values(states, self.dtype).reshape(shape)
 
     def __str__(self) -> str:
         return f"{self.name}_rv{{{self.family.value_shape}, {self.family.space.encoding}}}"
@@ -107,37 +109,33 @@ def _scattered_start(op: FieldRV, rv: TensorVariable, rng: Any, size: Any, *bloc
     return pt.broadcast_to(values, op._infer_shape(size, blocks))
 
 
-def _draw_members(
-    family: Family, rows: np.ndarray, sets: np.ndarray, sweeps: int | None, rng: np.random.Generator
-) -> np.ndarray:
-    """States for each member, whose packed parameters are `rows[sets]`."""
-    states = np.empty((len(sets), family.n_sites), np.int8)
-    batch = Batch(family, rows[:, : family.n_couplings], sets, rows[:, family.n_couplings :], sets).merged()
-    has_many_fields = len(rows) > _MANY_FIELDS * len(batch.couplings) and np.isfinite(rows).all()
-    if len(sets) and has_many_fields and family.exact_seconds > _QUICK_SECONDS:
+def _draw_members(batch: Batch, sweeps: int | None, rng: np.random.Generator) -> np.ndarray:
+    family = batch.family
+    states = np.empty((len(batch), family.n_sites), np.int8)
+    kinds = batch.by_kinds()
+    has_many_fields = len(kinds) > _MANY_FIELDS * len(batch.couplings) and _is_finite(batch)
+    if has_many_fields and family.exact_seconds > _QUICK_SECONDS:
         # One pilot serves all the members that differ only in their fields, as with covariates.
         samplers = SamplerCache()
         for _, members in batch.by_couplings():
             states[members] = batch.of(members).draw_by_chains(samplers, sweeps, rng)[:, : family.n_sites]
         return states
-    groups = np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum())[:-1]
-    for row, members in zip(rows, groups, strict=False):
-        states[members] = draw_table(family.unpack(row), len(members), rng, sweeps, len(rows))[:, : family.n_sites]
+    for members in kinds:
+        with np.errstate(invalid="ignore", over="ignore"):
+            density = batch.density_of(members[0])
+        states[members] = draw_table(density, len(members), rng, sweeps, len(kinds))[:, : family.n_sites]
     return states
 
 
-def _pack(family: Family, blocks: Sequence[np.ndarray]) -> np.ndarray:
-    shapes = family.block_shapes
-    batch = np.broadcast_shapes(*(b.shape[: b.ndim - len(s)] for b, s in zip(blocks, shapes, strict=True)))
-    flat = [
-        np.broadcast_to(block, (*batch, *shape)).reshape(*batch, math.prod(shape))
-        for block, shape in zip(blocks, shapes, strict=True)
-    ]
-    return np.concatenate(flat, axis=-1, dtype=float)
+def _is_finite(batch: Batch) -> bool:
+    return bool(np.isfinite(batch.couplings).all() and np.isfinite(batch.fields).all())
 
 
 class SeededDraw(PythonOp):
-    """A whole batch as a function of a seed. The numba backend would otherwise draw its members one by one."""
+    """A whole batch as a function of a seed, its size, the blocks and their two lookups.
+
+    The numba backend would otherwise draw its members one by one.
+    """
 
     __props__ = ("kind", "settings")
 
@@ -146,13 +144,13 @@ class SeededDraw(PythonOp):
         self.settings = op._props()
         self._op = op
 
-    def make_node(self, seed: TensorVariable, size: TensorVariable, *blocks: TensorVariable) -> Apply:
+    def make_node(self, seed: TensorVariable, size: TensorVariable, *parameters: TensorVariable) -> Apply:
         shape = (None,) * pt.get_vector_length(size) + self._op.family.value_shape
-        return Apply(self, [seed, size, *blocks], [pt.tensor(dtype=self._op.dtype, shape=shape)])
+        return Apply(self, [seed, size, *parameters], [pt.tensor(dtype=self._op.dtype, shape=shape)])
 
     def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        seed, size, *blocks = inputs
-        return [self._op.draw(int(seed), size.tolist(), blocks)]
+        seed, size, *parameters = inputs
+        return [self._op.draw(int(seed), size.tolist(), parameters[:-2], parameters[-2:])]
 
     def output_shapes(self, node: Apply, input_shapes: list) -> list:
         core = self._op.family.value_shape
@@ -162,15 +160,49 @@ class SeededDraw(PythonOp):
         return False
 
 
+class SeededCompletion(SeededDraw):
+    """The missing cells of a batch, given the others. In place of the size it takes the states, with 0 for a gap."""
+
+    def make_node(self, seed: TensorVariable, size: TensorVariable, *parameters: TensorVariable) -> Apply:
+        return Apply(self, [seed, size, *parameters], [pt.vector(dtype=self._op.dtype)])
+
+    def compute(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        seed, clamp, *parameters = inputs
+        family = self._op.family
+        # A draw of the whole batch may have the same seed.
+        rng = np.random.default_rng([int(seed), 1])
+        rows = clamp.reshape(-1, family.n_sites)
+        has_gaps = np.flatnonzero(~rows.all(axis=1))
+        size = clamp.shape[: -len(family.value_shape)]
+        batch = Batch.from_blocks(family, size, parameters[:-2], parameters[-2:]).merged().of(has_gaps)
+        if not _is_finite(batch):
+            raise ValueError("There is no distribution to draw from: every coupling and field must be finite.")
+        states = rows[has_gaps]
+        is_missing = states == 0
+        for members in batch.by_kinds():
+            states[members] = draw_completions(batch.density_of(members[0]), states[members], self._op.sweeps, rng)
+        return [family.space.to_values(states[is_missing], self._op.dtype)]
+
+    def output_shapes(self, node: Apply, input_shapes: list) -> list:
+        return [(pt.eq(node.inputs[1], 0).sum(),)]
+
+
+def seeded_inputs(node: Apply) -> tuple[TensorVariable, TensorVariable, list[TensorVariable]]:
+    """For a variable's node: its generator's next state, a seed, and its blocks followed by their lookups."""
+    op = node.op
+    next_rng, seed = integers.make_node(node.inputs[0], None, 0, _SEEDS).outputs
+    blocks, lookups = split_lookups(op.family, shared_blocks(op, op.dist_params(node)), follows_data=True)
+    return next_rng, seed, [*blocks, *lookups]
+
+
 @node_rewriter([FieldRV])
 def local_draw_from_seed(fgraph: FunctionGraph, node: Apply) -> list:
     op = node.op
-    (rng, size, *blocks) = node.inputs
-    value = node.outputs[1]
+    _, size, *blocks = node.inputs
     if isinstance(size.type, NoneTypeT):
         size = pt.as_tensor(list(op._infer_shape(size, blocks)[: -op.ndim_supp]), ndim=1, dtype="int64")
-    next_rng, seed = integers.make_node(rng, None, 0, _SEEDS).outputs
-    return [next_rng, pt.specify_shape(SeededDraw(op)(seed, size, *blocks), value.type.shape)]
+    next_rng, seed, parameters = seeded_inputs(node)
+    return [next_rng, pt.specify_shape(SeededDraw(op)(seed, size, *parameters), node.outputs[1].type.shape)]
 
 
-optdb.register("local_draw_from_seed", in2out(local_draw_from_seed), "numba", position=0.9)
+optdb.register("local_draw_from_seed", in2out(local_draw_from_seed), "fast_run", "fast_compile", "numba", position=0.9)

@@ -1,6 +1,7 @@
 """A batch of states whose members may have different parameters."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +28,29 @@ class Batch:
     fields: np.ndarray
     field_row: np.ndarray
 
+    @classmethod
+    def from_flat(
+        cls, family: Family, shape: Sequence[int], blocks: Sequence[np.ndarray], lookups: Sequence[np.ndarray]
+    ) -> "Batch":
+        """From flat couplings and flat fields, whose leading axes broadcast to the batch's `shape`.
+
+        A lookup that is no scalar indexes its block's first axis before that.
+        """
+        parts = []
+        for block, lookup in zip(blocks, lookups, strict=True):
+            numbers = np.arange(math.prod(block.shape[:-1])).reshape(block.shape[:-1])
+            row = np.broadcast_to(numbers[lookup] if lookup.ndim else numbers, shape).ravel()
+            parts += [np.asarray(block, float).reshape(numbers.size, block.shape[-1]), row]
+        return cls(family, *parts)
+
+    @classmethod
+    def from_blocks(
+        cls, family: Family, shape: Sequence[int], blocks: Sequence[np.ndarray], lookups: Sequence[np.ndarray]
+    ) -> "Batch":
+        """The same from the family's own blocks, in which an axis of length 1 may stand for a longer one."""
+        shapes = family.block_shapes
+        return cls.from_flat(family, shape, [_join(blocks[:1], shapes[:1]), _join(blocks[1:], shapes[1:])], lookups)
+
     def __len__(self) -> int:
         return len(self.field_row)
 
@@ -52,6 +76,12 @@ class Batch:
             return
         for row in np.unique(self.coupling_row):
             yield row, np.flatnonzero(self.coupling_row == row)
+
+    def by_kinds(self) -> list[np.ndarray]:
+        """The members of each kind."""
+        kinds = self.kinds
+        order = np.argsort(kinds, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1) if len(order) else []
 
     def density_of(self, member: int) -> Density:
         return self.family.density(self.couplings[self.coupling_row[member]], self.fields[self.field_row[member]])
@@ -106,9 +136,7 @@ class Batch:
 
     def draw_exactly(self, rng: np.random.Generator) -> np.ndarray:
         states = np.empty((len(self), self.family.n_units), np.int8)
-        kinds = self.kinds
-        for kind in np.unique(kinds):
-            members = np.flatnonzero(kinds == kind)
+        for members in self.by_kinds():
             states[members] = self.density_of(members[0]).draw_exactly(len(members), rng)
         return states
 
@@ -123,3 +151,12 @@ class Batch:
     def choose_method(self, rng: np.random.Generator) -> str:
         """The cheapest chain that mixes for the first member."""
         return choose_chain(self.density_of(0), rng).method
+
+
+def _join(blocks: Sequence[np.ndarray], shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
+    batch = np.broadcast_shapes(*(b.shape[: b.ndim - len(s)] for b, s in zip(blocks, shapes, strict=True)))
+    flat = [
+        np.broadcast_to(block, (*batch, *shape)).reshape(*batch, math.prod(shape))
+        for block, shape in zip(blocks, shapes, strict=True)
+    ]
+    return np.concatenate(flat, axis=-1, dtype=float)

@@ -10,6 +10,7 @@ from pymc.logprob.basic import conditional_logp
 from pymc.sampling.mcmc import assign_step_methods
 
 import pymc_ising as pmi
+from pymc_ising._simulation import completion
 from tests import oracle
 from tests.pymc.posteriors import QUIET, assert_posterior, draw_rows, quadrature, row_log_likelihoods
 from tests.symbolic.backends import op_names
@@ -86,12 +87,44 @@ def test_every_route_sums_missing_cells_out(method):
         return row_log_likelihoods(pmi.IsingModel(J, 0.2, graph=GRID), rows)
 
     assert_posterior(idata, ["J"], *quadrature(lambda J: by_row(J).sum() - J**2 / 2, np.linspace(-0.5, 1.5, 81)))
-    last = idata["posterior"]["x"].values[0, -1].reshape(rows.shape)
-    np.testing.assert_array_equal(np.where(np.isnan(rows), np.nan, last), rows)
+    assert idata["posterior"]["x_unobserved"].shape == (1, 700, np.isnan(rows).sum())
     has_cells = ~np.isnan(rows).all(axis=1)
     found = idata["log_likelihood"]["x_observed"].values[0, -1]
     np.testing.assert_allclose(found, by_row(idata["posterior"]["J"].values[0, -1])[has_cells], atol=1e-10)
     assert not az.loo(idata).warning
+
+
+@pytest.mark.parametrize("kind", ["ising", "rbm", "joint"])
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_forward_draws_of_missing_cells_are_given_the_rest_of_their_row(kind, is_listed, monkeypatch):
+    monkeypatch.setattr(completion, "can_list", lambda family, n_gaps: is_listed)
+    plain = oracle.random_ising(GRID, "binary") if kind == "ising" else oracle.random_rbm(4, 2, scale=1.5)
+    patterns = np.array([[1, np.nan, np.nan, 0, np.nan, 1], [np.nan, 0, np.nan, 1, 0, 1], [1, 1, 0, 1, np.nan, np.nan]])
+    patterns = patterns if kind == "joint" else patterns[:2, :4]
+    rows = np.tile(patterns, (2000, 1))
+    with pm.Model() as model:
+        declare(kind, plain, 1.0, rows)
+    rows[np.isnan(rows)] = pm.draw(model["x_unobserved"], random_seed=0)
+    for number, pattern in enumerate(patterns):
+        clamp = np.append(pattern, [np.nan] * 2) if kind == "rbm" else pattern
+        expected = oracle.probabilities(plain, clamp=clamp).reshape(2 ** len(pattern), -1).sum(axis=1)
+        oracle.assert_frequencies(rows[number :: len(patterns)], expected)
+
+
+@pytest.mark.parametrize("kept", [["J", "x_unobserved"], ["J"]])
+@pytest.mark.parametrize("n_missing", [1, 12])
+def test_predictive_cells_agree_with_their_row_beside_a_new_table(kept, n_missing):
+    classes = np.arange(9) % 3
+    rows = np.column_stack([classes, np.full((9, n_missing), np.nan)])
+    star = pmi.Graph(1 + n_missing, [(0, 1 + leaf) for leaf in range(n_missing)])
+    with pm.Model():
+        pmi.Potts("x", pm.Normal("J", 30, 0.01), n_states=3, graph=star, observed=rows)
+        idata = pm.sample(4, tune=3, chains=1, var_names=kept, **QUIET)
+        new = pm.sample_posterior_predictive(idata, var_names=["x", "x_unobserved"], progressbar=False, random_seed=0)
+    assert (new["posterior_predictive"]["x_unobserved"].values == np.repeat(classes, n_missing)).all()
+    tables = new["posterior_predictive"]["x"].values
+    assert (tables == tables[..., :1]).all()
+    assert (tables[..., 0] != classes).any()
 
 
 def test_a_large_learnt_machine_completes_rows_but_refuses_their_log_likelihood(default_backend):

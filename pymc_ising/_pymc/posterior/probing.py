@@ -9,8 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import scipy.sparse
 
+from ..._base.memory import check_memory
+
 Linear = Callable[[np.ndarray], np.ndarray]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# The Langevin step keeps the matrix in several forms: by rows, by columns, and in pieces for each unit.
+_BYTES_AN_ENTRY = 100
 
 
 def sparse_matrix(function: Linear, parts: Sequence[np.ndarray]) -> scipy.sparse.csr_array:
@@ -22,7 +27,16 @@ def sparse_matrix(function: Linear, parts: Sequence[np.ndarray]) -> scipy.sparse
         vector[inputs] = values
         return function(vector)
 
-    pieces = [piece for part in parts for piece in _entries(at, part)]
+    pieces = []
+    count = 0
+    for piece in (piece for part in parts for piece in _entries(at, part)):
+        pieces.append(piece)
+        count += len(piece[0])
+        check_memory(
+            _BYTES_AN_ENTRY * count,
+            f"The {count:,} or more links from the free parameters to the rows' couplings and fields",
+            "Let more rows share their parameters, as in `J[group]`, or use fewer rows or covariates.",
+        )
     entries, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
     return scipy.sparse.csr_array((entries, (rows, columns)), (len(function(np.zeros(size))), size))
 

@@ -14,15 +14,16 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 
-from ..._base.arrays import distinct_rows
 from ..._base.checks import TooLargeError
 from ..._compat import spell_out
 from ..._families import Density
+from ..._simulation.batch import Batch
 from ..compiled import Point, PointFunction
 from ..delegate import delegated_copy
 from ..elements import ALONG_AXES
 from ..fields import Field, field_of
 from ..linearity import varying_with
+from ..lookups import split_lookups
 from ..missing import Rejoin
 from ..terms import terms_of
 from .children import Children
@@ -87,14 +88,14 @@ class Conditional:
         field: Any = field_of(model.values_to_rvs[value])
         self._one_group_a_row = one_group_a_row
         self.value = value
-        self._core_ndims = [len(shape) for shape in field.family.block_shapes]
         self.family = field.family
         self.shape = np.shape(point[value.name])
         if 0 in self.shape:
             raise ValueError(f"{value.name!r} has the shape {self.shape}, so there is nothing to sample: leave it out.")
         at = {x: np.asarray(point[x.name], x.dtype) for x in model.value_vars}
         self.children = Children(model, _terms_downstream(model, value), value, self.family.space.values, at)
-        outputs = model.replace_rvs_by_values(field.blocks)
+        blocks, lookups = split_lookups(self.family, model.replace_rvs_by_values(field.blocks), follows_data=True)
+        outputs = [*blocks, *lookups]
         if len(self.children.coupled) < len(self.children.terms):
             outputs += [*self.children.by_level, self.children.valid]
         self._evaluate = PointFunction(model, [], outputs, compile_kwargs)
@@ -131,8 +132,8 @@ class Conditional:
         return self._last[1]
 
     def _read(self, outputs: list[np.ndarray]) -> ConditionalTarget:
-        blocks = outputs[: len(self._core_ndims)]
-        rest = outputs[len(self._core_ndims) :]
+        count = len(self.family.block_shapes)
+        blocks, lookups, rest = outputs[:count], outputs[count : count + 2], outputs[count + 2 :]
         if not all(np.isfinite(block).all() for block in blocks):
             raise ValueError(f"A parameter of {self.value.name!r} is NaN or infinite here: check its data and priors.")
         extra = None
@@ -144,7 +145,7 @@ class Conditional:
             extra, forced = found
             if forced is not None:
                 clamp = forced if clamp is None else np.where(clamp, clamp, forced)
-        groups = self._group(blocks, extra, clamp)
+        groups = self._group(blocks, lookups, extra, clamp)
         is_symmetric = remainder is None and all(group.density.is_symmetric() for group in groups)
         return ConditionalTarget(groups, extra, remainder, is_symmetric)
 
@@ -155,31 +156,24 @@ class Conditional:
             log_factors[:, self.cells] = by_cell
         return self.family.fields_from(log_factors.reshape(-1, *self.template.shape))
 
-    def _group(self, blocks: list[np.ndarray], extra: np.ndarray | None, clamp: np.ndarray | None) -> list[Group]:
-        couplings, *parts = map(self._by_row, blocks, self._core_ndims)
-        if len({len(part) for part in parts}) > 1:
-            parts = [np.broadcast_to(part, (len(self._rows), part.shape[1])) for part in parts]
-        biases = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    def _group(
+        self, blocks: list[np.ndarray], lookups: list[np.ndarray], extra: np.ndarray | None, clamp: np.ndarray | None
+    ) -> list[Group]:
+        batch = Batch.from_blocks(self.family, self._batch, blocks, lookups).of(self._rows)
+        by_row = [block.ndim > len(shape) for block, shape in zip(blocks, self.family.block_shapes, strict=True)]
         members: list[Any] = [slice(None)]
-        if len(couplings) > 1 and (len(couplings) <= FEW_ROWS or self._one_group_a_row):
-            members = [slice(row, row + 1) for row in range(len(couplings))]
-        elif len(couplings) > 1:
-            firsts, sets = distinct_rows(couplings)
-            members = [np.flatnonzero(sets == number) for number in range(len(firsts))]
+        if by_row[0] and len(batch) > 1 and (len(batch) <= FEW_ROWS or self._one_group_a_row):
+            members = [slice(row, row + 1) for row in range(len(batch))]
+        elif by_row[0] and len(batch) > 1:
+            sets = batch.merged().coupling_row
+            members = [np.flatnonzero(sets == number) for number in np.unique(sets)]
         groups = []
         for rows in members:
-            own = self.family.density(couplings[rows][0], biases[rows] if len(biases) > 1 else biases)
+            biases = batch.fields[batch.field_row[rows]] if any(by_row[1:]) else batch.fields
+            own = self.family.density(batch.couplings[batch.coupling_row[rows][0]], biases)
             fields = own.fields if extra is None else own.fields + extra[rows]
             groups.append(Group(rows, replace(own, fields=fields, clamp=None if clamp is None else clamp[rows])))
         return groups
-
-    def _by_row(self, block: np.ndarray, core_ndim: int) -> np.ndarray:
-        """Flat: one row if the batch shares the block, else one for each row of the states."""
-        block, core = np.asarray(block, float), block.shape[block.ndim - core_ndim :]
-        if block.ndim == core_ndim:
-            return block.reshape(1, block.size)
-        rows = np.broadcast_to(block, (*self._batch, *core)).reshape(math.prod(self._batch), math.prod(core))
-        return rows[self._rows]
 
 
 def _terms_downstream(model: pm.Model, value: Variable) -> dict[Variable, Variable]:

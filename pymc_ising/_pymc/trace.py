@@ -1,0 +1,112 @@
+"""What a run of `sample` stores, and whether that fits in memory."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.sampling.parallel import _cpu_count
+from pytensor.tensor.variable import TensorVariable
+
+from .._base.checks import some_of
+from .._base.memory import available_bytes, check_memory
+from .._compat import InferenceData, result_group, set_group
+from .arguments import present_shape
+from .fields import field_of
+from .posterior.langevin import Langevin
+from .terms import Term
+
+_DEFAULT_TUNE = 1000
+# A draw's sampler statistics, as arrays and as Python objects.
+_BYTES_OF_STATISTICS = 300
+
+
+def completed_tables(terms: Sequence[Term], kwargs: dict[str, Any]) -> list[str]:
+    """The deterministics that a run leaves out unless asked: they would repeat the observed rows in every draw."""
+    if kwargs.get("var_names") is not None:
+        return []
+    partial = ((term, term.field.clamp) for term in terms)
+    return [term.name for term, clamp in partial if clamp is not None and clamp.ndim > len(term.family.value_shape)]
+
+
+def label_missing_cells(result: InferenceData, model: pm.Model, terms: Sequence[Term]) -> None:
+    """Give ``x_unobserved`` a coordinate for each axis of ``x``, such as ``x_unobserved_row``."""
+    for name in ("posterior", "warmup_posterior"):
+        if (group := result_group(result, name)) is None:
+            continue
+        coords = {}
+        for term in terms:
+            if term.field.clamp is not None and (cells := term.rv.name) in group:
+                labels = _cell_labels(model, term, term.field.clamp)
+                coords |= {f"{cells}_{axis}": (group[cells].dims[-1], own) for axis, own in labels.items()}
+        if coords:
+            set_group(result, name, group.assign_coords(coords))
+
+
+def _cell_labels(model: pm.Model, term: Term, clamp: np.ndarray) -> dict[str, np.ndarray]:
+    dims = model.named_vars_to_dims.get(term.name) or [None] * clamp.ndim
+    found = {}
+    for axis, (dim, places) in enumerate(zip(dims, np.nonzero(clamp == 0), strict=True)):
+        is_sites = axis == clamp.ndim - 1 and len(term.family.value_shape) == 1
+        labels = np.array(model.coords.get(dim) or (is_sites and term.family.value_labels) or ())
+        found[dim or f"axis_{axis}"] = labels[places] if labels.shape == (clamp.shape[axis],) else places
+    return found
+
+
+def check_trace_size(
+    model: pm.Model,
+    left_out: Collection[str],
+    outputs: Sequence[TensorVariable],
+    draws: Any,
+    kwargs: dict[str, Any],
+) -> None:
+    """`kwargs` are those of `pm.sample`, and `outputs` the variables that a step has added to the model's own."""
+    tune = _DEFAULT_TUNE if kwargs.get("tune") is None else kwargs["tune"]
+    chains = kwargs.get("chains") or max(2, kwargs.get("cores") or min(4, _cpu_count()))
+    if kwargs.get("trace") is not None or not all(isinstance(n, int | np.integer) for n in (draws, tune, chains)):
+        return
+    names = kwargs.get("var_names")
+    variables = [each for each in (*model.unobserved_RVs, *outputs) if each.name not in left_out]
+    sizes = {each.name: _n_bytes(each) for each in variables if names is None or each.name in names}
+    # PyMC records warm-up too, and without `var_names` each transformed value. The result is a copy of what it keeps.
+    copied = sum(sizes.values()) + _BYTES_OF_STATISTICS
+    recorded = copied + sum(sizes[rv.name] for rv in model.free_RVs if names is None and model.rvs_to_transforms[rv])
+    per_draw = float(chains) * (recorded + copied + _bytes_of_densities(model, kwargs.get("idata_kwargs") or {}))
+    of_warmup = float(chains) * tune * (recorded + (0 if kwargs.get("discard_tuned_samples", True) else copied))
+
+    largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    n_fitting = int((available_bytes() - of_warmup) / per_draw)
+    cure = (
+        f"About {n_fitting:,} draws per chain fit: lower `draws` or `chains`."
+        if n_fitting > 0
+        else "Not even the warm-up fits: lower `tune` or `chains`."
+    )
+    if any(isinstance(step, Langevin) for step in np.atleast_1d(kwargs.get("step"))):
+        cure += ' To thin the chain instead, raise "steps" in `langevin`.'
+    cure += " Or keep fewer variables with `var_names`, or write to disk with `trace=pymc.backends.ZarrTrace(...)`."
+    if largest and largest[0] in model and field_of(model[largest[0]]) and model[largest[0]].dtype != "int8":
+        cure += f' With `dtype="int8"`, {largest[0]!r} would take far less.'
+    what = f"{chains} chains of {tune:,} + {draws:,} draws of {some_of(largest)}"
+    check_memory(of_warmup + draws * per_draw, what, cure)
+
+
+def _n_bytes(variable: TensorVariable) -> int:
+    return _count(present_shape(variable)) * np.dtype(variable.dtype).itemsize
+
+
+def _count(shape: Sequence[int | None]) -> int:
+    """A length that only a draw would show counts as 1."""
+    return math.prod(1 if length is None else length for length in shape)
+
+
+def _bytes_of_densities(model: pm.Model, idata_kwargs: dict[str, Any]) -> int:
+    """A draw's pointwise log densities, where they are asked for."""
+    total = 0
+    for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
+        asked = idata_kwargs.get(kind) or ()
+        for rv in variables:
+            if asked is True or rv.name in asked:
+                whole = field.whole if (field := field_of(rv)) else rv
+                total += 8 * _count(present_shape(whole)[: whole.ndim - (getattr(whole.owner.op, "ndim_supp", 0) or 0)])
+    return total
