@@ -1,6 +1,7 @@
 """Which route `sample` takes, and what it does with `pm.sample`'s arguments."""
 
 import logging
+from unittest.mock import Mock
 
 import numpy as np
 import pymc as pm
@@ -9,6 +10,7 @@ import pytest
 
 import pymc_ising as pmi
 from pymc_ising._pymc.compiled import plain_function
+from pymc_ising._pymc.elements import UnknownStructureError
 from pymc_ising._pymc.posterior import linear
 from pymc_ising._pymc.posterior.routes import choose_route
 from pymc_ising._pymc.terms import parents_of, start_of, terms_of
@@ -150,10 +152,16 @@ def normal(name, *shape):
         (lambda: (normal("J", 6) + GROUP[:, None] * pm.HalfNormal("tau") * normal("z", 6), 0), 12, 2),
         (lambda: (0.2, normal("b", 4) + COVARIATES @ normal("slopes", 2, 4)), 12, 1),
         (lambda: (pt.zeros(6)[:2].set(normal("J", 2)), pt.tanh(COVARIATES @ normal("slopes", 2, 4))), 34, 1),
+        (lambda: ((J := normal("J", 2, 6))[GROUP], (normal("b", 2, 4) - J @ np.tri(6, 4))[GROUP]), 20, 2),
         (lambda: ((z := normal("z", 6)) + z**2, pt.floor(z[0])), 13, 1),
     ],
 )
-def test_coefficients_are_few_and_give_the_parameters_back(parameters, n_coefficients, n_coupling_rows):
+@pytest.mark.parametrize("is_probed", [False, True])
+def test_coefficients_are_few_and_give_the_parameters_back(
+    parameters, n_coefficients, n_coupling_rows, is_probed, monkeypatch
+):
+    if is_probed:
+        monkeypatch.setattr(linear, "jacobian", Mock(side_effect=UnknownStructureError))
     with pm.Model() as model:
         pmi.Ising("x", *parameters(), graph=pmi.complete(4), observed=coins(8, 4))
     [term] = terms_of(model)

@@ -29,9 +29,10 @@ from ..._base.arrays import distinct_rows
 from ..._base.checks import TooLargeError
 from ..._simulation.batch import Batch
 from ..compiled import Point, plain_function
-from ..linearity import linear_inputs, varying_with
+from ..elements import UnknownStructureError
+from ..linearity import jacobian, linear_inputs, varying_with
 from ..terms import Rows, Term, parents_of
-from .probing import sparse_matrix
+from .probing import check_links, sparse_matrix
 
 MAX_COEFFICIENTS = 250_000
 # Up to this many distinct rows of parameters are taken one at a time.
@@ -198,15 +199,23 @@ class Factorisation:
             for part, shape, (start, stop) in zip(self.parts, self._shapes, pairwise(self._bounds), strict=True)
         }
         # The unknowns may still give shapes. One part may feed another, which older `graph_replace` refuses.
-        function = plain_function([vector, *self.unknowns], clone_replace(self._blocks, stand_ins))
-        return _probe(
+        blocks = clone_replace(self._blocks, stand_ins)
+        function = plain_function([vector, *self.unknowns], blocks)
+        point = {vector: np.zeros(self.size), **dict(zip(self.unknowns, self._values, strict=True))}
+        return _linear_maps(
             lambda coefficients: function(coefficients, *self._values),
+            lambda: jacobian(blocks, [vector], point),
             [self.numbers(part) for part in self.parts],
             [term.rows for term in self._terms],
         )
 
 
-def _probe(blocks_at: Callable[[np.ndarray], list], parts: list[np.ndarray], all_rows: list[Rows]) -> list[LinearMap]:
+def _linear_maps(
+    blocks_at: Callable[[np.ndarray], list],
+    read_matrix: Callable[[], scipy.sparse.csr_array],
+    parts: list[np.ndarray],
+    all_rows: list[Rows],
+) -> list[LinearMap]:
     size = sum(part.size for part in parts)
 
     def matrices(coefficients: np.ndarray) -> list[np.ndarray]:
@@ -221,12 +230,18 @@ def _probe(blocks_at: Callable[[np.ndarray], list], parts: list[np.ndarray], all
         return [block[firsts].astype(float) for block, (firsts, _) in zip(matrices(coefficients), sets, strict=True)]
 
     offsets = distinct(np.zeros(size))
-    flat_offset = np.concatenate(offsets, axis=None)
-    matrix = sparse_matrix(lambda vector: np.concatenate(distinct(vector), axis=None) - flat_offset, parts)
+    whole = blocks_at(np.zeros(size))
+    try:
+        # Probing takes an evaluation for each coefficient where many enter one field, as centred couplings do.
+        matrix = read_matrix()[_places(whole, [firsts for firsts, _ in sets])]
+        matrix.eliminate_zeros()
+        check_links(matrix.nnz)
+    except UnknownStructureError:
+        flat_offset = np.concatenate(offsets, axis=None)
+        matrix = sparse_matrix(lambda vector: np.concatenate(distinct(vector), axis=None) - flat_offset, parts)
 
     maps = []
     start = 0
-    whole = blocks_at(np.zeros(size))
     for number, rows in enumerate(all_rows):
         J = 2 * number
         b = 2 * number + 1
@@ -236,3 +251,13 @@ def _probe(blocks_at: Callable[[np.ndarray], list], parts: list[np.ndarray], all
         )
         maps.append(LinearMap(at_zero, matrix[start : (start := start + offsets[J].size + offsets[b].size)]))
     return maps
+
+
+def _places(blocks: list[np.ndarray], rows: list[np.ndarray]) -> np.ndarray:
+    """Where these rows of each block lie among all the blocks' elements, flat and side by side."""
+    starts = np.cumsum([0, *(block.size for block in blocks)])
+    widths = (block.shape[-1] for block in blocks)
+    stretches = zip(starts[:-1], widths, rows, strict=True)
+    return np.concatenate(
+        [start + own[:, None] * width + np.arange(width) for start, width, own in stretches], axis=None
+    )

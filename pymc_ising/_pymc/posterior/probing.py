@@ -18,6 +18,14 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 _BYTES_AN_ENTRY = 100
 
 
+def check_links(count: int) -> None:
+    check_memory(
+        _BYTES_AN_ENTRY * count,
+        f"The {count:,} or more links from the free parameters to the rows' couplings and fields",
+        "Let more rows share their parameters, as in `J[group]`, or use fewer rows or covariates.",
+    )
+
+
 def sparse_matrix(function: Linear, parts: Sequence[np.ndarray]) -> scipy.sparse.csr_array:
     """`parts` number the inputs, in arrays with the shapes that the function gives them."""
     size = sum(part.size for part in parts)
@@ -32,11 +40,7 @@ def sparse_matrix(function: Linear, parts: Sequence[np.ndarray]) -> scipy.sparse
     for piece in (piece for part in parts for piece in _entries(at, part)):
         pieces.append(piece)
         count += len(piece[0])
-        check_memory(
-            _BYTES_AN_ENTRY * count,
-            f"The {count:,} or more links from the free parameters to the rows' couplings and fields",
-            "Let more rows share their parameters, as in `J[group]`, or use fewer rows or covariates.",
-        )
+        check_links(count)
     entries, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
     return scipy.sparse.csr_array((entries, (rows, columns)), (len(function(np.zeros(size))), size))
 
