@@ -101,9 +101,9 @@ def _keys(sources: list[_Source]) -> list[_Source]:
 
 def _row_inputs(variable: TensorVariable, axis: int) -> dict[int, int]:
     """If each row depends only on the same row of some inputs: the place of each, and its axis of rows."""
-    if (node := variable.owner) is None:
+    if (node := variable.owner) is None or not node.inputs:
         return {}
-    op, first = node.op, node.inputs[0] if node.inputs else None
+    op, first = node.op, node.inputs[0]
     places: dict[int, int] = {}
     if isinstance(op, Elemwise | ViewOp):
         places = dict.fromkeys(range(len(node.inputs)), axis)

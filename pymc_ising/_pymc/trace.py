@@ -35,7 +35,7 @@ def label_missing_cells(result: InferenceData, model: pm.Model, terms: Sequence[
     for name in ("posterior", "warmup_posterior"):
         if (group := result_group(result, name)) is None:
             continue
-        coords = {}
+        coords: dict[str, tuple] = {}
         for term in terms:
             if term.field.clamp is not None and (cells := term.rv.name) in group:
                 labels = _cell_labels(model, term, term.field.clamp)
@@ -82,7 +82,7 @@ def check_trace_size(
         if n_fitting > 0
         else "Not even the warm-up fits: lower `tune` or `chains`."
     )
-    if any(isinstance(step, Langevin) for step in np.atleast_1d(kwargs.get("step"))):
+    if isinstance(steps := kwargs.get("step"), list) and any(isinstance(step, Langevin) for step in steps):
         cure += ' To thin the chain instead, raise "steps" in `langevin`.'
     cure += " Or keep fewer variables with `var_names`, or write to disk with `trace=pymc.backends.ZarrTrace(...)`."
     if largest and largest[0] in model and field_of(model[largest[0]]) and model[largest[0]].dtype != "int8":
