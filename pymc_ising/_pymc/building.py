@@ -123,6 +123,7 @@ class VariableSpec:
         spec = replace(self, op=self.op.with_role("unknown")) if observed is None or is_partial else self
         variable = spec.variable(shape=shape, size=size, rng=rng)
         keep_orders(variable.owner.inputs[0], orders)
+        variable.tag.column_names = columns or labels
         _check_observed_shape(variable, observed)
         if states is not None and is_partial:
             if any(options.values()):

@@ -148,11 +148,11 @@ def keep_orders(rng: Variable, orders: Sequence[Order]) -> None:
     setattr(rng.tag, _TAG, [*getattr(rng.tag, _TAG, ()), *orders])
 
 
-def check_orders(rng: Variable, may_raise: bool = True) -> None:
+def check_orders(rng: Variable, may_raise: bool = True, is_strict: bool = False) -> None:
     """`pm.set_data` can reorder coords after the variable was built."""
     for order in getattr(rng.tag, _TAG, ()):
         if complaint := order.complaint():
-            if may_raise and not order.is_only_doubtful:
+            if may_raise and (is_strict or not order.is_only_doubtful):
                 raise ValueError(complaint)
             warn(complaint)
 

@@ -13,13 +13,14 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, some_of, warn
 from .._base.memory import check_memory
-from .._compat import InferenceData, result_group, set_group
+from .._compat import InferenceData, inference_data, result_group, set_group
 from .._likelihood.bridging import Allowance
 from .._likelihood.by_draw import DrawLikelihoods, Posterior, log_likelihoods_by_draw
 from .._simulation.batch import Batch
 from .arguments import present_shape
 from .compiled import plain_function
 from .delegate import delegated_copy
+from .fitted import as_fitted, in_model_order
 from .terms import FlatParameters, Term, terms_of
 
 METHODS = ("auto", "exact", "ais")
@@ -49,7 +50,8 @@ def compute_log_likelihood(
     idata
         A result of `sample`.
     model
-        The model that was sampled. By default, the model in context.
+        The model that was sampled, or the same one with other rows. By default, the model in context. Items, answers and
+        groups of a `network_model` are matched by label and scored as they were in the fit.
     var_names
         The observed variables to score. By default, all of them.
     extend_inferencedata
@@ -87,20 +89,20 @@ def compute_log_likelihood(
     rng = as_generator(random_seed)
     names = _read_names(model, var_names)
     terms = terms_of(model)
-    ours = {_observed_name(term): term for term in terms if _observed_name(term) in names}
-    for term in ours.values():
+    ours = {_observed_name(term): as_fitted(model, term, idata) for term in terms if _observed_name(term) in names}
+    for _, term in ours.values():
         _check_servable(term, method)
-    group = _by_pymc(idata, model, terms, [name for name in names if name not in ours], progressbar)
+    group = _by_pymc(posterior, model, terms, [name for name in names if name not in ours], progressbar)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    for name, term in ours.items():
+    for name, (own, term) in ours.items():
         states = term.rows.known
         answered = np.flatnonzero(states.any(axis=1))
         what = f"The log-likelihoods of {len(answered):,} rows at {math.prod(shape):,} draws"
         check_memory(8.0 * math.prod(shape) * len(answered), what, "Thin the draws.")
-        draws = _parameters_by_draw(model, term, posterior, answered)
+        draws = _parameters_by_draw(own, term, in_model_order(posterior, own), answered)
         found = log_likelihoods_by_draw(draws, math.prod(shape), states[answered], method, allowance, rng, progressbar)
         _warn_of_error(name, found, allowance)
-        group[name] = _labelled(model, term, posterior, answered, found)
+        group[name] = _labelled(own, term, posterior, answered, found)
     if not extend_inferencedata:
         return group
     set_group(idata, "log_likelihood", group)
@@ -141,7 +143,7 @@ def _check_servable(term: Term, method: str) -> None:
 
 
 def _by_pymc(
-    idata: InferenceData, model: pm.Model, terms: Sequence[Term], names: list[str], progressbar: bool
+    posterior: xr.Dataset, model: pm.Model, terms: Sequence[Term], names: list[str], progressbar: bool
 ) -> xr.Dataset:
     if not names:
         return xr.Dataset()
@@ -149,6 +151,7 @@ def _by_pymc(
     # PyMC cannot compute densities on a model with initial values.
     source.rvs_to_initial_values.update(dict.fromkeys(source.free_RVs))
     options = {"model": source, "extend_inferencedata": False, "progressbar": progressbar}
+    idata = inference_data({"posterior": in_model_order(posterior, model)})
     return xr.Dataset(dict(pm.compute_log_likelihood(idata, var_names=names, **options).data_vars))
 
 
@@ -177,7 +180,10 @@ def _recorded_sources(model: pm.Model, blocks: list[TensorVariable], posterior: 
         sources = [variable for variable in candidates if variable in reached]
         if not (absent := [source.name for source in sources if source.name not in posterior]):
             return sources
-    raise ValueError(f"The result has no draws of {some_of(absent)}. Pass the model that was sampled, and keep them.")
+    raise ValueError(
+        f"The result has no draws of {some_of(absent)} with the model's labels. Pass the model that was sampled, and "
+        "keep all of their draws."
+    )
 
 
 def _draws_of(source: TensorVariable, posterior: xr.Dataset) -> np.ndarray:

@@ -23,7 +23,7 @@ from .._results import layout
 from .._results.groups import contrast_labels
 from .categorical import Ordinal
 from .distributions import Ising
-from .network_priors import NetworkPriors
+from .network_priors import NetworkPriors, threshold_dims
 from .survey import Survey
 from .terms import terms_of
 
@@ -107,6 +107,15 @@ def network_model(
     return model
 
 
+def fitted_model(survey: Survey, graph: Graph) -> pm.Model:
+    """A model whose free variables are a result's `J` and `thresholds`, for the likelihood of these rows."""
+    leading = ["group"] * (survey.groups is not None)
+    with pm.Model(coords=_coords(survey, graph), model=None) as model:
+        J = pm.Flat("J", dims=(*leading, "edge")) if graph.n_edges else None
+        _observe(survey, graph, J, pm.Flat("thresholds", dims=threshold_dims(survey)))
+    return model
+
+
 def _in_graph_order(frame: pd.DataFrame, graph: Graph) -> pd.DataFrame:
     if frame.shape[1] != graph.n_nodes:
         raise ValueError(f"The graph has {graph.n_nodes} nodes, but the data have {frame.shape[1]} items.")
@@ -141,7 +150,7 @@ def _observe(survey: Survey, graph: Graph, couplings: TensorVariable | None, thr
     J = 0.0 if couplings is None else couplings
     scores = items.scores.to_numpy()
     # A result's observed_data has no table if cells are missing, and predictive checks need one.
-    pm.Data(layout.scores_name("x"), np.nan_to_num(scores, nan=-1).astype(np.int8), dims=("row", "item"))
+    pm.Data(layout.scores_name("x"), survey.table, dims=("row", "item"))
     shared = {"graph": graph, "observed": scores, "dims": ("row", "item"), "dtype": "int8"}
     with warnings.catch_warnings():
         # The log says so.

@@ -58,12 +58,11 @@ class NetworkPriors:
 
     def thresholds(self, J: TensorVariable | None) -> TensorVariable:
         """Given the couplings, if there is an edge."""
-        is_binary = self._survey.items.n_levels.max() == 2
-        dims = (*["group"] * (self._survey.groups is not None), "item", *["score"] * (not is_binary))
+        dims = threshold_dims(self._survey)
         if self._given.get("thresholds") is not None:
             return self._replacement("thresholds", "thresholds", dims)
         thresholds = self._uncentred(self._centred_thresholds(), J)
-        return pm.Deterministic("thresholds", thresholds[..., 0] if is_binary else thresholds, dims=dims)
+        return pm.Deterministic("thresholds", thresholds if "score" in dims else thresholds[..., 0], dims=dims)
 
     def _included(self) -> TensorVariable:
         return pm.Bernoulli("included", self._rate("inclusion", 0.5), dims="edge")
@@ -159,6 +158,10 @@ class NetworkPriors:
                 "edges, or a `pm.Beta.dist(a, b)`. To rule edges out, pass `graph`."
             )
         return rates
+
+
+def threshold_dims(survey: Survey) -> tuple[str, ...]:
+    return (*["group"] * (survey.groups is not None), "item", *["score"] * int(survey.items.n_levels.max() > 2))
 
 
 def _is_plain_distribution(prior: Any) -> bool:

@@ -25,6 +25,7 @@ from .posterior.mass import use_dense_nuts
 from .posterior.record import record
 from .posterior.routes import METHODS, Route, choose_route
 from .steps.gibbs import FieldGibbs
+from .survey import survey_of
 from .terms import Term, parents_of, start_of, terms_of
 from .trace import check_trace_size, completed_tables, label_missing_cells
 from .variables import FieldRV
@@ -92,6 +93,8 @@ def sample(
     model = lowered_model(original)
     _refuse_minibatches(model, method)
     terms = terms_of(model)
+    for survey in filter(None, (survey_of(term.field.whole) for term in terms)):
+        survey.check_unchanged(model)
     pseudo = _pseudo_names(model)
     if kwargs.get("initvals"):
         kwargs["initvals"] = _by_name(kwargs["initvals"])

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.graph import Graph
 from .._base.groups import Groups
 from .._base.items import Items
+from .._results import layout
 
 _TAG = "ising_survey"
 
@@ -42,6 +44,17 @@ class Survey:
         """As (groups, edges), whether anyone answered both items."""
         answered = [np.isfinite(scores).astype(np.float32) for scores in self._by_group]
         return np.array([(each.T @ each)[*graph.edges.T] > 0 for each in answered])
+
+    @property
+    def table(self) -> np.ndarray:
+        """The scores, with -1 where missing."""
+        return np.nan_to_num(self.items.scores.to_numpy(), nan=-1).astype(np.int8)
+
+    def check_unchanged(self, model: pm.Model) -> None:
+        if not np.array_equal(model[layout.scores_name("x")].get_value(), self.table):
+            raise ValueError(
+                "`pm.set_data` cannot change the answers of a network model. Call `network_model` on the new rows."
+            )
 
     def attach(self, variable: TensorVariable) -> None:
         setattr(variable.tag, _TAG, self)

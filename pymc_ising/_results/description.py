@@ -31,6 +31,8 @@ class FieldDescription:
     n_states: list[int] | None = None
     n_sites: int = 0
     labels: list | None = None
+    # The order of the data's columns or of the sites' dimension, where the graph has no labels.
+    columns: list | None = None
     edges: list[list[int]] | None = None
     # The sd of each item in the observed rows, within groups.
     sds: list[float] | None = None

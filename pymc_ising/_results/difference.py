@@ -35,7 +35,7 @@ def any_difference(result: Result) -> dict[str, float] | None:
 
 
 def _counted_log_odds(is_included: np.ndarray) -> tuple[float, bool]:
-    """From the share of draws without a difference. If there is none, from the most that they could have missed (95%)."""
+    """From the share of draws without a difference, or else the largest share that they could have missed (95%)."""
     counts = is_included.reshape(*is_included.shape[:2], -1).sum(axis=2)
     if none := float(np.mean(counts == 0)):
         return float(-logit(none)), False

@@ -18,7 +18,7 @@ def log_prior_names(indicator: str) -> tuple[str, str]:
 
 
 def log_weight_name(indicator: str) -> str:
-    """In `sample_stats`, where those two do not give it: the log of one over the prior probability of a draw's state."""
+    """In `sample_stats`, where those two do not give it: minus the log prior probability of a draw's state."""
     return f"{indicator}_log_weight"
 
 

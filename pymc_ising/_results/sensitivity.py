@@ -38,8 +38,8 @@ def prior_sensitivity(
         As in `edge_table`. The slab must be a Normal, half-Normal, Cauchy, Student t, Laplace or logistic distribution
         at zero, whose scale is fixed or one learnt number.
     widths
-        Multiples of the slab's scale. With groups, ``"shared"`` changes the slab of the couplings, ``"difference"`` that
-        of the differences, and ``"J"`` both.
+        Multiples of the slab's scale. With groups, ``"shared"`` changes the slab of the couplings, ``"difference"``
+        that of the differences, and ``"J"`` both.
 
     Returns
     -------

@@ -121,7 +121,7 @@ def _of_draws(draws: xr.DataArray) -> _SiteProbabilities:
     if is_binary(draws):
         rates = np.mean([(chain > 0).mean(axis=0) for chain in chains], axis=0)
         return _SiteProbabilities(rates, False, name, labels_of(draws))
-    n_classes = count_classes(chains) if draws.ndim > 2 else 0
+    n_classes = draws.attrs.get("n_states") or (count_classes(chains) if draws.ndim > 2 else 0)
     if not n_classes:
         raise ValueError(
             f"{draws.name!r} is not an array of 0/1 or -1/+1 values, nor of classes. Name a field in `var_name`."

@@ -112,7 +112,7 @@ def plot_samples(
     else:
         labels = labels_of(draws)
         picked = pick_draws(draws, limit)
-    n_classes = count_classes(picked, may_have_gaps=True)
+    n_classes = (draws is not None and draws.attrs.get("n_states")) or count_classes(picked, may_have_gaps=True)
     states = np.atleast_2d(as_numbers(picked, "source") if n_classes > 2 else shades_of(picked, "source"))
     if states.ndim > 3:
         raise ValueError(f"One state has shape {states.shape[1:]}, and an image needs one or two axes. Pass a slice.")

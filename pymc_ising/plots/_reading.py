@@ -15,6 +15,7 @@ from .._base.naming import in_label_order, names_of
 from .._compat import InferenceData, result_group
 from .._diagnose.fields import is_binary_array
 from .._learn import BoltzmannFit
+from .._results.description import description_of
 
 # A result of sampling, or a group or a variable of one.
 Draws = InferenceData | xr.Dataset | xr.DataArray
@@ -46,10 +47,14 @@ def draws_of(source: object, var_name: str | None, groups: Sequence[str] = ("pos
         return None
     if not (group.sizes.get("chain") and group.sizes.get("draw")):
         raise ValueError("The result needs `chain` and `draw` dimensions. Choose a chain with `.sel(chain=[0])`.")
-    name = _only_field(group) if var_name is None else var_name
+    fields = description_of(result_group(source, "posterior") or group).fields
+    described = [name for name in fields if name in group]
+    name = var_name or (described[0] if len(described) == 1 else _only_field(group))
     if name not in group.data_vars:
         raise ValueError(f"The result has no {name!r}. Set `var_name` to one of {some_of(group.data_vars, 12)}.")
-    return group[name].transpose("chain", "draw", ...)
+    draws = group[name].transpose("chain", "draw", ...)
+    counts = fields[name].n_states if name in fields else None
+    return draws.assign_attrs(n_states=max(counts)) if counts else draws
 
 
 def _only_field(group: xr.Dataset) -> str:
@@ -78,6 +83,9 @@ def _fields(group: xr.Dataset) -> list[str]:
 
 
 def is_binary(draws: xr.DataArray) -> bool:
+    """By the result's description, or else by the values."""
+    if "n_states" in draws.attrs:
+        return draws.attrs["n_states"] == 2
     return draws.ndim > 2 and (is_binary_array(draws) or (draws[0, 0].size == 1 and np.abs(draws.values).max() <= 1))
 
 

@@ -72,7 +72,8 @@ def read_comparison(
     if draws is not None:
         is_replicated = draws.shape[2:] == shape
         predicted = pick_draws(draws, _MOST_REPLICATES) if is_replicated else draws.values.reshape(-1, *draws.shape[2:])
-    if (n_classes := count_classes(predicted)) > 2 or levels is not None:
+    n_classes = (draws is not None and draws.attrs.get("n_states")) or count_classes(predicted)
+    if n_classes > 2 or levels is not None:
         drawn = (np.asarray(predicted) + 1).astype(np.int8)
         codes = _read_graded(data, n_classes, labels, levels).states()
     else:
@@ -90,10 +91,16 @@ def _recorded_data(predicted: object, draws: xr.DataArray | None) -> ArrayLike:
     observed = result_group(predicted, "observed_data")
     constants = result_group(predicted, "constant_data")
     if draws is not None and observed is not None and draws.name in observed:
-        return observed[draws.name]
+        return _in_order_of(draws, observed[draws.name])
     if draws is not None and constants is not None and (name := layout.scores_name(str(draws.name))) in constants:
-        return constants[name].where(constants[name] >= 0)
+        return _in_order_of(draws, constants[name].where(constants[name] >= 0))
     raise ValueError("Pass the observed rows as `data`: `predicted` does not hold them.")
+
+
+def _in_order_of(draws: xr.DataArray, data: xr.DataArray) -> xr.DataArray:
+    """The draws may have been sorted or cut."""
+    labels = {dim: draws.indexes[dim] for dim in data.indexes if dim in draws.indexes}
+    return data.sel({dim: own for dim, own in labels.items() if not own.equals(data.indexes[dim])})
 
 
 def _read_graded(data: ArrayLike, n_classes: int, labels: list | None, levels: Levels | None) -> Observations:

@@ -72,6 +72,7 @@ def describe_field(term: Term, has_edges: bool) -> FieldDescription:
         list(getattr(family.space, "counts", [2])),
         family.n_sites,
         plain_labels(family.site_labels),
+        None if family.site_labels else plain_labels(getattr(term.field.whole.tag, "column_names", None)),
         graph.edges.tolist() if graph and has_edges else None,
     )
     if survey := survey_of(term.field.whole):
