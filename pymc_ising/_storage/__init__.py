@@ -16,7 +16,7 @@ def save(obj: Saved | InferenceData, path: str | os.PathLike) -> None:
     """Write a model, a fit or a posterior to a file, replacing any that is there.
 
     Draws go to netCDF, and all else to a ZIP archive of JSON and NumPy arrays. Neither holds code. The file is written
-    under another name and then renamed, so a crash leaves the old one whole.
+    under another name and then renamed, so a full disk, Ctrl-C or a crash leaves the old one whole.
 
     Parameters
     ----------

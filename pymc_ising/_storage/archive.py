@@ -3,13 +3,8 @@
 import io
 import json
 import math
-import os
-import secrets
-import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +12,7 @@ import numpy as np
 
 from .._base.checks import TooLargeError
 from .._base.memory import check_memory
+from .replacing import write_whole
 
 FORMAT = "pymc-ising"
 VERSION = 1
@@ -28,31 +24,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Look
 
 def write_archive(content: dict[str, Any], path: Path) -> None:
     """Write JSON-like content, in which arrays may stand anywhere."""
-    with replacing(path) as file:
-        _write(content, file)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A new file, which takes the place of `path` only once it is whole."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist: make it first.")
-    if target.is_dir():
-        raise IsADirectoryError(f"{str(path)!r} is a folder: give the name of a file in it.")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{str(path)!r} is not an ordinary file, and saving would replace it.")
-    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with temporary.open("x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    write_whole(path, lambda file: _write(content, file))
 
 
 def read_archive(path: Path) -> dict[str, Any]:
