@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -130,5 +131,6 @@ def reading_op(increment: Op) -> Op:
 
 def spell_out(node: Apply) -> list[Variable]:
     """The outputs of an `OpFromGraph`, in the Ops that it stands for."""
-    module = "tensor.rewriting.ofg" if version("pytensor").startswith("2.") else "compile.rewriting"
-    return import_module(f"pytensor.{module}").inline_ofg_node(node)
+    # The function moved between releases of PyTensor 3.
+    module = "pytensor.compile.rewriting"
+    return import_module(module if find_spec(module) else "pytensor.tensor.rewriting.ofg").inline_ofg_node(node)
