@@ -303,7 +303,7 @@ def _evaluate(
         function = pytensor.function(list(point), borrowed, mode=Mode("py", None), on_unused_input="ignore")
         with np.errstate(all="ignore"):
             values = function(*point.values())
-    except (NotImplementedError, ArithmeticError, ValueError):
+    except (NotImplementedError, ArithmeticError, TypeError, ValueError):
         return {}
     return {
         **point,

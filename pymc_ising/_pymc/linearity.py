@@ -46,24 +46,42 @@ def is_linear(node: Apply, varying: Collection[Variable]) -> bool:
     """Whether the outputs are a constant plus a linear function of the inputs that vary, all at once."""
     places = [place for place, source in enumerate(node.inputs) if source in varying]
     op = core_op(node)
-    dtype = getattr(node.outputs[0].type, "dtype", None)
     if moved := moved_places(node):
-        return set(places) <= set(moved)
+        return set(places) <= set(moved) and _output_holds(node, places)
     if isinstance(node.op, COPIES) or isinstance(op, ps.Identity | ps.Second):
         return True
     if isinstance(op, ps.Switch):
         return 0 not in places
-    if dtype not in _EXACT_TYPES:
+    if not _has_exact_arithmetic(node):
         return False
-    if isinstance(op, ps.Cast):
-        return dtype.startswith("float") or np.can_cast(node.inputs[0].dtype, dtype)
     if isinstance(op, PRODUCTS):
         return places in ([0], [1])
     if isinstance(node.op, Elemwise) and isinstance(op, ps.Mul | ps.TrueDiv):
         return places == [0] or (len(places) == 1 and isinstance(op, ps.Mul))
     if is_increment(node):
         return set(places) <= {0, 1}
-    return isinstance(node.op, Sum) or isinstance(op, ps.Add | ps.Sub | ps.Neg) or _is_cumulative_sum(node)
+    return isinstance(node.op, Sum) or isinstance(op, ps.Add | ps.Sub | ps.Neg | ps.Cast) or _is_cumulative_sum(node)
+
+
+def _output_holds(node: Apply, places: Iterable[int]) -> bool:
+    """Whether these inputs keep their values in the output's dtype. An integer tensor truncates the floats put in it."""
+    return all(_holds(node.outputs[0].dtype, node.inputs[place].dtype) for place in places)
+
+
+def _holds(target: str, source: str) -> bool:
+    return np.can_cast(source, target, "same_kind" if target in ("float32", "float64") else "safe")
+
+
+def _has_exact_arithmetic(node: Apply) -> bool:
+    """Whether no operand or partial result is truncated, or held in a narrow type."""
+    dtype = getattr(node.outputs[0].type, "dtype", None)
+    accumulator = getattr(node.op, "acc_dtype", None) or dtype
+    if dtype not in _EXACT_TYPES or accumulator not in _EXACT_TYPES:
+        return False
+    operands = [getattr(x.type, "dtype", dtype) for x in node.inputs[: 2 if is_increment(node) else None]]
+    # Of three operands or more, two narrow ones may be combined first, in their own type.
+    has_narrow_step = isinstance(core_op(node), ps.Add | ps.Mul) and sum(x not in _EXACT_TYPES for x in operands) > 1
+    return not has_narrow_step and all(_holds(target, x) for x in operands for target in (accumulator, dtype))
 
 
 def _is_cumulative_sum(node: Apply) -> bool:
