@@ -16,6 +16,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 
 ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
+PYMC_6 = int(version("pymc").split(".")[0]) >= 6
 
 # The kind of object that `pymc.sample` returns.
 if ARVIZ_1:
@@ -79,6 +80,20 @@ def fold_backend(options: dict[str, Any]) -> None:
     """Turn PyMC 6's `backend`, among the options of `pymc.sample`, into the `compile_kwargs` that it stands for."""
     if resolve := getattr(import_module("pymc.pytensorf"), "resolve_backend_compile_kwargs", None):
         options["compile_kwargs"] = resolve(options.pop("backend", None), options.get("compile_kwargs"))
+
+
+def forward_nuts_settings(options: dict[str, Any]) -> None:
+    """PyMC 5 hands nutpie nothing from `nuts` but `target_accept`. Put the rest where it looks, by nutpie's names."""
+    if PYMC_6 or options.get("nuts_sampler") != "nutpie":
+        return
+    settings = {"maxdepth" if name == "max_treedepth" else name: x for name, x in options.get("nuts", {}).items()}
+    settings.pop("target_accept", None)
+    options["nuts_sampler_kwargs"] = settings | (options.get("nuts_sampler_kwargs") or {})
+
+
+def registered_steps() -> list[Any]:
+    """The classes that `pymc.sample` chooses among."""
+    return import_module("pymc.step_methods" if PYMC_6 else "pymc").STEP_METHODS
 
 
 def arviz_statistics() -> ModuleType:

@@ -64,7 +64,7 @@ def is_linear(node: Apply, varying: Collection[Variable]) -> bool:
 
 
 def _output_holds(node: Apply, places: Iterable[int]) -> bool:
-    """Whether these inputs keep their values in the output's dtype. An integer tensor truncates the floats put in it."""
+    """Whether these inputs keep their values in the output's dtype. An integer tensor truncates floats."""
     return all(_holds(node.outputs[0].dtype, node.inputs[place].dtype) for place in places)
 
 

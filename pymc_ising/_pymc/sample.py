@@ -12,8 +12,9 @@ from pytensor.graph.traversal import ancestors
 
 from .._base.checks import check_choice, some_of
 from .._base.memory import check_memory
-from .._compat import InferenceData, fold_backend, result_group
+from .._compat import InferenceData, fold_backend, forward_nuts_settings, result_group
 from .arguments import has_dims
+from .claims import claimed_variables
 from .compiled import Point
 from .delegate import delegated_copy
 from .densities import add_densities, needs_missing_log_z, take_density_requests
@@ -22,9 +23,9 @@ from .lowering import lowered_model
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
-from .posterior.mass import use_dense_nuts
+from .posterior.mass import gather_nuts_settings, use_dense_nuts
 from .posterior.record import move_to_stats, record_networks
-from .posterior.routes import METHODS, Route, choose_route
+from .posterior.routes import METHODS, OtherSampler, Route, choose_route
 from .steps.gibbs import FieldGibbs
 from .terms import Term, parents_of, start_of, terms_of
 from .variables import FieldRV
@@ -87,6 +88,8 @@ def sample(
         "langevin": _read_options("langevin", langevin),
     }
     fold_backend(kwargs)
+    gather_nuts_settings(kwargs)
+    forward_nuts_settings(kwargs)
     model = lowered_model(original)
     _refuse_minibatches(model, method)
     terms = terms_of(model)
@@ -94,7 +97,7 @@ def sample(
     if kwargs.get("initvals"):
         kwargs["initvals"] = _by_name(kwargs["initvals"])
     point = start_of(model, parents_of(terms))
-    route = choose_route(terms, method, point, _foreign_samplers(kwargs))
+    route = choose_route(terms, method, point, _foreign_samplers(model, kwargs))
     # A constant that is out of reach can be left out as well, so long as no log-likelihood is taken from the
     # copy.
     constant = [term for term in terms if term.is_observed and not term.parents and needs_missing_log_z(term)]
@@ -151,10 +154,12 @@ def _check_given_steps(kwargs: dict[str, Any]) -> None:
         )
 
 
-def _foreign_samplers(kwargs: dict[str, Any]) -> dict[str, set | None]:
-    foreign: dict[str, set | None] = {"step": {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}}
+def _foreign_samplers(model: pm.Model, kwargs: dict[str, Any]) -> list[OtherSampler]:
+    cure = 'Use a graph whose log Z is within reach, or give the variable likelihood="pseudo".'
+    foreign = [OtherSampler(f"the step {step.__name__}", {v}, cure) for v, step in claimed_variables(model).items()]
+    foreign.append(OtherSampler("`step`", {v for step in _given_steps(kwargs) for v in getattr(step, "vars", ())}))
     if kwargs.get("nuts_sampler") not in (None, "pymc"):
-        foreign["nuts_sampler"] = None
+        foreign.append(OtherSampler("`nuts_sampler`", set(model.value_vars)))
     return foreign
 
 
@@ -178,7 +183,7 @@ def _add_step(
     """Returns the names of the variables that the step added to the model."""
     parents = parents_of(route.served)
     given = _given_steps(kwargs)
-    taken = {*parents, *(value for step in given for value in step.vars)}
+    taken = {*parents, *claimed_variables(model), *(value for step in given for value in step.vars)}
     nuts = {**kwargs.get("nuts", {}), **kwargs}
     if route.method == "langevin" and "target_accept" in nuts:
         options["target_accept"] = nuts["target_accept"]

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.blocking import RaveledVars
 from pymc.step_methods.hmc.quadpotential import QuadPotential
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.traversal import ancestors
 
+from ..claims import claimed_variables
 from ..linearity import linear_inputs, varying_with
 from ..terms import Term, parents_of, start_of
 
@@ -30,25 +32,49 @@ _DIFFERENCE = 0.02
 _MOST_WIDENING = 16.0
 # A Gaussian's trajectory turns after a time of π. Steps of the upper size get there in 7, where the lower needs 15.
 _WORTH_STRETCHING = (0.35, 0.49)
-_OWN_SETTINGS = {
-    "potential",
-    "scaling",
-    "is_cov",
-    "init",
-    "step",
-    "n_init",
-    "jitter_max_retries",
-    "nuts_sampler_kwargs",
-}
+# With more hyperparameters than this, a posterior is seldom near a Gaussian.
+_MOST_HYPERPARAMETERS = 4
+_RECENT_DRAWS = 30
+_JITTER_TRIES = 10
+# The settings that the dense step takes. Any other in `nuts` is for another metric, or for nutpie.
+_SETTINGS = (
+    "target_accept",
+    "max_treedepth",
+    "early_max_treedepth",
+    "Emax",
+    "step_scale",
+    "step_rand",
+    "adapt_step_size",
+    "gamma",
+    "k",
+    "t0",
+)
+_OWN_CHOICES = {"potential", "scaling", "is_cov", "init", "step", "n_init", "jitter_max_retries", "nuts_sampler_kwargs"}
+
+
+def gather_nuts_settings(kwargs: dict[str, Any]) -> None:
+    """Move settings such as `max_treedepth` into `nuts`. `pm.sample` takes them bare only if it makes the sole step."""
+    if kwargs.get("nuts_sampler_kwargs") is not None:
+        # PyMC 6 refuses `nuts` beside this.
+        return
+    settings = dict(kwargs.pop("nuts", None) or {})
+    for name in filter(kwargs.__contains__, _SETTINGS):
+        if name in settings:
+            raise ValueError(f"`{name}` was given twice: give it either on its own or in `nuts`.")
+        settings[name] = kwargs.pop(name)
+    if settings:
+        kwargs["nuts"] = settings
 
 
 def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any]) -> None:
-    """Add the step to the arguments of `pm.sample`, if it will pay and they leave the choice open."""
-    settings = dict(kwargs.get("nuts") or {})
-    asked = {name for name, value in (kwargs | settings).items() if value is not None}
-    if asked & _OWN_SETTINGS or kwargs.get("nuts_sampler") not in (None, "pymc"):
+    """Add the step to the gathered arguments of `pm.sample`, if it will pay and they leave the choice open."""
+    settings = kwargs.get("nuts", {})
+    has_own_choice = any(kwargs.get(name) is not None for name in _OWN_CHOICES) or set(settings).difference(_SETTINGS)
+    if has_own_choice or kwargs.get("nuts_sampler") not in (None, "pymc"):
         return
     unknowns = model.continuous_value_vars
+    if not claimed_variables(model).keys().isdisjoint(unknowns):
+        return
     if not _is_near_gaussian(model, terms) or sum(v.size for v in start_of(model, unknowns).values()) not in _UNKNOWNS:
         return
     point = model.initial_point(0)
@@ -62,34 +88,55 @@ def use_dense_nuts(model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any
     function.set_extra_values(point)
     if kwargs.get("tune") is None:
         kwargs["tune"] = _TUNE
-    if "target_accept" in kwargs:
-        settings["target_accept"] = kwargs.pop("target_accept")
     kwargs.pop("nuts", None)
     potential = DenseMass(function, sum(point[value.name].size for value in unknowns), kwargs["tune"])
-    kwargs["step"] = (pm.NUTS if "target_accept" in settings else StretchedNUTS)(
+    kwargs["step"] = (JitteredNUTS if "target_accept" in settings else StretchedNUTS)(
         unknowns, model=model, potential=potential, logp_dlogp_func=function, initial_point=point, **settings
     )
 
 
 def _is_near_gaussian(model: pm.Model, terms: Sequence[Term]) -> bool:
-    """Whether the likelihood is log-concave in the unknowns, and no prior has a funnel, which one matrix cannot fit."""
+    """Whether the likelihood is log-concave in the unknowns, and their priors have few random parameters."""
     parents = parents_of(terms)
     if not parents or any(term.family.n_latent for term in terms):
         return False
     unknowns = model.continuous_value_vars
     blocks = [block for term in terms for block in term.blocks]
-    priors = [source for value in unknowns for source in model.values_to_rvs[value].owner.inputs]
-    is_linear = set(linear_inputs(blocks, varying_with(blocks, parents))).issubset(unknowns)
-    return is_linear and set(ancestors(priors)).isdisjoint(model.free_RVs)
+    if not set(linear_inputs(blocks, varying_with(blocks, parents))).issubset(unknowns):
+        return False
+    sources = set(ancestors([source for value in unknowns for source in model.values_to_rvs[value].owner.inputs]))
+    hyperparameters = start_of(model, [model.rvs_to_values[rv] for rv in model.free_RVs if rv in sources]).values()
+    are_continuous = all(value.dtype.kind == "f" for value in hyperparameters)
+    return are_continuous and sum(value.size for value in hyperparameters) <= _MOST_HYPERPARAMETERS
 
 
-class StretchedNUTS(pm.NUTS):
+class JitteredNUTS(pm.NUTS):
+    """Starts each chain within ±1 of its initial point, as `pm.sample` does only for a step of its own making."""
+
+    def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
+        for _ in range(0 if self.iter_count else _JITTER_TRIES):
+            start = (q0.data + self.rng.uniform(-1, 1, q0.data.shape)).astype(q0.data.dtype)
+            if all(np.isfinite(part).all() for part in self._logp_dlogp_func([start])):
+                return super().astep(RaveledVars(start, q0.point_map_info))
+        return super().astep(q0)
+
+
+class StretchedNUTS(JitteredNUTS):
     """After warm-up it lengthens its steps a little, if that halves each tree. A hard posterior's are too short."""
+
+    _duration = 0.0
+
+    def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict[str, Any]]]:
+        q, [stats] = super().astep(q0)
+        weight = max(1 / self.iter_count, 1 / _RECENT_DRAWS)
+        self._duration += weight * (stats["tree_size"] * self.step_size - self._duration)
+        return q, [stats]
 
     def stop_tuning(self) -> None:
         least, enough = _WORTH_STRETCHING
         step_size = self.step_adapt.current(False)
-        if self.tune and least < step_size < enough:
+        # Trajectories that last over twice a Gaussian's are the sign of a funnel, where longer steps would diverge.
+        if self.tune and least < step_size < enough and self._duration < 2 * np.pi:
             self.potential.widen(enough / step_size)
         super().stop_tuning()
 

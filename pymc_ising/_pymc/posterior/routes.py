@@ -1,8 +1,9 @@
 """The choice between the exact log Z and the steps that do without it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytensor.tensor.variable import TensorVariable
 
@@ -31,8 +32,15 @@ class Route:
     served: Sequence[Term] = ()
 
 
-def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict[str, set | None]) -> Route:
-    """`foreign` names each argument that brings its own sampler, with the variables it takes (None for all)."""
+class OtherSampler(NamedTuple):
+    """A sampler that is not ours, the value variables that it takes, and what to do if it cannot have them."""
+
+    name: str
+    variables: Collection[TensorVariable]
+    cure: str = "Leave it out."
+
+
+def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: Sequence[OtherSampler]) -> Route:
     if pseudo := [term for term in terms if term.field.op.likelihood == "pseudo"]:
         terms = [term for term in terms if term not in pseudo]
     random = [term for term in terms if term.parents]
@@ -70,7 +78,7 @@ def choose_route(terms: Sequence[Term], method: str, point: Point, foreign: dict
     return _without_log_z(costly, sum(seconds[term] for term in costly), point)
 
 
-def _obstacle(term: Term, method: str, foreign: dict[str, set | None]) -> str:
+def _obstacle(term: Term, method: str, foreign: Sequence[OtherSampler]) -> str:
     """Why only the exact log Z can serve the term, if that is so."""
     if method == "exact":
         return 'method="exact" needs it. Leave `method` at "auto".'
@@ -78,9 +86,9 @@ def _obstacle(term: Term, method: str, foreign: dict[str, set | None]) -> str:
         return 'it has likelihood="exact".'
     if method == "exchange" and (discrete := [value.name for value in _discrete_parents([term])]):
         return f'the exchange step cannot move the discrete {some_of(discrete)}. Leave `method` at "auto".'
-    for argument, taken in foreign.items():
-        if names := [value.name for value in term.parents if taken is None or value in taken]:
-            return f"`{argument}` would take {some_of(names)}, for which it needs the exact log Z. Leave it out."
+    for sampler in foreign:
+        if names := [value.name for value in term.parents if value in sampler.variables]:
+            return f"{sampler.name} would take {some_of(names)}, for which it needs the exact log Z. {sampler.cure}"
     return ""
 
 

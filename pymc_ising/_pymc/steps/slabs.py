@@ -15,6 +15,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV
 
+from ..claims import claimed_variables
 from ..elements import NOTHING
 from ..linearity import linear_inputs, varying_with
 from .locality import Locality
@@ -45,7 +46,8 @@ def find_slabs(
     model: pm.Model, terms: Mapping[Variable, OpenedTerm], inputs: Variable, source: np.ndarray, locality: Locality
 ) -> Slabs | None:
     """`inputs` is the site-wise tensor that the terms are Gaussian in, and `source` each cell's element of it."""
-    for variable in model.free_RVs:
+    claimed = claimed_variables(model)
+    for variable in (rv for rv in model.free_RVs if model.rvs_to_values[rv] not in claimed):
         value = model.rvs_to_values[variable]
         is_normal = isinstance(variable.owner.op, NormalRV) and model.rvs_to_transforms[variable] is None
         if not (is_normal and value.dtype == "float64" and _acts_only_through(inputs, variable, model, terms)):
