@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 
 ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
+PYMC_6 = int(version("pymc").split(".")[0]) >= 6
 
 # The kind of object that `pymc.sample` returns.
 if ARVIZ_1:
@@ -80,6 +82,20 @@ def fold_backend(options: dict[str, Any]) -> None:
         options["compile_kwargs"] = resolve(options.pop("backend", None), options.get("compile_kwargs"))
 
 
+def forward_nuts_settings(options: dict[str, Any]) -> None:
+    """PyMC 5 hands nutpie nothing from `nuts` but `target_accept`. Put the rest where it looks, by nutpie's names."""
+    if PYMC_6 or options.get("nuts_sampler") != "nutpie":
+        return
+    settings = {"maxdepth" if name == "max_treedepth" else name: x for name, x in options.get("nuts", {}).items()}
+    settings.pop("target_accept", None)
+    options["nuts_sampler_kwargs"] = settings | (options.get("nuts_sampler_kwargs") or {})
+
+
+def registered_steps() -> list[Any]:
+    """The classes that `pymc.sample` chooses among."""
+    return import_module("pymc.step_methods" if PYMC_6 else "pymc").STEP_METHODS
+
+
 def arviz_statistics() -> ModuleType:
     """The module with `rhat`, `ess` and `mcse`. On ArviZ 1 it loads much faster than the whole of ArviZ."""
     return import_module("arviz_stats" if ARVIZ_1 else "arviz")
@@ -130,5 +146,6 @@ def reading_op(increment: Op) -> Op:
 
 def spell_out(node: Apply) -> list[Variable]:
     """The outputs of an `OpFromGraph`, in the Ops that it stands for."""
-    module = "tensor.rewriting.ofg" if version("pytensor").startswith("2.") else "compile.rewriting"
-    return import_module(f"pytensor.{module}").inline_ofg_node(node)
+    # The function moved between releases of PyTensor 3.
+    module = "pytensor.compile.rewriting"
+    return import_module(module if find_spec(module) else "pytensor.tensor.rewriting.ofg").inline_ofg_node(node)
