@@ -88,9 +88,7 @@ def borrow_labels(shape: tuple[int, ...], dims: Any, fields: Any, axis: int, obs
         return None
     model = pm.modelcontext(None)
     orders = {f"the dimension {dim!r}": model.coords[dim] for dim in _site_dims(model, shape, dims, fields, axis, None)}
-    named = [getattr(source.tag, "site_names", None) for source in variables_behind(fields, axis)] or [
-        names_of(fields, axis)
-    ]
+    named = [getattr(source.tag, "site_names", None) for source in _behind(fields, axis)] or [names_of(fields, axis)]
     orders["the fields"] = next(filter(None, named), ())
     for owner, labels in orders.items():
         if places := places_of(labels, columns):
@@ -111,13 +109,13 @@ def _site_dims(model: pm.Model, shape: tuple[int, ...], dims: Any, fields: Any, 
 
 def _dims_behind(model: pm.Model, tensor: Any, axis: int) -> Iterator[str]:
     """The dimensions with coords that become this axis of `tensor`, which is counted from the end."""
-    for variable in variables_behind(tensor, axis) if model.coords else ():
+    for variable in _behind(tensor, axis) if model.coords else ():
         dims = model.named_vars_to_dims.get(variable.name) or getattr(variable.type, "dims", ())
         if len(dims) >= -axis and model.coords.get(dims[axis]):
             yield dims[axis]
 
 
-def variables_behind(tensor: Any, axis: int) -> Iterator[Variable]:
+def _behind(tensor: Any, axis: int) -> Iterator[Variable]:
     pending = [tensor] if isinstance(tensor, Variable) else []
     seen = set()
     while pending:

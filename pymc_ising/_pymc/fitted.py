@@ -90,13 +90,13 @@ def _on_fitted_scales(survey: Survey, fitted: FieldDescription) -> Survey:
         chosen = {score: answers[int(score)] for score in scores.iloc[:, place].dropna().unique()}
         if strays := [answer for answer in chosen.values() if answer_key(str(answer)) not in known]:
             raise ValueError(
-                f"Column {label!r} holds {some_of(strays)}, but the result knows only the answers {some_of(levels, 11)}. "
+                f"Column {label!r} holds {some_of(strays)}, but the result knows only {some_of(levels, 11)}. "
                 "Code the answers as they were, or sample again with all of them in `levels`."
             )
         columns[label] = scores.iloc[:, place].map({old: known[answer_key(str(own))] for old, own in chosen.items()})
     n_levels = np.array([len(levels) for levels in fitted.levels or ()])
     items = replace(survey.items, scores=pd.DataFrame(columns, dtype=float), n_levels=n_levels)
-    return Survey(items, fitted.groups and _fitted_groups(survey.groups, fitted.groups) or None)
+    return Survey(items, (fitted.groups and _fitted_groups(survey.groups, fitted.groups)) or None)
 
 
 def _fitted_groups(groups: Groups | None, names: list[str]) -> Groups:

@@ -50,8 +50,8 @@ def compute_log_likelihood(
     idata
         A result of `sample`.
     model
-        The model that was sampled, or the same one with other rows. By default, the model in context. Items, answers and
-        groups of a `network_model` are matched by label and scored as they were in the fit.
+        The model that was sampled, or the same one with other rows. By default, the model in context. Items, answers
+        and groups of a `network_model` are matched by label and scored as they were in the fit.
     var_names
         The observed variables to score. By default, all of them.
     extend_inferencedata

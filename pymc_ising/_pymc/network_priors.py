@@ -71,7 +71,7 @@ class NetworkPriors:
         n_groups = len(self._survey.means)
         shared = self._slab("coupling", "shared", ("edge",))
         if n_groups == 2:
-            offsets = np.array([[-0.5], [0.5]]) * self._slab("difference", "difference", ("contrast", "edge"))
+            offsets = np.array([[-0.5], [0.5]]) * self._slab("difference", "difference", ("contrast", "edge"))[0]
         else:
             # So scaled, the difference between any two groups has the prior's variance.
             deviations = self._slab("difference", "deviation", ("group", "edge")) / np.sqrt(2)
@@ -143,7 +143,7 @@ class NetworkPriors:
 
     def _rate(self, key: str, default: float | TensorVariable) -> TensorVariable | np.ndarray:
         """A fixed probability of inclusion, for all edges or for each; or one unknown one with a Beta prior."""
-        prior = default if self._given.get(key) is None else self._given[key]
+        prior: Any = default if self._given.get(key) is None else self._given[key]
         if _is_plain_distribution(prior) and isinstance(prior.owner.op, BetaRV):
             return pm.Beta(key, *prior.owner.op.dist_params(prior.owner))
         rates = np.asarray(

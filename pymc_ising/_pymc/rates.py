@@ -26,5 +26,5 @@ def read_rate_prior(model: pm.Model, indicator: TensorVariable) -> tuple[np.ndar
         parameters = beta.owner.op.dist_params(beta.owner)
         rate = graph_replace(rate, {beta: pt.constant(0.5, dtype=beta.dtype)})
     rates, *parameters = plain_function([], [rate, *parameters])()
-    odds = np.broadcast_to(rates / (1 - rates), present_shape(indicator))
+    odds = np.broadcast_to(rates / (1 - rates), [length or 0 for length in present_shape(indicator)])
     return odds, (float(parameters[0]), float(parameters[1])) if parameters else None

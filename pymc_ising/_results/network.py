@@ -116,8 +116,9 @@ class NetworkDraws:
         given = in_label_order("`prior_inclusion`", given, self._whole_graph.edge_labels)
         if isinstance(given, pd.DataFrame) and len(shape) == 2:
             dim = self.variable.draws.dims[2]
-            labels = self.result.description.coords.get(str(dim)) or self.variable.draws[dim].values.tolist()
-            given = in_label_order("`prior_inclusion`", given, range(labels) if type(labels) is int else labels, axis=0)
+            known = self.result.description.coords.get(str(dim)) or self.variable.draws[dim].values.tolist()
+            labels = range(known) if isinstance(known, int) else known
+            given = in_label_order("`prior_inclusion`", given, labels, axis=0)
         prior = np.asarray(given, float)
         if prior.shape != shape[len(shape) - prior.ndim :] or not ((prior >= 0) & (prior <= 1)).all():
             raise ValueError(f"`prior_inclusion` must be one probability, or one for each of {shape[-1]:,} edges.")

@@ -119,15 +119,17 @@ class Result:
         return array.transpose(*_SAMPLE_DIMS, *dims), {dim: self._places(array, dim) for dim in dims}
 
     def _places(self, array: xr.DataArray, dim: str) -> np.ndarray:
-        labels = pd.Index(label_texts(array.indexes[dim].tolist()) if dim in array.indexes else [])
-        places = self._labels(dim).get_indexer(labels) if self._labels(dim).is_unique else np.full(len(labels), -1)
-        if labels.equals(self._labels(dim)):
+        known = self._labels(dim)
+        labels = pd.Index(label_texts(array.get_index(dim).tolist()))
+        # An axis without labels that has lost elements does not say which.
+        is_labelled = dim in array.indexes and len(labels) and labels.is_unique and known.is_unique
+        if labels.equals(known):
             return np.arange(len(labels))
-        if len(labels) and labels.is_unique and places.min() >= 0:
+        if is_labelled and (places := known.get_indexer(labels)).min() >= 0:
             return places
         raise ValueError(
             f"The labels of {array.name!r} along {dim!r}, [{some_of(labels, 3)}], are not among those that it was "
-            f"sampled with, {some_of(self._labels(dim), 3)}, once each. Keep the labels, or set them in the model."
+            f"sampled with, {some_of(known, 3)}, once each. Keep the labels, or set them in the model."
         )
 
     def _draw_picks(self, name: str, array: xr.DataArray, dim: str) -> np.ndarray:

@@ -7,7 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from .._compat import InferenceData, inference_data, result_groups
+from .._results.description import description_of
 from .archive import damaged, foreign
+from .migration import described
 from .netcdf import packed, packed_attrs, unpacked, unpacked_attrs
 from .replacing import held_signals, write_whole
 
@@ -28,12 +30,15 @@ def read_draws(path: Path) -> InferenceData:
         # An interrupt could leave xarray's lock on HDF5 taken, and the next call waiting for ever.
         with held_signals():
             tree = xr.load_datatree(path, engine="h5netcdf", decode_cf=False)
-        result = inference_data({name: _unpacked_group(group) for name, group in result_groups(tree).items()})
+        groups = {name: _unpacked_group(group) for name, group in result_groups(tree).items()}
+        result = inference_data(described(groups))
         result.attrs = unpacked_attrs(tree.attrs)
     except (OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, error) from error
     if not tree.children:
         raise foreign(path)
+    # This refuses a newer format.
+    description_of(groups.get("posterior"))
     return result
 
 

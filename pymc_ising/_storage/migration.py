@@ -22,7 +22,9 @@ def described(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
         return groups
     constants = groups["constant_data"]
     no_difference = constants.get("no_difference_prior")
-    description = Description(no_difference=None if no_difference is None else (no_difference.item(), "difference_included"))
+    description = Description(
+        no_difference=None if no_difference is None else (no_difference.item(), "difference_included")
+    )
     stats = groups.get("sample_stats", xr.Dataset())
     for name, draws in posterior.data_vars.items():
         field = draws.attrs.get("ising_graph") if f"{draws.attrs.get('ising_graph')}_edges" in constants else None

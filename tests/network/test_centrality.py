@@ -4,8 +4,7 @@ import pytest
 import xarray as xr
 
 import pymc_ising as pmi
-from pymc_ising._compat import inference_data
-from tests.network.results import selected
+from tests.network.results import described, selected
 
 GRAPH = pmi.complete(["a1", "b1", "a2", "b2"])
 MEANS = np.array([0.8, 0.3, 0.1, 0.1, -0.4, 0.2])
@@ -49,26 +48,32 @@ def test_bad_scales_are_refused(scales, message):
         pmi.centrality(selected(GRAPH, MEANS, 1), scales=scales)
 
 
-def with_differences(is_included, log_odds=None):
-    dims = ("chain", "draw", "contrast", "edge")
-    groups = {
-        "posterior": xr.Dataset({"J": (dims, is_included * 0.5), "difference_included": (dims, is_included)}),
-        "constant_data": xr.Dataset({"no_difference_prior": 0.6}),
-    }
-    if log_odds is not None:
-        groups["sample_stats"] = xr.Dataset({"difference_included_log_odds": (dims, log_odds + 0 * is_included)})
-    return pmi.centrality(inference_data(groups), graph=GRAPH).attrs["any_difference"]
+def test_weights_are_standardised_unless_raw():
+    result = selected(GRAPH, MEANS, 1, sds=[0.5, 2, 2, 1])
+    table = pmi.edge_table(result)
+    np.testing.assert_allclose(table["weight"], table["mean"] * [1, 1, 0.5, 4, 2, 2])
+    np.testing.assert_allclose(pmi.centrality(result)["strength"][0], table["weight"][:3].sum())
+    np.testing.assert_allclose(pmi.centrality(result, raw=True)["strength"][0], table["mean"][:3].sum())
 
 
-def test_the_evidence_for_any_difference_is_a_ratio_of_odds_or_a_bound_on_it():
+def with_differences(is_included, log_factors=None):
+    groups = {"posterior": xr.Dataset({"J": (("chain", "draw", "contrast", "edge"), is_included * 0.5)})}
+    if log_factors is not None:
+        by_draw = np.outer(log_factors, np.ones(is_included.shape[1]))
+        groups["sample_stats"] = xr.Dataset({"any_difference_log_bayes_factor": (("chain", "draw"), by_draw)})
+    return pmi.centrality(described(groups, GRAPH, "J", 0.1, no_difference=(0.6, "J"))).attrs["any_difference"]
+
+
+def test_the_evidence_for_any_difference_is_the_chains_own_or_else_from_the_draws():
     is_included = (np.random.default_rng(0).random((2, 200, 1, 6)) < 0.4).astype(int)
     is_included[..., 0] = 1
+    for length in (20, 200):
+        assert with_differences(is_included[:, :length], np.log([100, 400]))["bayes_factor"] == pytest.approx(200)
+        overwhelming = with_differences(is_included[:, :length], [30, 40])
+        assert (overwhelming["bayes_factor"], overwhelming["is_lower_bound"]) == (1000, True)
     bound = with_differences(is_included)
     assert bound["is_lower_bound"]
     assert 100 < bound["bayes_factor"] < 400
-    assert with_differences(is_included, np.array([20.0, 0, 0, 0, 0, 0]))["bayes_factor"] == pytest.approx(
-        1.5 * np.exp(20)
-    )
     is_included[:, :50] = 0
     expected = {"probability": 0.75, "prior": 0.4, "bayes_factor": 4.5, "is_lower_bound": False}
     assert with_differences(is_included) == pytest.approx(expected)

@@ -144,3 +144,23 @@ def test_centrality_is_drawn_in_order_for_each_group():
         plots.plot_centrality(groups, measures=["bridge_strength"])
     with pytest.raises(ValueError, match="`centrality` gives"):
         plots.plot_centrality(pd.DataFrame({"mean": [1]}))
+
+
+def test_figures_show_standardised_weights_unless_raw():
+    result = selected(GRAPH, [MEANS, MEANS], INCLUSION, ["x", "y"], sds=[0.5, 2, 1, 2])
+    strong, weak = frozenset(["sad", "tired"]), frozenset(["tired", "awake"])
+    for raw, ratio in ((False, 0.5), (True, 2)):
+        panels = plots.plot_network({"data": result, "truth": pmi.IsingModel(MEANS, graph=GRAPH)}, raw=raw)
+        assert panels.figure is panels[0].figure
+        np.testing.assert_allclose([edges_of(ax)[strong] / edges_of(ax)[weak] for ax in panels], ratio, rtol=0.02)
+        assert plots.plot_edges(result, raw=raw).get_xlabel().startswith("coupling" if raw else "standardised weight")
+
+
+def test_sensitivity_shows_the_edges_nearest_to_being_present():
+    factors = {"a": [1e9, np.nan], "b": [20, 5], "c": [0.2, 0.05]}
+    rows = [(name, "z", width, own[place]) for name, own in factors.items() for place, width in enumerate([1, 4])]
+    table = pd.DataFrame(rows, columns=["first", "second", "width", "bayes_factor"])
+    ax = plots.plot_sensitivity(table)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a – z", "b – z", "c – z"]
+    np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], [1000, 20, 0.2])
+    assert [label.get_text() for label in plots.plot_sensitivity(table, limit=1).get_yticklabels()] == ["b – z"]

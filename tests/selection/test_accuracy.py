@@ -85,7 +85,10 @@ def test_a_random_inclusion_rate():
         # The rate and the indicators follow each other, which slows both.
         table = pmi.edge_table(run(1000))
     assert_matches(table, exact(ROWS, beta_binomial, independent(stats.norm())))
-    np.testing.assert_allclose(table["bayes_factor"][1:], (2 * table["inclusion"] / (1 - table["inclusion"]))[1:])
+    for edge in (1, 4):
+        # An edge's own factor is its odds when it alone is at even odds, and the others share the rate.
+        own = exact(ROWS, lambda is_in, edge=edge: beta_binomial(np.delete(is_in, edge)), independent(stats.norm()))
+        assert table["bayes_factor"][edge] == pytest.approx(own.inclusion[edge] / (1 - own.inclusion[edge]), rel=0.15)
     with pytest.raises(AssertionError):
         assert_matches(table, exact(ROWS, beta_binomial, independent(stats.norm(0, 3))))
 

@@ -12,6 +12,7 @@ from pymc_ising._pymc.posterior import langevin
 from pymc_ising._pymc.posterior.routes import choose_route
 from pymc_ising._pymc.posterior.structure import ModelStructure
 from pymc_ising._pymc.terms import parents_of, start_of, terms_of
+from pymc_ising._results.network import NetworkDraws
 from tests.pymc.posteriors import QUIET
 
 LARGE = pmi.complete(30)
@@ -126,15 +127,23 @@ def test_the_couplings_alone_are_enough_and_the_time_is_told(caplog, monkeypatch
 @pytest.mark.parametrize(
     ("rate", "expected"),
     [
-        (lambda: np.array([0.1, 0, 1]), [0.1, 0, 1]),
-        (lambda: pm.Beta("density", 1, 4) * np.array([1, 0.5, 1]), [0.2, 0.1, 0.2]),
-        (lambda: pm.Uniform("u") ** 2, [1 / 3] * 3),
+        (lambda: np.array([0.1, 0, 1]), lambda draws: [0.1, 0, 1]),
+        (
+            lambda: pm.Beta("density", 1, 4) * np.array([1, 0.5, 1]),
+            lambda draws: draws["study::density"].values[..., None] * [1, 0.5, 1],
+        ),
+        (lambda: pm.Uniform("u") ** 2, lambda draws: draws["study::u"].values[..., None] ** 2),
     ],
 )
-def test_the_marginal_prior_is_recorded(rate, expected):
-    idata = pmi.sample(4, model=small_model(rate), **SHORT)
-    np.testing.assert_allclose(idata["constant_data"]["study::included_prior"], expected, atol=0.015)
+@pytest.mark.parametrize("method", ["langevin", "exact"])
+def test_each_draw_s_prior_is_recorded(rate, expected, method):
+    idata = pmi.sample(4, model=small_model(rate), method=method, **SHORT)
     table = pmi.edge_table(idata, "study::J")
-    is_forced = np.isin(expected, [0, 1])
-    np.testing.assert_allclose(table["inclusion"][is_forced], np.array(expected)[is_forced], atol=1e-12)
+    rates = np.broadcast_to(expected(idata["posterior"]), (1, 4, 3))
+    # The step's probabilities were found under the draw before, and the exact route's are the draws themselves.
+    recorded = np.exp(NetworkDraws(idata, "study::J", None).log_priors()[0])
+    is_forced = np.isin(rates[0, 0], [0, 1])
+    wanted = rates[:, 1:] if method == "exact" else rates[:, :-1]
+    np.testing.assert_allclose(recorded[:, 1:, ~is_forced], wanted[..., ~is_forced], rtol=1e-5)
+    np.testing.assert_allclose(table["inclusion"][is_forced], rates[0, 0, is_forced], atol=1e-12)
     assert table["bayes_factor"].isna().tolist() == is_forced.tolist()

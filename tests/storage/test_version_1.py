@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import pymc_ising as pmi
+from pymc_ising._compat import inference_data, result_groups
+from pymc_ising._storage.migration import described
 
 from .fits import RUNS, parameters, stopped_fit
 from .test_round_trip import assert_same_model
@@ -76,3 +79,22 @@ def test_the_same_fields_are_written_today(name, tmp_path):
     others = MODELS | {"graph": GRAPH, "markov_fit": pmi.fit_markov_chain(list(WALK))}
     pmi.save(others[name] if name in others else stopped_fit(name.removeprefix("fit_")), tmp_path / "today.npz")
     assert layout(tmp_path / "today.npz") == layout(FOLDER / f"{name}.npz")
+
+
+@pytest.mark.parametrize("name", ["network", "groups", "by_hand"])
+def test_posteriors_open_whole_and_give_the_tables_that_they_gave(name):
+    idata = pmi.load(FOLDER / f"posterior_{name}.nc")
+    for group, stored in result_groups(xr.load_datatree(FOLDER / f"posterior_{name}.nc", engine="h5netcdf")).items():
+        xr.testing.assert_equal(result_groups(idata)[group], stored)
+    expected = json.loads((FOLDER / "posterior_tables.json").read_text())
+    for var_name, columns in expected[name].items():
+        pd.testing.assert_frame_equal(pmi.edge_table(idata, var_name)[list(columns)], pd.DataFrame(columns), rtol=1e-4)
+    assert pmi.centrality(idata).attrs.get("any_difference") == pytest.approx(expected.get(f"{name}_any_difference"))
+    assert ("weight" in pmi.edge_table(idata)) == (name != "by_hand")
+
+
+def test_a_posterior_that_was_sorted_before_it_was_saved():
+    groups = result_groups(xr.load_datatree(FOLDER / "posterior_groups.nc", engine="h5netcdf"))
+    backwards = groups | {"posterior": groups["posterior"].sortby(["edge", "contrast"], ascending=False)}
+    first, second = (pmi.edge_table(inference_data(described(each)), "difference") for each in (groups, backwards))
+    pd.testing.assert_frame_equal(first, second.sort_values("contrast", kind="stable", ignore_index=True))

@@ -189,8 +189,9 @@ class GroupMove:
             return found
         earlier, later = np.triu_indices(self.indices.shape[1], 1)
         unequal = totals.unequal[:, :, earlier, later] + totals.unequal[:, :, later, earlier]
-        by_group = (array.transpose(0, 2, 1) for array in (totals.in_group, totals.evidence, unequal))
-        return found | log_statistics(*by_group, totals.in_any, self._slabs.rate, self._deviations.rate.T)
+        in_group, evidence, unequal = (each.transpose(0, 2, 1) for each in (totals.in_group, totals.evidence, unequal))
+        rates = self._slabs.rate, self._deviations.rate.T
+        return found | log_statistics(in_group, evidence, unequal, totals.in_any, *rates)
 
 
 def _departs(edges: Edges) -> np.ndarray:

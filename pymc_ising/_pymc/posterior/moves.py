@@ -176,7 +176,7 @@ class Moves:
         statistics = self._groups.take_statistics() if self._groups else {}
         for name, inclusion in self.inclusion.items():
             rate = self._priors.rates.get(name)
-            statistics |= inclusion.take_statistics(rate and rate(self.point)[0])
+            statistics |= inclusion.take_statistics(rate(self.point)[0] if rate else None)
         self._write(coefficients, refresh=not self._hyper)
         for move in self._hyper:
             move(self.point, tune)

@@ -22,7 +22,6 @@ from ..._results.description import (
     plain_labels,
 )
 from ..by_draw import at_draws, free_parents
-from ..coords import variables_behind
 from ..group_couplings import GroupParts
 from ..rates import rate_of, read_rate_prior
 from ..survey import survey_of
@@ -149,8 +148,9 @@ class _Recorder:
             # Each field compares a level with the lowest.
             is_chosen = is_chosen[:, 1:] & is_chosen[:, :1]
         is_chosen = is_chosen.transpose(0, 2, 1).reshape(len(tables), *core)
-        for variable in variables_behind(term.field.blocks[1], -len(core)) if not is_chosen.all() else ():
-            if variable in self._named and (shape := self._shape(variable))[-len(core) :] == core:
+        of_couplings, of_fields = (set(ancestors([block], self._model.basic_RVs)) for block in term.field.blocks)
+        for variable in self._named if not is_chosen.all() else ():
+            if variable in of_fields - of_couplings and (shape := self._shape(variable))[-len(core) :] == core:
                 yield variable.name, is_chosen if shape == is_chosen.shape else np.broadcast_to(is_chosen.any(0), shape)
 
     def add_selection(self, terms: Sequence[Term]) -> None:
@@ -239,15 +239,17 @@ class _Recorder:
 
     def _group_statistics(self, parts: GroupParts) -> dict[str, np.ndarray]:
         """From the draws alone, for where the step did not record better ones."""
-        rates = [at_draws(rate_of(coin), self._model, self.posterior) for coin in (parts.included, parts.departs)]
+        inclusion = at_draws(rate_of(parts.included), self._model, self.posterior)
+        departure = at_draws(rate_of(parts.departs), self._model, self.posterior)
         names = [parts.included.name, parts.departs.name, groups.IN_GROUP]
-        if rates[0] is None or rates[1] is None or not all(name in self.posterior for name in names):
+        if inclusion is None or departure is None or not all(name in self.posterior for name in names):
             return {}
-        arrays = [*(self.posterior[name].values for name in names), *rates]
-        is_complete = layout.log_odds_name(groups.IN_GROUP) in self.stats
-        shape = arrays[0].shape[:2]
+        included, departs, J = (self.posterior[name].values for name in names)
+        only_weights = layout.log_odds_name(groups.IN_GROUP) in self.stats
+        shape = J.shape[:2]
         by_draw = [
-            groups.counted_statistics(*(array[draw] for array in arrays), is_complete) for draw in np.ndindex(shape)
+            groups.counted_statistics(included[at], departs[at], J[at], inclusion[at], departure[at], only_weights)
+            for at in np.ndindex(shape)
         ]
         return {
             name: np.reshape([each[name] for each in by_draw], (*shape, *values.shape))

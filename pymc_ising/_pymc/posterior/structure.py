@@ -170,7 +170,9 @@ class ModelStructure:
         indicators = [self.model.rvs_to_values[coin] for coin in coins]
         slab = self._group_slab(parts.slab, indicators[0])
         deviation = self._group_slab(parts.deviation, indicators[1])
-        return slab and deviation and GroupStructure(self.linear.numbers(part), slab, deviation, indicators)
+        if slab is None or deviation is None:
+            return None
+        return GroupStructure(self.linear.numbers(part), slab, deviation, indicators)
 
     def _group_slab(self, product: TensorVariable, indicator: TensorVariable) -> Elementwise | None:
         """It must be a variable of the indicator's shape with independent elements, times any other factors."""
