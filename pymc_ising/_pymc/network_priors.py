@@ -30,6 +30,8 @@ _SCALE_SPREAD = 0.5
 # Normal item whose neighbours explain three quarters of its variance. An sd that did not grow would shrink couplings.
 _THRESHOLD_CURVATURE = 2.0
 _THRESHOLD_SD = 5.0
+# The free variables that only the defaults bring. Predictive sampling needs their draws, whatever else is kept.
+BOOKKEEPING = ("coupling_scale", "difference_scale", "centred_thresholds", "dropped", "deviation")
 
 
 class NetworkPriors:

@@ -19,6 +19,7 @@ from .delegate import delegated_copy
 from .densities import add_densities, needs_missing_log_z, take_density_requests
 from .fields import field_of
 from .lowering import lowered_model
+from .network_priors import BOOKKEEPING
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
@@ -98,6 +99,9 @@ def sample(
     terms = terms_of(model)
     for survey in filter(None, (survey_of(term.field.whole) for term in terms)):
         survey.check_unchanged(model)
+        if kwargs.get("var_names") is not None:
+            kept = [*kwargs["var_names"], *(name for name in BOOKKEEPING if name in model)]
+            kwargs["var_names"] = list(dict.fromkeys(kept))
     pseudo = _pseudo_names(model)
     if kwargs.get("initvals"):
         kwargs["initvals"] = _by_name(kwargs["initvals"])
