@@ -49,7 +49,7 @@ def test_a_zarr_trace_gives_the_same_result(method, zarr_trace, tmp_path):
     plain = pmi.sample(**options)
     pmi.save(stored, tmp_path / "draws.nc")
     for result in (stored, pmi.load(tmp_path / "draws.nc")):
-        np.testing.assert_array_equal(result["posterior"]["x"], plain["posterior"]["x"])
+        np.testing.assert_array_equal(result["posterior"]["x_unobserved"], plain["posterior"]["x_unobserved"])
         assert sorted(pmi.diagnose(result).problems) == sorted(pmi.diagnose(plain).problems)
         assert result["posterior"].attrs["ising_sweeps"] == plain["posterior"].attrs["ising_sweeps"]
     assert zarr_trace.posterior.attrs["ising_method"] == method
