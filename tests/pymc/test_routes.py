@@ -68,7 +68,7 @@ def test_other_variables_keep_their_steps_and_the_choice_is_told(caplog):
         "NUTS: [study::scale]",
         "Metropolis: [study::count]",
         "IsingGibbs: [study::x]",
-        "ESS below 200",
+        "ESS below 100",
     ):
         assert text in caplog.text
     posterior = idata["posterior"]
