@@ -16,7 +16,7 @@ LAYERS = [
     {"_base", "_kernels"},
     {"_exact", "_samplers", "_markov"},
     {"_families"},
-    {"_models", "_symbolic", "_simulation", "_likelihood", "_learn", "_diagnose", "_results", "_compat"}
+    {"_models", "_symbolic", "_simulation", "_likelihood", "_learn", "_diagnose", "_results", "_compat", "_mcmc"}
     | {"pytensor", "arviz", "arviz_base", "arviz_stats"},
     {"_pymc", "pymc"},
     {"_storage", "plots", "estimators", "matplotlib", "sklearn"},
@@ -99,3 +99,9 @@ def test_every_form_of_the_question_is_seen(source):
 def test_no_class_name_has_two_meanings():
     classes = (node for name in MODULES for node in ast.walk(tree_of(name)) if isinstance(node, ast.ClassDef))
     assert [name for name, count in Counter(node.name.lstrip("_") for node in classes).items() if count > 1] == []
+
+
+def test_the_samplers_of_posteriors_know_no_graph_library():
+    for name in (name for name in MODULES if "._mcmc." in name):
+        imported = set(imported_parts(MODULES[name].read_text(encoding="utf-8"), name.rpartition(".")[0]))
+        assert imported.isdisjoint({"pytensor", "arviz", "xarray", "_compat", "_symbolic"}), name

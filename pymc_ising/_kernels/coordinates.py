@@ -1,6 +1,6 @@
 """Passes over coefficients, one at a time, under a Gaussian whose precision is small blocks plus a low rank.
 
-A coefficient moves along its own axis of a sheared basis, so others, such as the thresholds that offset an edge,
+A coefficient moves along its own axis of a working basis, so others, such as the thresholds that offset an edge,
 move with it. Those must have Gaussian priors. A move costs the widths of its blocks plus the rank.
 """
 
@@ -24,11 +24,11 @@ class BlockLayout(NamedTuple):
 
 
 class Operator(NamedTuple):
-    """The precision in the sheared basis, and each axis of that basis less its unit entry."""
+    """The precision in the working basis, and each axis of that basis less its unit entry."""
 
     blocks: BlockLayout
     entries: np.ndarray
-    lifts: np.ndarray  # (coefficients, rank)
+    low_rank: np.ndarray  # (coefficients, rank)
     diagonal: np.ndarray
     offset_start: np.ndarray
     offset_index: np.ndarray
@@ -42,7 +42,7 @@ class State(NamedTuple):
     score: np.ndarray
     scale: float
     block_products: np.ndarray  # each block times δ
-    lift_products: np.ndarray  # the lifts times δ
+    low_rank_products: np.ndarray  # the low-rank columns times δ
     prior_precision: np.ndarray
     natural: np.ndarray
 
@@ -52,8 +52,8 @@ def conditional(operator: Operator, state: State, index: int) -> tuple[float, fl
     """The slope and the curvature along one axis, without the coefficient's own prior."""
     blocks = operator.blocks
     product = np.float32(0)
-    for rank in range(len(state.lift_products)):
-        product += operator.lifts[index, rank] * state.lift_products[rank]
+    for rank in range(len(state.low_rank_products)):
+        product += operator.low_rank[index, rank] * state.low_rank_products[rank]
     for place in range(blocks.slot_start[index], blocks.slot_start[index + 1]):
         product += state.block_products[blocks.slots[place]]
     slope = state.score[index] - state.scale * product
@@ -74,8 +74,8 @@ def move(operator: Operator, state: State, index: int, value: float) -> None:
     for place in range(np.uint64(operator.offset_start[index]), np.uint64(operator.offset_start[index + 1])):
         state.coefficients[np.uint32(operator.offset_index[place])] += change * operator.offset_value[place]
     single = np.float32(change)
-    for rank in range(len(state.lift_products)):
-        state.lift_products[rank] += single * operator.lifts[index, rank]
+    for rank in range(len(state.low_rank_products)):
+        state.low_rank_products[rank] += single * operator.low_rank[index, rank]
     for place in range(blocks.slot_start[index], blocks.slot_start[index + 1]):
         slot = blocks.slots[place]
         first = np.uint64(blocks.first[slot])

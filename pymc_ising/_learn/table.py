@@ -17,7 +17,7 @@ from .._models.labelled import UNLABELLED, read_y
 _ROWS_TO_TELL_TICKS = 10
 
 
-class Survey(NamedTuple):
+class TableSummary(NamedTuple):
     high: np.ndarray  # how many rows are high, by column
     known: np.ndarray
     gaps: np.ndarray  # how many rows have no missing cell, one, two and so on
@@ -48,7 +48,7 @@ class Table:
         return np.empty(0, int) if self.y is None else np.flatnonzero(self.y != UNLABELLED)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> TableSummary:
         high, known = np.zeros((2, self.n_columns), np.int64)
         gaps = np.zeros(self.n_columns + 1, np.int64)
         fingerprint = 0 if self.y is None else zlib.crc32(self.y.astype("<i8").tobytes())
@@ -61,7 +61,7 @@ class Table:
         if not self.cells.has_missing:
             known[:] = self.n_rows
             gaps[0] = self.n_rows
-        return Survey(high, known, gaps, fingerprint)
+        return TableSummary(high, known, gaps, fingerprint)
 
     @cached_property
     def rates(self) -> np.ndarray:
@@ -109,7 +109,7 @@ def read_table(
     return table
 
 
-def _is_never_low(survey: Survey) -> bool:
+def _is_never_low(survey: TableSummary) -> bool:
     return bool(survey.high.any() and (survey.high == survey.known).all())
 
 

@@ -9,7 +9,9 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
 
-Point = dict[str, np.ndarray]
+from .._mcmc.rows import Point
+
+__all__ = ["Point", "PointFunction", "plain_function"]
 
 
 class PointFunction:
@@ -34,6 +36,11 @@ class PointFunction:
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._function(*inputs, *self._others)
+
+    def at(self, point: Point, *inputs: np.ndarray) -> np.ndarray:
+        """The first output."""
+        self.condition_on(point)
+        return self(*inputs)[0]
 
 
 def plain_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> pytensor.compile.Function:

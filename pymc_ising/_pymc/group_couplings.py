@@ -1,12 +1,9 @@
 """The couplings of several groups under selection, as one Op that the Langevin step recognises."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.tensor.variable import TensorVariable
-
-Rates = TypeVar("Rates", np.ndarray, TensorVariable)
 
 
 class GroupParts(NamedTuple):
@@ -34,8 +31,3 @@ def group_couplings(parts: GroupParts) -> TensorVariable:
 def parts_of(variable: TensorVariable) -> GroupParts | None:
     is_ours = variable.owner is not None and isinstance(variable.owner.op, GroupCouplings)
     return GroupParts(*variable.owner.inputs) if is_ours else None
-
-
-def departure_rate(difference_rate: Rates) -> Rates:
-    """The rate at which each group must depart, if at least one of two is to do so at the given rate."""
-    return 1 - (1 - difference_rate) ** 0.5

@@ -17,8 +17,8 @@ from pytensor.tensor.variable import TensorVariable
 from .._base.checks import some_of
 from .._base.graph import Graph
 from .._base.naming import in_label_order
-from .._results.groups import contrast_matrix
-from .group_couplings import GroupParts, departure_rate, group_couplings
+from .._results.groups import contrast_matrix, departure_rate
+from .group_couplings import GroupParts, group_couplings
 from .survey import Survey
 
 # A rare yes/no item is scaled as a balanced one. Its own small sd would allow absurd odds ratios.

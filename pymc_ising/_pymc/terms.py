@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.memory import check_memory
 from .._families import Family
-from .._simulation.batch import Batch
+from .._mcmc.rows import Rows
 from .._simulation.cache import SamplerCache
 from .._symbolic.blocks import join_blocks
 from .arguments import present_shape
@@ -39,39 +38,6 @@ class FlatParameters(NamedTuple):
         shapes = family.block_shapes
         flat = [join_blocks([couplings], shapes[:1]), join_blocks(fields, shapes[1:])]
         return cls(flat, [lookup.data for lookup in lookups])
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A term without its graph, as a step carries it to another process."""
-
-    name: str
-    family: Family
-    batch_shape: tuple[int, ...]
-    # The states of the observed cells, and the variable that holds the others.
-    known: np.ndarray
-    unknown_name: str | None
-    samplers: SamplerCache
-    lookups: list[np.ndarray]
-
-    @property
-    def count(self) -> int:
-        return len(self.known)
-
-    @cached_property
-    def _unknown_cells(self) -> np.ndarray:
-        return np.flatnonzero(self.known == 0)
-
-    def states(self, point: Point) -> np.ndarray:
-        if self.unknown_name is None:
-            return self.known
-        states = self.known.copy()
-        states.put(self._unknown_cells, self.family.space.to_states(point[self.unknown_name]))
-        return states
-
-    def parameters(self, couplings: np.ndarray, fields: np.ndarray) -> Batch:
-        """From the values of a term's two blocks."""
-        return Batch.from_flat(self.family, self.batch_shape, [couplings, fields], self.lookups)
 
 
 class Term:

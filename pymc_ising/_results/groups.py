@@ -4,6 +4,7 @@
 """
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from . import layout
 IN_GROUP = "J"
 IN_ANY = "shared"
 UNEQUAL = "difference"
+
+
+def departure_rate(difference_rate: Any) -> Any:
+    """The rate at which each group must depart, if at least one of two is to do so at the given rate."""
+    return 1 - (1 - difference_rate) ** 0.5
 
 
 def contrast_labels(groups: list[str]) -> list[str]:

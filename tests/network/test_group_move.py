@@ -8,9 +8,9 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from pymc_ising._kernels.groups import ABSENT, COMMON, OWN, EdgePriors, Edges, Totals, cross_curvatures, group_pass
-from pymc_ising._pymc.posterior.any_difference import RateLadder, RatePrior
-from pymc_ising._pymc.posterior.curvature import Block, Coefficients, Curvature
-from pymc_ising._pymc.posterior.surrogate import Surrogate
+from pymc_ising._mcmc.langevin.any_difference import RateLadder, RatePrior
+from pymc_ising._mcmc.langevin.curvature import Block, Coefficients, Curvature
+from pymc_ising._mcmc.langevin.surrogate import Surrogate
 
 SHAPE = N_EDGES, N_GROUPS = 2, 3
 RNG = np.random.default_rng(0)

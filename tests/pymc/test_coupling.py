@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import pymc_ising as pmi
-from pymc_ising._pymc.posterior.coupling import CoupledDraws
+from pymc_ising._mcmc.exchange.coupling import CoupledDraws
 from pymc_ising._simulation.batch import Batch
 from tests import oracle
 from tests.pymc.posteriors import QUIET, assert_posterior, quadrature

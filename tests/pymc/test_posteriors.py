@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import pymc_ising as pmi
-from pymc_ising._pymc.posterior.auxiliary import Auxiliary
-from pymc_ising._pymc.posterior.kernel import LangevinKernel
+from pymc_ising._mcmc.exchange.auxiliary import Auxiliary
+from pymc_ising._mcmc.langevin.metric import Metric
 from tests import oracle
 from tests.pymc import calibration
 from tests.pymc.posteriors import LIMIT, QUIET, assert_posterior, draw_rows, errors, quadrature, row_log_likelihoods
@@ -55,7 +55,7 @@ def test_one_coupling(step, encoding):
     ("method", "owner", "name", "fault"),
     [
         ("exchange", Auxiliary, "draw", lambda self, start, parameters: start),
-        ("langevin", LangevinKernel, "_with_noise", lambda self, sheared: sheared),
+        ("langevin", Metric, "added_noise", lambda self, rng: 0.0),
     ],
 )
 def test_the_comparison_can_fail(method, owner, name, fault, monkeypatch):

@@ -10,11 +10,10 @@ from scipy.special import softmax
 import pymc_ising as pmi
 from pymc_ising._base.states import CategoricalSpace
 from pymc_ising._families.categorical import OrdinalFamily, PottsFamily
-from pymc_ising._pymc.posterior.curvature import Block, Coefficients, Curvature
-from pymc_ising._pymc.posterior.linear import LinearMap
-from pymc_ising._pymc.posterior.probing import sparse_matrix
-from pymc_ising._pymc.posterior.pseudo import Sample, expand
-from pymc_ising._pymc.posterior.surrogate import Surrogate
+from pymc_ising._mcmc.langevin.curvature import Block, Coefficients, Curvature
+from pymc_ising._mcmc.langevin.pseudo import Sample, expand
+from pymc_ising._mcmc.langevin.surrogate import Surrogate
+from pymc_ising._mcmc.linear_map import LinearMap
 from pymc_ising._simulation.batch import Batch
 
 IS_FIELD = np.arange(6) >= 3
@@ -27,7 +26,7 @@ def triangle(rng):
     blocks = [Block(np.array([k, (k + 1) % 3, 3 + k]), root @ root.T / 8) for k, root in enumerate(roots)]
     curvature = Curvature(blocks, Coefficients(IS_FIELD, np.zeros(6), np.where(IS_FIELD, 1.0, np.nan)), STEP_SIZE)
     lift = rng.normal(size=(6, 1))
-    curvature.set_lifts(curvature.sheared_score(lift))
+    curvature.set_low_rank(curvature.working_gradient(lift))
     matrix = lift @ lift.T
     for members, block in blocks:
         matrix[np.ix_(members, members)] += block
@@ -40,7 +39,7 @@ def test_products_and_noise():
     np.testing.assert_allclose(curvature.times(np.eye(6)), matrix, atol=1e-4)
     np.testing.assert_allclose(curvature.times(np.ones(6)), matrix.sum(axis=1), atol=1e-4)
     np.testing.assert_allclose(curvature.diagonal, np.diag(matrix), rtol=1e-4)
-    noise = curvature.unsheared_score(curvature.noise(5000, rng))
+    noise = curvature.original_gradient(curvature.noise(5000, rng))
     whitened = np.linalg.solve(np.linalg.cholesky(matrix), noise)
     np.testing.assert_allclose(np.cov(whitened), np.eye(6), atol=5.5 * np.sqrt(2 / 5000))
 
@@ -66,7 +65,7 @@ def test_the_gibbs_pass_against_all_graphs():
     rng = np.random.default_rng(1)
     curvature, matrix = triangle(rng)
     score, prior_mean = rng.normal(0, 2, 6), rng.normal(0, 0.5, 6)
-    surrogate = Surrogate(curvature, STEP_SIZE, curvature.sheared_score(score), np.zeros(6))
+    surrogate = Surrogate(curvature, STEP_SIZE, curvature.working_gradient(score), np.zeros(6))
     surrogate.prior_precision[:], surrogate.natural[:] = 1, prior_mean
     draws = []
     for _ in range(20_000):
@@ -121,15 +120,3 @@ def test_the_pseudo_likelihood_and_its_derivatives(family):
     curvature = change @ sum(block.matrix for block in blocks) @ change
     expected = [here, (ahead - behind) / 2, 2 * here - ahead - behind]
     np.testing.assert_allclose([value, gradient @ change, curvature], expected, rtol=2e-3)
-
-
-def test_a_linear_map_takes_few_evaluations():
-    design, calls = np.random.default_rng(0).normal(size=(5, 2)), []
-
-    def function(vector):
-        calls.append(1)
-        return np.concatenate([vector[:100][::-1], (design @ vector[100:].reshape(50, 2).T).ravel()])
-
-    matrix = sparse_matrix(function, [np.arange(100), np.arange(100, 200).reshape(50, 2)])
-    assert len(calls) < 20
-    np.testing.assert_allclose(matrix.toarray(), np.column_stack([function(unit) for unit in np.eye(200)]))

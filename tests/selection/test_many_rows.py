@@ -12,9 +12,9 @@ from scipy.special import softmax
 import pymc_ising as pmi
 from pymc_ising._base.states import CategoricalSpace
 from pymc_ising._families.categorical import OrdinalFamily, PottsFamily
-from pymc_ising._pymc.posterior import information
-from pymc_ising._pymc.posterior.curvature import Block, Coefficients, Curvature
-from pymc_ising._pymc.posterior.noise import DenseNoise, ProportionalNoise
+from pymc_ising._mcmc.langevin import information
+from pymc_ising._mcmc.langevin.curvature import Block, Coefficients, Curvature
+from pymc_ising._mcmc.langevin.noise import DenseNoise, ProportionalNoise
 from tests.pymc.posteriors import LIMIT, QUIET
 from tests.selection.test_real_size import assert_stein_identities, normal, run
 
@@ -66,7 +66,7 @@ def test_the_added_noise_makes_up_the_curvature(kind):
         noise = DenseNoise(curvature, fisher, of_chains, 0.5)
     else:
         curvature = Curvature([Block(np.arange(5), fisher)], traits, step_size)
-        curvature.set_lifts(curvature.sheared_score(3 * lifts))
+        curvature.set_low_rank(curvature.working_gradient(3 * lifts))
         noise = ProportionalNoise(curvature, 0.5)
         fisher = fisher + 9 * lifts @ lifts.T
         of_chains = 0.5 * fisher
@@ -82,13 +82,13 @@ def test_the_added_noise_makes_up_the_curvature(kind):
 @pytest.fixture
 def rows_a_chain(monkeypatch):
     """What each estimate of the curvature left."""
-    seen, resize = [], information.Ensembles.resize
+    seen, resize = [], information.ChainGradient.resize
 
-    def watched(self, chains_a_row):
-        resize(self, chains_a_row)
+    def watched(self, chains_per_row):
+        resize(self, chains_per_row)
         seen.append(self.noise)
 
-    monkeypatch.setattr(information.Ensembles, "resize", watched)
+    monkeypatch.setattr(information.ChainGradient, "resize", watched)
     return seen
 
 

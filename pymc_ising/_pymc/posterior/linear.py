@@ -10,9 +10,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pytensor.scalar as ps
@@ -25,18 +23,20 @@ from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
 
-from ..._base.arrays import distinct_rows
+from ..._base.arrays import distinct_rows, sparse_columns
 from ..._base.checks import TooLargeError
+from ..._base.memory import check_memory
+from ..._mcmc.linear_map import LinearMap
+from ..._mcmc.rows import Rows
 from ..._simulation.batch import Batch
 from ..compiled import Point, plain_function
 from ..elements import UnknownStructureError
 from ..linearity import jacobian, linear_inputs, varying_with
-from ..terms import Rows, Term, parents_of
-from .probing import check_links, sparse_matrix
+from ..terms import Term, parents_of
 
 MAX_COEFFICIENTS = 250_000
-# Up to this many distinct rows of parameters are taken one at a time.
-_FEW_ROWS = 16
+# The Langevin step keeps its matrix in several forms: by rows, by columns, and in pieces for each unit.
+_BYTES_PER_ENTRY = 100
 
 
 def find_coefficients(
@@ -86,73 +86,6 @@ def _gather_random_factors(blocks: list[TensorVariable], unknowns: Sequence[Tens
                 pt.atleast_Nd(whole, n=variable.ndim).astype(variable.dtype)
             )
     return graph_replace(blocks, replacements) if replacements else blocks
-
-
-class UnitMap(NamedTuple):
-    """The couplings and fields in one unit's conditional, the coefficients behind them, and the maps between."""
-
-    couplings: np.ndarray
-    fields: np.ndarray
-    members: np.ndarray
-    from_couplings: scipy.sparse.csr_array
-    from_fields: scipy.sparse.csr_array
-
-
-class LinearMap:
-    """One term's distinct couplings and fields, flat, as ``offset + matrix @ coefficients``."""
-
-    def __init__(self, at_zero: Batch, matrix: scipy.sparse.csr_array) -> None:
-        self.at_zero = at_zero
-        self.family = at_zero.family
-        self.matrix = matrix
-        self.transposed = matrix.T.tocsr()
-        self.n_coefficients = matrix.shape[1]
-        self._units: dict[int, UnitMap] = {}
-
-    def __call__(self, coefficients: np.ndarray) -> Batch:
-        base = self.at_zero
-        change = self.matrix @ coefficients
-        return replace(
-            base,
-            couplings=base.couplings + change[: base.couplings.size].reshape(base.couplings.shape),
-            fields=base.fields + change[base.couplings.size :].reshape(base.fields.shape),
-        )
-
-    @property
-    def enters_couplings(self) -> np.ndarray:
-        return np.bincount(self.matrix[: self.at_zero.couplings.size].indices, minlength=self.n_coefficients) > 0
-
-    def of_unit(self, unit: int) -> UnitMap:
-        if unit not in self._units:
-            base = self.at_zero
-            couplings, fields = self.family.unit_parameters(unit)
-            coupling_places = (np.arange(len(base.couplings))[:, None] * base.couplings.shape[1] + couplings).ravel()
-            field_places = (np.arange(len(base.fields))[:, None] * base.fields.shape[1] + fields).ravel()
-            rows = self.matrix[np.append(coupling_places, base.couplings.size + field_places)]
-            members, columns = np.unique(rows.indices, return_inverse=True)
-            entries = rows.data.astype(np.float32), columns, rows.indptr
-            local = scipy.sparse.csc_array(entries, (len(members), rows.shape[0]))
-            bound = len(coupling_places)
-            self._units[unit] = UnitMap(couplings, fields, members, local[:, :bound].tocsr(), local[:, bound:].tocsr())
-        return self._units[unit]
-
-
-def spread(matrix: scipy.sparse.csr_array, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`matrix` times each column, which stands in the stretch of parameters that its entry of `rows` names."""
-    length, count = columns.shape
-    if matrix.shape[1] == length:
-        return matrix @ columns.astype(np.float32, copy=False)
-    if matrix.shape[1] <= _FEW_ROWS * length:
-        product = np.empty((matrix.shape[0], count), np.float32)
-        for row in range(matrix.shape[1] // length):
-            chosen = np.flatnonzero(rows == row)
-            stretch = matrix[:, row * length : (row + 1) * length]
-            product[:, chosen] = stretch @ columns.take(chosen, axis=1).astype(np.float32, copy=False)
-        return product
-    places = (rows[:, None] * length + np.arange(length)).ravel()
-    starts = np.arange(count + 1) * length
-    placed = scipy.sparse.csc_array((columns.T.ravel().astype(np.float32), places, starts), (matrix.shape[1], count))
-    return (matrix @ placed).toarray()
 
 
 class Factorisation:
@@ -205,7 +138,7 @@ class Factorisation:
         return _linear_maps(
             lambda coefficients: function(coefficients, *self._values),
             lambda: jacobian(blocks, [vector], point),
-            [self.numbers(part) for part in self.parts],
+            self.size,
             [term.rows for term in self._terms],
         )
 
@@ -213,11 +146,9 @@ class Factorisation:
 def _linear_maps(
     blocks_at: Callable[[np.ndarray], list],
     read_matrix: Callable[[], scipy.sparse.csr_array],
-    parts: list[np.ndarray],
+    size: int,
     all_rows: list[Rows],
 ) -> list[LinearMap]:
-    size = sum(part.size for part in parts)
-
     def matrices(coefficients: np.ndarray) -> list[np.ndarray]:
         return [
             block.reshape(math.prod(block.shape[:-1]), -1 if block.size else 0) for block in blocks_at(coefficients)
@@ -230,15 +161,20 @@ def _linear_maps(
         return [block[firsts].astype(float) for block, (firsts, _) in zip(matrices(coefficients), sets, strict=True)]
 
     offsets = distinct(np.zeros(size))
+    flat_offset = np.concatenate(offsets, axis=None)
+
+    def column(number: int) -> np.ndarray:
+        return np.concatenate(distinct(np.eye(1, size, number)[0]), axis=None) - flat_offset
+
     whole = blocks_at(np.zeros(size))
     try:
-        # Probing takes an evaluation for each coefficient where many enter one field, as centred couplings do.
         matrix = read_matrix()[_places(whole, [firsts for firsts, _ in sets])]
         matrix.eliminate_zeros()
-        check_links(matrix.nnz)
+        _check_entries(matrix.nnz)
     except UnknownStructureError:
-        flat_offset = np.concatenate(offsets, axis=None)
-        matrix = sparse_matrix(lambda vector: np.concatenate(distinct(vector), axis=None) - flat_offset, parts)
+        # Slow, but it needs nothing of the graph: one evaluation per coefficient.
+        _check_entries(size * int(np.count_nonzero(column(size // 2))))
+        matrix = sparse_columns(map(column, range(size)), len(flat_offset)).tocsr()
 
     maps = []
     start = 0
@@ -251,6 +187,14 @@ def _linear_maps(
         )
         maps.append(LinearMap(at_zero, matrix[start : (start := start + offsets[J].size + offsets[b].size)]))
     return maps
+
+
+def _check_entries(count: int) -> None:
+    check_memory(
+        _BYTES_PER_ENTRY * count,
+        f"The {count:,} links from the free parameters to the rows' couplings and fields",
+        "Let more rows share their parameters, as in `J[group]`, or use fewer rows or covariates.",
+    )
 
 
 def _places(blocks: list[np.ndarray], rows: list[np.ndarray]) -> np.ndarray:

@@ -1,7 +1,6 @@
-"""The priors of the Langevin step's variables as functions of a point, each evaluated for a whole variable at once."""
+"""Compiling the priors of the Langevin step's variables, each for a whole variable at once."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -15,11 +14,14 @@ from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import TooLargeError, some_of
 from ..._base.memory import check_memory
+from ..._mcmc.langevin.any_difference import RatePrior
+from ..._mcmc.langevin.geometry import JointPrior
+from ..._mcmc.langevin.priors import ElementwisePrior, GaussianPrior, GroupPriors, GroupSlabPrior, HyperPrior, Priors
+from ..._mcmc.rows import Unknowns
+from ..claims import claimed_variables
 from ..compiled import Point, PointFunction, plain_function
 from ..rates import rate_of, read_rate_prior
-from .any_difference import RatePrior
-from .geometry import Prior
-from .parameter_step import Unknowns
+from .parameter_step import logp_of, substitute, unknowns_of
 from .structure import Elementwise, GroupStructure, ModelStructure
 
 # Up to this many unknowns, priors that are not all Gaussian get one Hamiltonian move, unless there is selection.
@@ -30,12 +32,12 @@ MAX_JOINT_UNKNOWNS = 12_000
 _FEW_ELEMENTS = 4
 
 
-class Function:
-    """Some graphs at a point. Those that depend on no variable are evaluated once."""
+class _GraphsAtPoint:
+    """Those that depend on no variable are evaluated once."""
 
-    def __init__(self, model: pm.Model, outputs: Sequence[TensorVariable], options: dict | None) -> None:
-        self._function = PointFunction(model, [], outputs, options)
-        self.is_constant = not self._function.has_others
+    def __init__(self, function: PointFunction) -> None:
+        self._function = function
+        self.is_constant = not function.has_others
         self._last: list[np.ndarray] | None = None
 
     @np.errstate(all="ignore")
@@ -44,75 +46,6 @@ class Function:
             self._function.condition_on(point)
             self._last = [np.array(output, float) for output in self._function()]
         return self._last
-
-
-class Gaussian(NamedTuple):
-    """Each element's mean and sd, the factor that makes it a coefficient, and its prior log odds of inclusion."""
-
-    mean: np.ndarray
-    sd: np.ndarray
-    factor: np.ndarray
-    log_odds: np.ndarray
-
-
-class GaussianPrior:
-    def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
-        self.variable = variable
-        mean, sd = (variable.is_gaussian and structure.parameters(variable.rv)) or (0.0, np.inf)
-        graphs = [_flat(graph, variable) for graph in (mean, sd, variable.factor, _log_odds(structure, variable))]
-        self._function = Function(structure.model, graphs, options)
-        self.is_constant = self._function.is_constant
-
-    def __call__(self, point: Point) -> Gaussian:
-        return Gaussian(*self._function(point))
-
-
-class Elements(NamedTuple):
-    """At some values of a variable, all taken as included. `natural` are the values without their transform."""
-
-    coefficients: np.ndarray
-    logp: np.ndarray
-    natural: np.ndarray
-    log_jacobian: np.ndarray
-    log_odds: np.ndarray
-
-
-class ElementwisePrior:
-    """Any other prior that is a product over the elements."""
-
-    def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
-        self.variable = variable
-        model = structure.model
-        has_own = len(variable.coefficients)
-        coefficients = structure.linear.coefficients_at(variable.coefficients) if has_own else pt.zeros(0)
-        self._forward = None
-        if variable.indicator is not None:
-            ones = variable.indicator.type.filter_variable(pt.ones(variable.shape, variable.indicator.dtype))
-            coefficients = graph_replace(coefficients, {variable.indicator: ones}, strict=False)
-            conditional = structure.given_parents(variable.rv)
-            self._draw = _Forward(conditional)
-            if transform := model.rvs_to_transforms[variable.rv]:
-                given = variable.value.type()
-                forward = transform.forward(given, *conditional.owner.inputs)
-                self._forward = PointFunction(model, [given], [forward], options)
-        natural, logp, log_jacobian = structure.density(variable.rv)
-        graphs = (logp + log_jacobian, natural, log_jacobian, _log_odds(structure, variable))
-        self._function = Function(model, [coefficients, *(_flat(graph, variable) for graph in graphs)], options)
-
-    def __call__(self, point: Point, values: np.ndarray) -> Elements:
-        return Elements(*self._function({**point, self.variable.value.name: self.variable.shaped(values)}))
-
-    @np.errstate(all="ignore")
-    def transformed(self, point: Point, natural: np.ndarray) -> np.ndarray:
-        """Not finite outside the support."""
-        if self._forward is None:
-            return natural
-        self._forward.condition_on(point)
-        return self._forward(self.variable.shaped(natural))[0].ravel()
-
-    def draw(self, point: Point, rng: np.random.Generator) -> np.ndarray:
-        """A slab's values from its prior."""
-        return self.transformed(point, self._draw(point, rng).ravel())
 
 
 class _Forward:
@@ -130,91 +63,121 @@ class _Forward:
         return self._function(*streams, *(point[name] for name in self._names))[0]
 
 
-class GroupSlabPrior:
-    """`exact` is None if the prior is Normal. Otherwise `gaussian` gives only the factor and the log odds."""
-
-    def __init__(self, structure: ModelStructure, variable: Elementwise, options: dict | None) -> None:
-        self.variable = variable
-        self.gaussian = GaussianPrior(structure, variable, options)
-        self.exact = None if variable.is_gaussian else ElementwisePrior(structure, variable, options)
-
-
-class GroupPriors:
-    def __init__(self, structure: ModelStructure, groups: GroupStructure, options: dict | None) -> None:
-        self.structure = groups
-        self.slab = GroupSlabPrior(structure, groups.slab, options)
-        self.deviation = GroupSlabPrior(structure, groups.deviation, options)
-        self.is_gaussian = groups.slab.is_gaussian and groups.deviation.is_gaussian
-        self.rate = RatePrior(*read_rate_prior(structure.model, structure.model.values_to_rvs[groups.indicators[1]]))
-
-
-class HyperPrior:
-    """The density of a slab's parameters or a factor, with excluded slabs summed out.
-
-    `scaled` are the variables that the hyperparameter multiplies, and `factors` gives what they are multiplied by.
-    If it `is_served`, it needs no other step.
-    """
-
-    def __init__(
-        self,
-        structure: ModelStructure,
-        model: pm.Model,
-        value: TensorVariable,
-        scaled: list[Elementwise],
-        is_served: bool,
-        options: dict | None,
-    ) -> None:
-        rv = structure.model.values_to_rvs[value]
-        self.value = value
-        self.name = value.name
-        self.scaled = scaled
-        self.is_served = is_served
-        masks = structure.in_use
-        members = list(dict.fromkeys([rv, *structure.children(rv), *(each.rv for each in scaled)]))
-        densities = zip(members, model.logp([model[member.name] for member in members], sum=False), strict=True)
-        logp = pt.add(*(pt.sum(pt.switch(masks.get(member, 1), density, 0)) for member, density in densities))
-        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else pt.zeros(0)
-        self.density = Function(model, [logp, coefficients], options)
-        self.factors = Function(model, [_flat(each.factor, each) for each in scaled], options)
-
-
-class Priors:
-    """All of the step's variables, by the move that suits each."""
+class PriorCompiler:
+    """`model` is the copy that leaves the terms out. The hyperparameters in `served` need no other step."""
 
     def __init__(self, structure: ModelStructure, model: pm.Model, options: dict | None) -> None:
-        """`model` is the copy that leaves the terms out."""
+        self._structure = structure
+        self._model = model
+        self._options = options
+        self._rvs = structure.model.values_to_rvs
+        self.served: list[TensorVariable] = []
+
+    def compile(self) -> Priors:
+        structure = self._structure
         elementwise = structure.elementwise
         n_unknowns = sum(structure.point[value.name].size for value in structure.continuous)
         is_gaussian = sum(each.is_gaussian for each in elementwise) == len(structure.continuous)
         if not (is_gaussian or structure.indicators or structure.groups) and n_unknowns <= _FEW_UNKNOWNS:
             elementwise = []
-        self.elementwise = elementwise
-        self.gaussian = [GaussianPrior(structure, each, options) for each in elementwise if each.is_gaussian]
-        self.others = [ElementwisePrior(structure, each, options) for each in elementwise if not each.is_gaussian]
-        self.slabs = [each for each in elementwise if each.indicator is not None]
-        self.groups = structure.groups and GroupPriors(structure, structure.groups, options)
-        # The inclusion rates that are random, by indicator.
-        self.rates = {
-            slab.indicator_name: Function(model, structure.model.replace_rvs_by_values([rate]), options)
-            for slab in self.slabs
-            if rvs_in_graph([rate := rate_of(structure.model.values_to_rvs[slab.indicator])])
-        }
-        self.hyper = list(_hyperpriors(structure, model, elementwise, options))
+        rates = {each.indicator.name: rate_of(self._rvs[each.indicator]) for each in structure.slabs}
         joint = [value for value in structure.continuous if all(value is not each.value for each in elementwise)]
-        self.unknowns = Unknowns(joint, structure.point)
-        self.joint = self._joint(structure, model, options) if joint else None
-        self.coefficients = Function(model, [structure.linear.coefficients], {"mode": "FAST_COMPILE"})
+        return Priors(
+            _GraphsAtPoint(PointFunction(self._model, [], [structure.linear.coefficients], {"mode": "FAST_COMPILE"})),
+            [self._gaussian(each) for each in elementwise if each.is_gaussian],
+            [self._elementwise(each) for each in elementwise if not each.is_gaussian],
+            self._groups(structure.groups) if structure.groups else None,
+            list(self._hyperpriors(elementwise)),
+            {
+                name: self._function(structure.model.replace_rvs_by_values([rate]))
+                for name, rate in rates.items()
+                if rvs_in_graph([rate])
+            },
+            self._joint(joint) if joint else None,
+        )
 
-    def _joint(self, structure: ModelStructure, model: pm.Model, options: dict | None) -> Prior:
-        unknowns = self.unknowns
+    def _function(self, graphs: Sequence[TensorVariable]) -> _GraphsAtPoint:
+        return _GraphsAtPoint(PointFunction(self._model, [], graphs, self._options))
+
+    def _log_odds(self, each: Elementwise) -> TensorVariable | float:
+        if each.indicator is None:
+            return np.inf
+        [rate] = self._structure.parameters(self._rvs[each.indicator])
+        return pt.log(rate) - pt.log1p(-rate)
+
+    def _gaussian(self, each: Elementwise) -> GaussianPrior:
+        mean, sd = (each.is_gaussian and self._structure.parameters(each.rv)) or (0.0, np.inf)
+        function = self._function([_flat(graph, each) for graph in (mean, sd, each.factor, self._log_odds(each))])
+        return GaussianPrior(each.variable, function, function.is_constant)
+
+    def _elementwise(self, each: Elementwise) -> ElementwisePrior:
+        structure = self._structure
+        coefficients = structure.linear.coefficients_at(each.coefficients) if len(each.coefficients) else pt.zeros(0)
+        draw = forward = None
+        if each.indicator is not None:
+            ones = each.indicator.type.filter_variable(pt.ones(each.shape, each.indicator.dtype))
+            coefficients = graph_replace(coefficients, {each.indicator: ones}, strict=False)
+            conditional = structure.given_parents(each.rv)
+            draw = _Forward(conditional)
+            if transform := structure.model.rvs_to_transforms[each.rv]:
+                given = each.value.type()
+                graph = transform.forward(given, *conditional.owner.inputs)
+                forward = PointFunction(structure.model, [given], [graph], self._options).at
+        natural, logp, log_jacobian = structure.density(each.rv)
+        graphs = (logp + log_jacobian, natural, log_jacobian, self._log_odds(each))
+        function = self._function([coefficients, *(_flat(graph, each) for graph in graphs)])
+        return ElementwisePrior(each.variable, function, draw, forward)
+
+    def _groups(self, groups: GroupStructure) -> GroupPriors:
+        slab, deviation = (
+            GroupSlabPrior(self._gaussian(each), None if each.is_gaussian else self._elementwise(each))
+            for each in (groups.slab, groups.deviation)
+        )
+        rate = RatePrior(*read_rate_prior(self._structure.model, self._rvs[groups.indicators[1]]))
+        return GroupPriors(groups.coefficients, slab, deviation, [value.name for value in groups.indicators], rate)
+
+    def _hyperpriors(self, elementwise: list[Elementwise]) -> Iterator[HyperPrior]:
+        structure = self._structure
+        moved = [each.value for each in elementwise] + structure.indicators
+        moved += structure.groups.values if structure.groups else []
+        claimed = claimed_variables(structure.model)
+        for value in (value for value in structure.model.continuous_value_vars if value not in claimed):
+            if value.name not in structure.point or structure.point[value.name].size > _FEW_ELEMENTS or value in moved:
+                continue
+            scaled = [
+                each
+                for each in elementwise
+                if each.factor is not None and value in explicit_graph_inputs([each.factor])
+            ]
+            children = set(structure.children(self._rvs[value]))
+            is_scalar = structure.point[value.name].size == 1 and value not in structure.linear.unknowns
+            if is_scalar and children <= {self._rvs[each] for each in moved}:
+                self.served.append(value)
+            if value in self.served or scaled or not children.isdisjoint(structure.in_use):
+                yield self._hyperprior(value, scaled)
+
+    def _hyperprior(self, value: TensorVariable, scaled: list[Elementwise]) -> HyperPrior:
+        structure, model = self._structure, self._model
+        rv = self._rvs[value]
+        members = list(dict.fromkeys([rv, *structure.children(rv), *(each.rv for each in scaled)]))
+        densities = zip(members, model.logp([model[member.name] for member in members], sum=False), strict=True)
+        masks = structure.in_use
+        logp = pt.add(*(pt.sum(pt.switch(masks.get(member, 1), density, 0)) for member, density in densities))
+        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else pt.zeros(0)
+        factors = self._function([_flat(each.factor, each) for each in scaled])
+        return HyperPrior(value.name, self._function([logp, coefficients]), [each.variable for each in scaled], factors)
+
+    def _joint(self, values: list[TensorVariable]) -> tuple[JointPrior, Unknowns]:
+        linear = self._structure.linear
+        unknowns = unknowns_of(values, self._structure.point)
         if unknowns.size > MAX_JOINT_UNKNOWNS:
             raise TooLargeError(
-                f"The {unknowns.size:,} numbers in {some_of(value.name for value in unknowns.variables)} cannot move "
+                f"The {unknowns.size:,} numbers in {some_of(value.name for value in values)} cannot move "
                 f"one at a time, and the limit for moving together is {MAX_JOINT_UNKNOWNS:,}. Give each coupling "
                 "and field an element of its own, in a variable whose elements are independent given its parents."
             )
         check_memory(28.0 * unknowns.size**2, "The Langevin step's metric", "Use fewer parameters.")
-        vector, (logp, coefficients) = unknowns.substitute([unknowns.logp(model), structure.linear.coefficients])
+        vector, (logp, coefficients) = substitute(values, unknowns, [logp_of(values, self._model), linear.coefficients])
         score = pt.vector(dtype="float64")
         try:
             gradient = pt.grad(rewrite_pregrad(logp + (score * coefficients).sum()), vector)
@@ -223,37 +186,9 @@ class Priors:
                 "The Langevin step needs the gradient of the priors and of the couplings, and PyTensor has "
                 f'none ({error}). With few parameters, use method="exchange".'
             ) from error
-        function = PointFunction(model, [vector, score], [logp, coefficients, gradient], options)
-        return Prior(function, structure.linear.size)
+        function = PointFunction(self._model, [vector, score], [logp, coefficients, gradient], self._options)
+        return JointPrior(function, linear.size), unknowns
 
 
-def _hyperpriors(
-    structure: ModelStructure, model: pm.Model, elementwise: list[Elementwise], options: dict | None
-) -> Iterator[HyperPrior]:
-    moved = [each.value for each in elementwise] + structure.indicators
-    moved += structure.groups.values if structure.groups else []
-    rvs = structure.model.values_to_rvs
-    for value in structure.model.continuous_value_vars:
-        if value.name not in structure.point or structure.point[value.name].size > _FEW_ELEMENTS:
-            continue
-        if value in moved:
-            continue
-        scaled = [
-            each for each in elementwise if each.factor is not None and value in explicit_graph_inputs([each.factor])
-        ]
-        children = set(structure.children(rvs[value]))
-        is_served = structure.point[value.name].size == 1 and value not in structure.linear.unknowns
-        is_served = is_served and children <= {rvs[each] for each in moved}
-        if is_served or scaled or not children.isdisjoint(structure.in_use):
-            yield HyperPrior(structure, model, value, scaled, is_served, options)
-
-
-def _flat(graph: TensorVariable | float | None, variable: Elementwise) -> TensorVariable:
-    return (graph * pt.ones(variable.shape, "float64")).ravel()
-
-
-def _log_odds(structure: ModelStructure, variable: Elementwise) -> TensorVariable | float:
-    if variable.indicator is None:
-        return np.inf
-    [rate] = structure.parameters(structure.model.values_to_rvs[variable.indicator])
-    return pt.log(rate) - pt.log1p(-rate)
+def _flat(graph: TensorVariable | float | None, each: Elementwise) -> TensorVariable:
+    return (graph * pt.ones(each.shape, "float64")).ravel()

@@ -11,6 +11,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
 from ..._compat import InferenceData, result_group, set_group
+from ..._mcmc.langevin.any_difference import RatePrior
 from ..._results import description as text
 from ..._results import groups, layout
 from ..._results.description import (
@@ -26,7 +27,6 @@ from ..group_couplings import GroupParts
 from ..rates import rate_of, read_rate_prior
 from ..survey import survey_of
 from ..terms import Term
-from .any_difference import RatePrior
 from .linear import factors_of
 from .structure import group_parts
 

@@ -10,8 +10,8 @@ from pymc.stats.convergence import log_warnings, warn_treedepth
 
 from ..._compat import InferenceData
 from ..._diagnose import diagnose
+from ..._mcmc.langevin.monitor import FAR_TOO_FLAT
 from ..._results.description import description_of
-from .mixing import FAR_TOO_FLAT
 
 logger = logging.getLogger("pymc.ising")
 

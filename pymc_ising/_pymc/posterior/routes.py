@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import TooLargeError, some_of
+from ..._mcmc.exchange.sampler import proposals_per_draw
 from ..compiled import Point
 from ..terms import Term, parents_of
-from .exchange import proposals_per_draw
 from .structure import selection_obstacle
 
 METHODS = ("auto", "exact", "exchange", "langevin")

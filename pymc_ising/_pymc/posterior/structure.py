@@ -1,8 +1,4 @@
-"""Which of the Langevin step's variables can move one element at a time, and which indicators select them.
-
-A variable is *elementwise* if each of its elements is behind one coefficient, its prior is a product over them, and
-nothing else depends on it. Selection is a Bernoulli indicator times such a variable, the *slab*.
-"""
+"""Which of the Langevin step's variables can move one element at a time, and which indicators select them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +16,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from ..._base.checks import some_of
 from ..._compat import INDEXING_OPS
+from ..._mcmc.langevin.priors import ElementwiseVariable
 from ..compiled import Point
 from ..elements import Evaluation
 from ..group_couplings import GroupParts, parts_of
@@ -50,22 +47,11 @@ class Elementwise:
         return self.factor is not None and isinstance(self.rv.owner.op, kinds)
 
     @property
-    def indicator_name(self) -> str:
-        return "" if self.indicator is None else self.indicator.name
-
-    def shaped(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values, self.value.dtype).reshape(self.shape)
-
-    def read(self, point: Point) -> np.ndarray:
-        return point[self.value.name].ravel()
-
-    def write(self, point: Point, values: np.ndarray) -> None:
-        point[self.value.name] = self.shaped(values)
-
-    def is_included(self, point: Point) -> np.ndarray:
-        if self.indicator is None:
-            return np.ones(len(self.coefficients), bool)
-        return point[self.indicator.name].ravel() != 0
+    def variable(self) -> ElementwiseVariable:
+        indicator = None if self.indicator is None else self.indicator.name
+        return ElementwiseVariable(
+            self.value.name, self.shape, self.coefficients, self.is_plain, indicator, self.value.dtype
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..compiled import Point
+from ..rows import Point
 from .priors import HyperPrior
 
 _PROPOSALS = 4

@@ -44,13 +44,13 @@ class ProportionalNoise:
         self.diagonal = share * curvature.diagonal
 
     def along(self, directions: np.ndarray) -> Variances:
-        fisher = (self.curvature.times(directions.T).T * directions).sum(axis=1)
+        fisher = self.curvature.quadratic(directions)
         return Variances(fisher, self.share * fisher)
 
     def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
         taken = 1 + self.share
         noise = math.sqrt(max(1 / step_size - taken, 0)) * self.curvature.noise(count, rng)
-        return self.curvature.unsheared_score(noise) + _of_floor(self.curvature, taken, count, rng)
+        return self.curvature.original_gradient(noise) + _of_floor(self.curvature, taken, count, rng)
 
 
 class DenseNoise:

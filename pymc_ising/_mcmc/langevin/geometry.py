@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.linalg.blas import strsv
 
 from ..._base.arrays import sparse_columns
-from ..compiled import PointFunction
+from ..rows import ConditionalFunction
 from .curvature import Curvature, cholesky
 
 _LEAST_PRECISION = 1e-6
@@ -17,10 +17,10 @@ _COLUMNS_AT_ONCE = 512
 _MANY_UNKNOWNS = 600
 
 
-class Prior:
+class JointPrior:
     """The log density outside the delegated terms, and the coefficients, as functions of the unknowns."""
 
-    def __init__(self, function: PointFunction, n_coefficients: int) -> None:
+    def __init__(self, function: ConditionalFunction, n_coefficients: int) -> None:
         self.function = function
         self.n_coefficients = n_coefficients
         self._no_score = np.zeros(n_coefficients)
@@ -52,7 +52,7 @@ class Probe(NamedTuple):
     slope: np.ndarray
 
 
-def probe(prior: Prior, unknowns: np.ndarray, widths: np.ndarray, last: Probe | None) -> Probe:
+def probe(prior: JointPrior, unknowns: np.ndarray, widths: np.ndarray, last: Probe | None) -> Probe:
     """Two evaluations an unknown, unless a test along one direction shows that `last` still holds."""
     slope = prior(unknowns)[2]
     if last is not None:
@@ -80,7 +80,7 @@ class Factor:
         return strsv(self._lower, vector, lower=1, trans=transposed).astype(float)
 
 
-class Metric:
+class MassMatrix:
     """The mean curvature in the unknowns over some probes, from the coefficients' over the step size."""
 
     def __init__(self, of_coefficients: Curvature, step_size: float, probes: Sequence[Probe]) -> None:

@@ -8,26 +8,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..compiled import Point
+from ..rows import Point, check_start
 from .curvature import Curvature
 from .elementwise import GaussianMove, Inclusion, MetropolisMove
 from .group_move import GroupMove
 from .hamiltonian import JointMove
 from .hyperparameters import HyperMove
-from .parameter_step import check_start
 from .priors import ElementwisePrior, Priors
+from .settings import Settings
 from .surrogate import Surrogate
 
-# Below this acceptance rate, the stand-ins do more harm than good.
-_LEAST_ACCEPTANCE = 0.3
-_CLIMBING_PASSES = 8
-# Edges that stand in for each other trade places slowly, and a pass costs far less than a gradient.
-_SELECTION_PASSES = 5
+_OPTIMISING_PASSES = 8
 _LEAST_PRECISION = 1e-6
 
 
 class StandIn:
-    """A Gaussian in place of some fields' smooth prior, so that edges can carry them. A Metropolis test corrects it."""
+    """A Gaussian in place of some fields' prior, so that they can follow the edges. A Metropolis test corrects it."""
 
     def __init__(self, prior: ElementwisePrior) -> None:
         self.prior = prior
@@ -58,12 +54,13 @@ class StandIn:
 
 
 class Moves:
-    def __init__(self, priors: Priors, is_field: np.ndarray, target_accept: float, rng: np.random.Generator) -> None:
+    def __init__(self, priors: Priors, is_field: np.ndarray, settings: Settings, rng: np.random.Generator) -> None:
         self._priors = priors
+        self._settings = settings
         self._rng = rng
         self._size = size = len(is_field)
-        self.inclusion = {slab.indicator_name: Inclusion(slab) for slab in priors.slabs}
-        self._groups = priors.groups and GroupMove(priors.groups, rng)
+        self.inclusion = {name: Inclusion(name, slab) for name, slab in priors.slabs.items()}
+        self._groups = GroupMove(priors.groups, rng) if priors.groups else None
         self.selects = bool(priors.slabs or priors.groups)
         has_gaussian_slab = any(prior.variable.indicator is not None for prior in priors.gaussian)
         self.has_closed_form_slab = has_gaussian_slab or bool(priors.groups and priors.groups.is_gaussian)
@@ -71,7 +68,7 @@ class Moves:
         variables = priors.elementwise
         self._is_shared = np.bincount(np.concatenate([[size], *(each.coefficients for each in variables)]))[:size] > 1
         self.is_selected = np.zeros(size, bool)
-        for slab in priors.slabs:
+        for slab in priors.slabs.values():
             self.is_selected[slab.coefficients] = True
         if self._groups:
             self.is_selected[self._groups.indices] = True
@@ -82,15 +79,15 @@ class Moves:
         ]
         standing = [each.prior for each in self._stand_ins]
         self._metropolis = [MetropolisMove(prior, rng) for prior in priors.others if prior not in standing]
-        self._joint = priors.joint and JointMove(priors.joint, priors.unknowns, target_accept, rng)
+        self._joint = JointMove(*priors.joint, settings.target_accept, rng) if priors.joint else None
         self._hyper = [HyperMove(prior, rng) for prior in priors.hyper]
         self._acceptances: list[float] = []
         self._is_stale = True
-        self._passes = _SELECTION_PASSES if self.has_closed_form_slab else 1
+        self._passes = settings.selection_passes if self.has_closed_form_slab else 1
 
     def seconds(self, curvature: Curvature) -> float:
         """About how long one round of the moves takes."""
-        product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.lifts.size)
+        product = 5e-5 + 5e-10 * (len(curvature.operator.entries) + curvature.operator.low_rank.size)
         n_products = self._passes + 5 * len(self._metropolis) + (2 * self._joint.n_steps if self._joint else 0)
         return n_products * (product + 3e-8 * self._size)
 
@@ -101,11 +98,11 @@ class Moves:
 
     def start(self, point: Point) -> np.ndarray:
         """The coefficients, after a nudge: zero weights are a saddle of an RBM, and a spike of a hierarchical prior."""
-        values = [each.value for each in self._priors.elementwise]
+        names = [each.name for each in self._priors.elementwise]
         nudged = dict(point)
-        for value in (*values, *self._priors.unknowns.variables):
-            old = point[value.name]
-            nudged[value.name] = np.asarray(old + 0.01 * self._rng.standard_normal(old.shape), old.dtype)
+        for name in (*names, *(self._priors.joint[1].names if self._priors.joint else ())):
+            old = point[name]
+            nudged[name] = np.asarray(old + 0.01 * self._rng.standard_normal(old.shape), old.dtype)
         check_start(self._logp(point), *self._priors.coefficients(point))
         self.condition_on(nudged if math.isfinite(self._logp(nudged)) else point)
         [coefficients] = self._priors.coefficients(self.point)
@@ -115,7 +112,7 @@ class Moves:
 
     def _logp(self, point: Point) -> float:
         """Of the priors that can be zero."""
-        logp = sum(prior(point, point[prior.variable.value.name]).logp.sum() for prior in self._priors.others)
+        logp = sum(prior(point, point[prior.variable.name]).logp.sum() for prior in self._priors.others)
         return logp + (self._joint.logp(point) if self._joint else 0.0)
 
     def condition_on(self, point: Point) -> None:
@@ -124,8 +121,8 @@ class Moves:
         if self._joint:
             self._joint.follow_hyperparameters(self.point)
 
-    def carriers(self) -> np.ndarray:
-        """The prior precision of each coefficient that may be carried, and NaN for the others."""
+    def follower_precisions(self) -> np.ndarray:
+        """The prior precision of each coefficient that may follow others, and NaN for the others."""
         self._load()
         precision = np.full(self._size, np.nan)
         precision[self._order] = self._prior_precision[self._order]
@@ -152,20 +149,20 @@ class Moves:
                 each.watch(surrogate.coefficients)
         return min(acceptances)
 
-    def climb(self, surrogate: Surrogate) -> None:
+    def optimise(self, surrogate: Surrogate) -> None:
         """Towards the mode, for the start."""
-        for _ in range(_CLIMBING_PASSES):
+        for _ in range(_OPTIMISING_PASSES):
             self._load(surrogate)
             self._gibbs(surrogate, 0.0)
             if self._groups:
                 self._groups(surrogate, self.point, lambda _, run: run(slice(None)), 1, 0.0)
             self._write(surrogate.coefficients)
             for move in self._metropolis:
-                move.climb(surrogate, self.point)
+                move.optimise(surrogate, self.point)
                 self._note_parents_moved()
         self._write(surrogate.coefficients, refresh=True)
         if self._joint:
-            self._joint.climb(surrogate, self.point)
+            self._joint.optimise(surrogate, self.point)
             self._note_parents_moved()
         for each in self._stand_ins:
             each.fit(self.point, surrogate.coefficients)
@@ -185,13 +182,13 @@ class Moves:
             self._write(coefficients, refresh=True)
         return {**self.point, **{name: np.asarray(values, np.float32) for name, values in statistics.items()}}
 
-    def look(self) -> None:
+    def measure(self) -> None:
         if self._joint:
-            self._joint.look(self.point)
+            self._joint.measure(self.point)
 
     def refit(self, coefficients: np.ndarray) -> None:
         """Before a new curvature is built."""
-        if len(self._acceptances) > 20 and np.mean(self._acceptances) < _LEAST_ACCEPTANCE:
+        if len(self._acceptances) > 20 and np.mean(self._acceptances) < self._settings.least_stand_in_acceptance:
             self._write(coefficients)
             self._metropolis += [MetropolisMove(each.prior, self._rng) for each in self._stand_ins]
             self._stand_ins = []
@@ -200,10 +197,10 @@ class Moves:
         self._acceptances = []
         self._is_stale = True
 
-    def rescale(self, curvature: Curvature, step_size: float, n_looks: int) -> None:
-        """After a new curvature is built. The metric rests on so many of the last looks."""
+    def rescale(self, curvature: Curvature, step_size: float, n_measurements: int) -> None:
+        """After a new curvature is built. The metric rests on so many of the last measurements."""
         if self._joint:
-            self._joint.rescale(curvature, step_size, self.point, n_looks)
+            self._joint.rescale(curvature, step_size, self.point, n_measurements)
 
     def _note_parents_moved(self) -> None:
         self._is_stale = self._is_stale or not all(prior.is_constant for prior in self._priors.gaussian)
@@ -239,7 +236,7 @@ class Moves:
         for move in self._gaussian:
             if (indicator := move.variable.indicator) is None:
                 continue
-            inclusion = self.inclusion[indicator.name]
+            inclusion = self.inclusion[indicator]
             if log_odds is None:
                 inclusion.stay(self.point)
             else:

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 from ..._results.layout import log_statistics
-from ..compiled import Point
-from .priors import Elements, ElementwisePrior, GaussianPrior
-from .structure import Elementwise
+from ..rows import Point
+from .priors import Elements, ElementwisePrior, ElementwiseVariable, GaussianPrior
 from .surrogate import Surrogate
 
 Tested = Callable[[Surrogate, Callable[[slice], np.ndarray]], np.ndarray | None]
@@ -25,14 +24,14 @@ _LEAST_FACTOR = 1e-100
 class Inclusion:
     """One indicator, and the mean over a draw's steps of its conditional probability (Gelfand and Smith 1990)."""
 
-    def __init__(self, slab: Elementwise) -> None:
+    def __init__(self, name: str, slab: ElementwiseVariable) -> None:
+        self._name = name
         self._slab = slab
         # Both outcomes are summed, so that neither probability rounds to zero.
         self._totals = np.zeros((2, len(slab.coefficients)))
 
     def update(self, point: Point, log_odds: np.ndarray, is_included: np.ndarray) -> None:
-        name = self._slab.indicator_name
-        point[name] = is_included.reshape(self._slab.shape).astype(point[name].dtype)
+        point[self._name] = is_included.reshape(self._slab.shape).astype(point[self._name].dtype)
         self._totals[0] += expit(log_odds)
         self._totals[1] += expit(-log_odds)
 
@@ -43,7 +42,7 @@ class Inclusion:
     def take_statistics(self, rate: np.ndarray | None) -> dict[str, np.ndarray]:
         """`rate` is the one that the draw was made under, if it is random."""
         priors = None if rate is None else np.array([rate, 1 - rate])
-        found = log_statistics(self._slab.indicator_name, self._totals.reshape(2, *self._slab.shape), priors)
+        found = log_statistics(self._name, self._totals.reshape(2, *self._slab.shape), priors)
         self._totals[:] = 0
         return found
 
@@ -58,10 +57,10 @@ class GaussianMove:
         self.indices = prior.variable.coefficients
 
     def load(self, point: Point) -> None:
-        self._mean, self._sd, factor, self.prior_log_odds = self._prior(point)
+        self._mean, self._sd, factor, self.prior_log_odds = self._prior.parameters(point)
         if not ((self._sd > 0).all() and np.isfinite(self._mean).all()) or np.isnan(self.prior_log_odds).any():
             raise ValueError(
-                f"The prior of {self.variable.rv.name!r} has a standard deviation, a mean or an inclusion rate "
+                f"The prior of {self.variable.name!r} has a standard deviation, a mean or an inclusion rate "
                 "outside its range: check the model, and any `initvals`."
             )
         self._factor = np.where(np.abs(factor) < _LEAST_FACTOR, _LEAST_FACTOR, factor)
@@ -98,7 +97,7 @@ class MetropolisMove:
         if self._scales is None:
             self._scales = np.minimum(2.4 * surrogate.widths[self._indices], 1.0)
         if self._variable.indicator is not None:
-            self._flip(surrogate, point, tested, inclusion[self._variable.indicator.name], tune)
+            self._flip(surrogate, point, tested, inclusion[self._variable.indicator], tune)
         logp = self._prior(point, self._variable.read(point)).logp
         for _ in range(_WALKS):
             is_accepted, logp = self._walk(surrogate, point, tested, logp, self._scales, 0.7)
@@ -107,7 +106,7 @@ class MetropolisMove:
                 self._counts += is_included
                 self._scales *= np.exp(is_included * (is_accepted - _TARGET_ACCEPTANCE) / (1 + self._counts) ** 0.4)
 
-    def climb(self, surrogate: Surrogate, point: Point) -> None:
+    def optimise(self, surrogate: Surrogate, point: Point) -> None:
         """Proposals of many sizes find a distant mode."""
         logp = self._prior(point, self._variable.read(point)).logp
         scales = np.sqrt(np.minimum(surrogate.widths[self._indices], 1.0))

@@ -8,10 +8,8 @@ import numpy as np
 
 from ..._families.smoothing import ConditionalMeans
 from ..._simulation.batch import Batch
-from ..compiled import Point
-from ..terms import Rows
-from .auxiliary import SWEEP_COST
-from .linear import LinearMap, spread
+from ..linear_map import LinearMap, spread
+from ..rows import SWEEP_COST, Point, Rows
 from .pseudo import Sample
 
 _ENTRIES_AT_ONCE = 2**23
@@ -20,7 +18,7 @@ _ENTRIES_AT_ONCE = 2**23
 class Ensemble:
     """The chains come in pairs with equal parameters, whose difference is pure noise."""
 
-    def __init__(self, rows: Rows, linear: LinearMap, chains_a_row: float, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Rows, linear: LinearMap, chains_per_row: float, rng: np.random.Generator) -> None:
         self.rows = rows
         self.family = rows.family
         self.linear = linear
@@ -28,7 +26,7 @@ class Ensemble:
         self.method = "gibbs"
         self.is_smoothed = False
         _, self._examples, self._counts = np.unique(linear.at_zero.kinds, return_index=True, return_counts=True)
-        self._share_rows(chains_a_row)
+        self._share_rows(chains_per_row)
         self.spins = self.family.space.random((2, self.n_pairs, self.family.n_units), rng)
         self._data_totals: np.ndarray | None = None
         matrix = linear.transposed.astype(np.float32)
@@ -36,8 +34,8 @@ class Ensemble:
         self._from_couplings = matrix[:, :bound]
         self._from_fields = matrix[:, bound:]
 
-    def _share_rows(self, chains_a_row: float) -> None:
-        pairs = np.ceil(self._counts * chains_a_row / 2).astype(int)
+    def _share_rows(self, chains_per_row: float) -> None:
+        pairs = np.ceil(self._counts * chains_per_row / 2).astype(int)
         # Where each kind's pairs start, how many rows each pair stands for, and one of them.
         self._bounds = np.append(0, np.cumsum(pairs))
         self._weights = np.repeat(self._counts / pairs, pairs)
@@ -47,10 +45,10 @@ class Ensemble:
         # The estimate's covariance, as a multiple of that of the rows' statistics.
         self.noise = float((self._weights**2).sum() / 2 / self.rows.count)
 
-    def resize(self, chains_a_row: float) -> None:
+    def resize(self, chains_per_row: float) -> None:
         """New chains are copies of old ones."""
         old = self._bounds
-        self._share_rows(chains_a_row)
+        self._share_rows(chains_per_row)
         pairs = zip(pairwise(old), np.diff(self._bounds), strict=True)
         self.spins = self.spins[:, np.concatenate([np.resize(np.arange(*stretch), count) for stretch, count in pairs])]
 

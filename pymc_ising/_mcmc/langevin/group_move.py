@@ -10,7 +10,7 @@ from ..._kernels.coordinates import Operator
 from ..._kernels.groups import ABSENT, COMMON, OWN, EdgePriors, Edges, Totals, cross_curvatures, group_pass
 from ..._results import layout
 from ..._results.groups import log_statistics
-from ..compiled import Point
+from ..rows import Point
 from .any_difference import RateLadder
 from .elementwise import Tested
 from .priors import GroupPriors, GroupSlabPrior
@@ -27,12 +27,12 @@ class GroupSlab:
 
     def __init__(self, prior: GroupSlabPrior, rng: np.random.Generator) -> None:
         self._prior = prior
-        self._variable = prior.variable
+        self._variable = prior.gaussian.variable
         self._rng = rng
         self._stand_in: tuple[np.ndarray, np.ndarray] | None = None
 
     def load(self, point: Point) -> None:
-        mean, sd, self._factor, log_odds = self._prior.gaussian(point)
+        mean, sd, self._factor, log_odds = self._prior.gaussian.parameters(point)
         if (exact := self._prior.exact) is not None:
             if self._stand_in is None:
                 draws = [exact(point, exact.draw(point, self._rng)).natural for _ in range(_STAND_IN_DRAWS)]
@@ -75,12 +75,12 @@ class GroupSlab:
 
 class GroupMove:
     def __init__(self, priors: GroupPriors, rng: np.random.Generator) -> None:
-        self._structure = priors.structure
+        self._indicators = priors.indicators
         self._rng = rng
         self._is_gaussian = priors.is_gaussian
         self._slabs = GroupSlab(priors.slab, rng)
         self._deviations = GroupSlab(priors.deviation, rng)
-        self.indices = np.ascontiguousarray(priors.structure.coefficients.T)
+        self.indices = np.ascontiguousarray(priors.coefficients.T)
         self.ladder = RateLadder(priors.rate)
         self._probed: Operator | None = None
         self._restart_totals()
@@ -156,7 +156,7 @@ class GroupMove:
         slabs, deviations = self._slabs, self._deviations
         slabs.load(point)
         deviations.load(point)
-        is_included, departs, drops = (point[value.name].T != 0 for value in self._structure.indicators)
+        is_included, departs, drops = (point[name].T != 0 for name in self._indicators)
         rule = np.where(is_included, COMMON, ABSENT)[:, None]
         kinds = np.where(departs, np.where(drops & is_included[:, None], ABSENT, OWN), rule)
         edges = Edges(self.indices, np.ascontiguousarray(kinds, np.int8), is_included, slabs.read(point))
@@ -168,8 +168,8 @@ class GroupMove:
         departs = _departs(edges)
         coins = self._rng.random(departs.shape) < 0.5
         drops = np.where(departs & edges.is_included[:, None], edges.kinds == ABSENT, coins)
-        for value, states in zip(self._structure.indicators, (edges.is_included, departs, drops), strict=True):
-            point[value.name] = np.ascontiguousarray(states.T, value.dtype)
+        for name, states in zip(self._indicators, (edges.is_included, departs, drops), strict=True):
+            point[name] = np.ascontiguousarray(states.T, point[name].dtype)
         for slab, values, is_used in self._in_use(edges, coefficients):
             slab.write(point, values, is_used)
 
@@ -182,7 +182,7 @@ class GroupMove:
         totals = self._totals
         self.ladder.record(totals.departures[0] / max(self._n_passes, 1))
         self._restart_totals()
-        # Priors that the operator carries may have moved too.
+        # The followers' priors may have moved too.
         self._probed = None
         found = {layout.ANY_DIFFERENCE: np.array(self.ladder.log_bayes_factor)}
         if not self._is_gaussian:

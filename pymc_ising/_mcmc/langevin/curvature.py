@@ -1,9 +1,9 @@
 """The curvature of log Z in the coefficients, as one operator: a sum of dense blocks, plus a low rank.
 
-A small model has one block, its Fisher information. A large one has a block for each node, and a few lifts: the
-directions in which the information exceeds the blocks'. Both are held in a sheared basis, in which a coefficient moves
-together with the `carried` ones that offset it. In binary or ordinal coding, an edge cannot move far without its
-nodes' thresholds.
+A small model has one block, its Fisher information. A large one has a block for each node, and a low-rank correction
+for the directions in which the information exceeds the blocks'. Both are held in a *working basis*, in which a
+coefficient moves together with the *followers* that offset it: in binary or ordinal coding, an edge cannot move far
+without its nodes' thresholds.
 """
 
 import copy
@@ -31,15 +31,15 @@ class Coefficients(NamedTuple):
     is_field: np.ndarray
     # The least curvature to assume, since chains cannot measure less.
     floor: np.ndarray
-    # That of a Gaussian prior without a point mass, else NaN. Only such a coefficient can be carried.
+    # That of a Gaussian prior without a point mass, else NaN. Only such a coefficient can follow others.
     prior_precision: np.ndarray
 
 
 class _Factored(NamedTuple):
     members: np.ndarray
-    root: np.ndarray  # of the block in the sheared basis
-    shear: np.ndarray  # the carried members' rows of the basis
-    unshear: np.ndarray  # and of its inverse
+    root: np.ndarray  # of the block in the working basis
+    to_original: np.ndarray  # the followers' rows of the basis
+    to_working: np.ndarray  # and of its inverse
     diagonal: np.ndarray
     padding: np.ndarray
 
@@ -67,32 +67,41 @@ class Curvature:
     ) -> None:
         self.size = size = len(coefficients.floor)
         n_blocks = np.bincount(np.concatenate([block.members for block in blocks]), minlength=size)
-        is_carried = ~np.isnan(coefficients.prior_precision) & (n_blocks == 1)
+        is_follower = ~np.isnan(coefficients.prior_precision) & (n_blocks == 1)
         if len(blocks) > 1:
-            is_carried &= coefficients.is_field
+            is_follower &= coefficients.is_field
         self._single = (blocks[0], coefficients, step_size) if len(blocks) == 1 and coupling_share == 1 else None
-        factored = [_factor(block, coefficients, is_carried, step_size, coupling_share) for block in blocks]
+        factored = [_factor(block, coefficients, is_follower, step_size, coupling_share) for block in blocks]
         layout = _layout([each.members for each in factored], size)
         self.diagonal = self._block_diagonal = np.bincount(
             layout.member, _join(each.diagonal for each in factored), size
         )
         self.padding = np.bincount(layout.member, _join(each.padding for each in factored), size)
         self._roots = _join((each.root for each in factored), np.float32)
-        self._shear = _assemble([(each.members, each.shear) for each in factored], size)
-        self._unshear = _assemble([(each.members, each.unshear) for each in factored], size)
-        self._shear_transposed = offsets = self._shear.T.tocsr()
+        self._to_original = _assemble([(each.members, each.to_original) for each in factored], size)
+        self._to_working = _assemble([(each.members, each.to_working) for each in factored], size)
+        self._to_original_transposed = offsets = self._to_original.T.tocsr()
         entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
-        self._sheared_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
-        lifts = np.zeros((size, 0), np.float32)
+        self._working_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
+        low_rank = np.zeros((size, 0), np.float32)
         self.operator = Operator(
-            layout, entries, lifts, self._sheared_diagonal, offsets.indptr, offsets.indices, offsets.data
+            layout, entries, low_rank, self._working_diagonal, offsets.indptr, offsets.indices, offsets.data
         )
 
-    def set_lifts(self, lifts: np.ndarray) -> None:
-        """Add their outer product. They are columns in the sheared basis."""
-        self.diagonal = self._block_diagonal + (self.unsheared_score(lifts) ** 2).sum(axis=1)
-        self._use_lifts(lifts)
+    def set_low_rank(self, low_rank: np.ndarray) -> None:
+        """Add their outer product. They are columns in the working basis."""
+        self.diagonal = self._block_diagonal + (self.original_gradient(low_rank) ** 2).sum(axis=1)
+        self._use_low_rank(low_rank)
+
+    @property
+    def is_informed(self) -> np.ndarray:
+        """Whether the data bear on each coefficient."""
+        return self.diagonal > 2 * self.padding
+
+    def quadratic(self, directions: np.ndarray) -> np.ndarray:
+        """The curvature along each row."""
+        return (self.times(directions.T).T * directions).sum(axis=1)
 
     def along(self, directions: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Columns whose outer products would multiply the curvature along some conjugate directions."""
@@ -102,7 +111,7 @@ class Curvature:
     def stiffened(self, columns: np.ndarray) -> "Curvature":
         """A copy, plus the outer products of some columns in the coefficients' own basis."""
         stiffer = copy.copy(self)
-        stiffer._use_lifts(np.hstack([self.operator.lifts, self.sheared_score(columns)]))
+        stiffer._use_low_rank(np.hstack([self.operator.low_rank, self.working_gradient(columns)]))
         return stiffer
 
     def damped(self, columns: np.ndarray) -> "Curvature":
@@ -114,35 +123,35 @@ class Curvature:
         matrix = block.matrix + np.diag(self.padding[block.members]) + own @ own.T
         return Curvature([Block(block.members, matrix)], coefficients._replace(floor=0 * coefficients.floor), step_size)
 
-    def _use_lifts(self, lifts: np.ndarray) -> None:
-        lifts = np.ascontiguousarray(lifts, np.float32)
-        diagonal = self._sheared_diagonal + np.einsum("cr,cr->c", lifts, lifts)
-        self.operator = self.operator._replace(lifts=lifts, diagonal=diagonal)
+    def _use_low_rank(self, low_rank: np.ndarray) -> None:
+        low_rank = np.ascontiguousarray(low_rank, np.float32)
+        diagonal = self._working_diagonal + np.einsum("cr,cr->c", low_rank, low_rank)
+        self.operator = self.operator._replace(low_rank=low_rank, diagonal=diagonal)
 
-    def sheared_score(self, score: np.ndarray) -> np.ndarray:
+    def working_gradient(self, score: np.ndarray) -> np.ndarray:
         # In mixed precision SciPy would copy the matrix.
-        return score + self._shear_transposed @ score.astype(np.float32, copy=False)
+        return score + self._to_original_transposed @ score.astype(np.float32, copy=False)
 
-    def unsheared_score(self, score: np.ndarray) -> np.ndarray:
-        return score + self._unshear.T @ score
+    def original_gradient(self, score: np.ndarray) -> np.ndarray:
+        return score + self._to_working.T @ score
 
-    def sheared_change(self, change: np.ndarray) -> np.ndarray:
-        return change + self._unshear @ change
+    def working_change(self, change: np.ndarray) -> np.ndarray:
+        return change + self._to_working @ change
 
-    def unsheared_change(self, change: np.ndarray) -> np.ndarray:
-        return change + self._shear @ change
+    def original_change(self, change: np.ndarray) -> np.ndarray:
+        return change + self._to_original @ change
 
     def times(self, changes: np.ndarray) -> np.ndarray:
         """The product with a vector or with columns, in the coefficients' own basis."""
-        is_sheared = bool(self._shear.nnz)
-        sheared = (self.sheared_change(changes) if is_sheared else changes).astype(np.float32)
-        product = self.blocks_times(sheared)
-        if (lifts := self.operator.lifts).size:
-            product += lifts @ (lifts.T @ sheared)
-        return self.unsheared_score(product) if is_sheared else product
+        has_followers = bool(self._to_original.nnz)
+        working = (self.working_change(changes) if has_followers else changes).astype(np.float32)
+        product = self.blocks_times(working)
+        if (low_rank := self.operator.low_rank).size:
+            product += low_rank @ (low_rank.T @ working)
+        return self.original_gradient(product) if has_followers else product
 
     def blocks_times(self, changes: np.ndarray) -> np.ndarray:
-        """Without the lifts, in the sheared basis and in single precision."""
+        """Without the low-rank part, in the working basis and in single precision."""
         if changes.ndim == 1:
             layout = self.operator.blocks
             product = np.zeros(self.size)
@@ -162,7 +171,7 @@ class Curvature:
 
     def solve_blocks(self, scores: np.ndarray) -> np.ndarray:
         """Roughly undo `blocks_times` for each column, by preconditioned conjugate gradients."""
-        weights = (1 / self._sheared_diagonal[:, None]).astype(np.float32)
+        weights = (1 / self._working_diagonal[:, None]).astype(np.float32)
         solution = np.zeros_like(scores)
         residual = scores.copy()
         direction = weights * residual
@@ -179,18 +188,18 @@ class Curvature:
         return solution
 
     def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Columns of Gaussian scores in the sheared basis, whose covariance is the curvature."""
-        lifts = self.operator.lifts
-        noise = lifts @ rng.standard_normal((lifts.shape[1], count), np.float32)
+        """Columns of Gaussian scores in the working basis, whose covariance is the curvature."""
+        low_rank = self.operator.low_rank
+        noise = low_rank @ rng.standard_normal((low_rank.shape[1], count), np.float32)
         for members, root in self._blocks(self._roots):
             noise[members] += root @ rng.standard_normal((len(members), count), np.float32)
         return noise
 
 
 def _factor(
-    block: Block, coefficients: Coefficients, is_carried: np.ndarray, step_size: float, coupling_share: float
+    block: Block, coefficients: Coefficients, is_follower: np.ndarray, step_size: float, coupling_share: float
 ) -> _Factored:
-    order = np.lexsort((~coefficients.is_field[block.members], ~is_carried[block.members]))
+    order = np.lexsort((~coefficients.is_field[block.members], ~is_follower[block.members]))
     members = block.members[order]
     matrix = block.matrix[np.ix_(order, order)].astype(float)
     floor = coefficients.floor[members]
@@ -200,20 +209,20 @@ def _factor(
     shares = np.where(coefficients.is_field[members], 1.0, coupling_share)
     root = cholesky(matrix + np.diag(padding)) * np.sqrt(shares)
     diagonal = np.einsum("ij,ij->i", root, root)
-    n_carried = int(is_carried[members].sum())
-    shear = unshear = np.zeros((0, len(members)))
-    if n_carried:
-        leading = root[:n_carried] @ root.T
-        prior = step_size * coefficients.prior_precision[members[:n_carried]]
-        corner = cholesky(leading[:, :n_carried] + np.diag(prior))
-        beside = scipy.linalg.solve_triangular(corner, leading[:, n_carried:], lower=True)
-        unshear = np.hstack([corner.T, beside]) / np.diag(corner)[:, None]
-        right = np.hstack([np.eye(n_carried), -unshear[:, n_carried:]])
-        shear = scipy.linalg.solve_triangular(unshear[:, :n_carried], right, unit_diagonal=True)
-        sheared = shear.T @ root[:n_carried]
-        sheared[n_carried:] += root[n_carried:]
-        root = cholesky(sheared @ sheared.T)
-    return _Factored(members, root.astype(np.float32), shear, unshear, diagonal, padding * shares)
+    n_followers = int(is_follower[members].sum())
+    to_original = to_working = np.zeros((0, len(members)))
+    if n_followers:
+        leading = root[:n_followers] @ root.T
+        prior = step_size * coefficients.prior_precision[members[:n_followers]]
+        corner = cholesky(leading[:, :n_followers] + np.diag(prior))
+        beside = scipy.linalg.solve_triangular(corner, leading[:, n_followers:], lower=True)
+        to_working = np.hstack([corner.T, beside]) / np.diag(corner)[:, None]
+        right = np.hstack([np.eye(n_followers), -to_working[:, n_followers:]])
+        to_original = scipy.linalg.solve_triangular(to_working[:, :n_followers], right, unit_diagonal=True)
+        working = to_original.T @ root[:n_followers]
+        working[n_followers:] += root[n_followers:]
+        root = cholesky(working @ working.T)
+    return _Factored(members, root.astype(np.float32), to_original, to_working, diagonal, padding * shares)
 
 
 def _join(arrays: Iterable[np.ndarray], dtype: type = float) -> np.ndarray:

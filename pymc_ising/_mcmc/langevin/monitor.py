@@ -5,21 +5,18 @@ import math
 import numpy as np
 
 from .curvature import Curvature
-from .noise import ChainNoise
+from .kernel import StepInfo
+from .metric import Metric
+from .rules import Window
+from .settings import Settings
 
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
 
-# So many directions are judged, and the chains' memory is measured along so many.
+# So many directions are judged, and the chains' autocorrelation is measured along so many.
 _JUDGED = 3
 _MEASURED = 16
 _POWER_ROUNDS = 8
-_MOVED = 3.0
-_NOTABLE_MEMORY = 0.1
-_MOST_MEMORY = 0.6
-# In units of the surrogate's sd, a gradient's usual size is under 1 in each coefficient, and in root mean square.
-_LARGEST_ENTRY = 6.0
-_LARGEST_MEAN = 1.5
 
 
 def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -35,10 +32,12 @@ def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rn
 class GradientMonitor:
     """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient."""
 
-    def __init__(self, noise: ChainNoise, is_selected: np.ndarray, step_size: float, rng: np.random.Generator) -> None:
+    def __init__(self, metric: Metric, is_selected: np.ndarray, settings: Settings, rng: np.random.Generator) -> None:
+        self._metric = metric
+        self._settings = settings
+        noise = metric.noise
         curvature = noise.curvature
-        is_informed = curvature.diagonal > 2 * curvature.padding
-        is_used = is_informed if is_informed.any() else curvature.diagonal > 0
+        is_used = curvature.is_informed if curvature.is_informed.any() else curvature.diagonal > 0
         leading = leading_directions(curvature, is_used, _MEASURED, rng)
         # A coefficient that is selected has no score, so the dispersion is judged on the others.
         continuous = (
@@ -52,7 +51,6 @@ class GradientMonitor:
         self._expected = np.append(along.noise, noise.diagonal) + 1e-30
         self._floor = noise.share * self._directions**2 @ curvature.padding
         self._noise_shares = (along.noise / (along.fisher + 1e-30))[: self._n_continuous]
-        self._step_size = step_size
         self.restart()
 
     def restart(self) -> None:
@@ -61,8 +59,14 @@ class GradientMonitor:
         self._totals = np.zeros(self._directions.shape[1])
         self._cross_products = np.zeros((self._n_continuous, len(self._totals)))
         self._count = 0
+        self._n_tamed = 0
+        self._most_tamed: StepInfo | None = None
 
-    def add(self, gradient: np.ndarray, noise: np.ndarray) -> None:
+    def add(self, info: StepInfo) -> None:
+        gradient, noise = info.gradient, info.noise
+        self._n_tamed += info.taming > 1
+        if self._most_tamed is None or info.taming > self._most_tamed.taming:
+            self._most_tamed = info
         values = np.concatenate([self._directions @ noise, noise])
         self._products += values * self._last
         self._squares += values**2
@@ -74,15 +78,31 @@ class GradientMonitor:
         self._cross_products += np.outer(along, gradient)
         self._count += 1
 
+    def summary(self, number: int) -> Window:
+        bounds = self.autocorrelation(margin=1.5), self.autocorrelation(margin=-0.5)
+        return Window(number, self._count, self._has_moved(), bounds, self.dispersion(), self.tamed)
+
+    @property
+    def tamed(self) -> float:
+        """The share of gradients that were shortened."""
+        return self._n_tamed / max(self._count, 1)
+
+    def most_tamed(self) -> np.ndarray:
+        """The gradient that was shortened most, as a column of the curvature's square root."""
+        assert self._most_tamed is not None
+        metric, surplus = self._metric, self._most_tamed.surplus
+        column = metric.curvature.original_gradient(surplus) * math.sqrt(metric.step_size)
+        return column[:, None] / np.linalg.norm(metric.in_sds(surplus))
+
     @property
     def _variances(self) -> np.ndarray:
         """Of the noise, along the directions."""
         return self._squares[: len(self._directions)] / max(self._count, 1)
 
-    def has_moved(self) -> bool:
+    def _has_moved(self) -> bool:
         """Whether the curvature along some direction is far from the assumed one."""
         ratios = (self._variances + self._floor + 1e-30) / self._expected[: len(self._directions)]
-        return bool(np.abs(np.log(ratios[self._judged])).max(initial=0) > math.log(_MOVED))
+        return bool(np.abs(np.log(ratios[self._judged])).max(initial=0) > math.log(self._settings.moved_curvature))
 
     def curvature(self) -> float:
         """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
@@ -102,7 +122,7 @@ class GradientMonitor:
         """
         return float(self._dispersions.max(initial=0))
 
-    def excess(self) -> np.ndarray:
+    def most_dispersed(self) -> np.ndarray:
         """The gradient's covariance with itself along the most dispersed direction, as a column of its square root."""
         worst = self._dispersions.argmax()
         mean = self._gradient_sums[worst] / self._count
@@ -116,7 +136,7 @@ class GradientMonitor:
         of_noise = self._variances[: self._n_continuous]
         of_gradient = self._gradient_squares / count - (self._gradient_sums / count) ** 2
         ratios = share * (of_gradient - of_noise) / (of_noise + self._floor[: self._n_continuous] + 1e-30)
-        error = np.sqrt((2 / self._step_size + 2 + 4 * share * (1 + share)) / count)
+        error = np.sqrt((2 / self._metric.step_size + 2 + 4 * share * (1 + share)) / count)
         return ratios / (1 + 2 * error)
 
     @property
@@ -125,10 +145,11 @@ class GradientMonitor:
         return self._products / np.maximum(self._squares, 1e-300) * count / (count - 1)
 
     def slow_directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those along which the chains clearly remember the last step, and their lag-1 autocorrelation."""
+        """Those along which the chains clearly lag, and their lag-1 autocorrelation."""
         correlations = self._correlations[: len(self._directions)][self._leading]
-        is_slow = correlations > max(_NOTABLE_MEMORY, 1.5 / math.sqrt(max(self._count, 1)))
-        return self._directions[self._leading][is_slow], np.minimum(correlations[is_slow], _MOST_MEMORY)
+        is_slow = correlations > max(self._settings.notable_autocorrelation, 1.5 / math.sqrt(max(self._count, 1)))
+        corrected = np.minimum(correlations[is_slow], self._settings.most_corrected_autocorrelation)
+        return self._directions[self._leading][is_slow], corrected
 
     def autocorrelation(self, margin: float) -> float:
         """The noise's highest lag-1 autocorrelation, less `margin` standard errors."""
@@ -144,50 +165,3 @@ class GradientMonitor:
         """How many of the usual standard deviations this noise measures along the directions."""
         sizes = np.abs(self._directions @ noise) / np.maximum(np.sqrt(self._variances), 1e-9)
         return float(sizes[self._judged].max(initial=0))
-
-
-class Tamer:
-    """Shortens a gradient that lies far outside its usual range. That biases the draws, so it must be rare.
-
-    With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would
-    throw the parameters against the opposite wall, and on from there.
-    """
-
-    _curvature: Curvature
-    # The largest gradient that was shortened, as a column of the curvature's root in the coefficients' own basis.
-    largest: np.ndarray
-
-    def __init__(self, size: int) -> None:
-        self._usual = np.zeros(size)
-        self.restart()
-
-    def rebase(self, curvature: Curvature) -> None:
-        """From now on, gradients come in its sheared basis."""
-        if self._usual.any():
-            self._usual = curvature.sheared_score(self._curvature.unsheared_score(self._usual))
-        self._curvature = curvature
-        self.restart()
-
-    def restart(self) -> None:
-        self._calls = 0
-        self._tamed = 0
-        self._worst = 1.0
-
-    @property
-    def share(self) -> float:
-        return self._tamed / max(self._calls, 1)
-
-    def __call__(self, gradient: np.ndarray, step_size: float) -> np.ndarray:
-        surplus = gradient - self._usual
-        sizes = np.abs(surplus) * np.sqrt(step_size / self._curvature.operator.diagonal)
-        length = np.linalg.norm(sizes) / (_LARGEST_MEAN * math.sqrt(len(sizes)) + _LARGEST_ENTRY)
-        excess = max(1.0, length, sizes.max() / _LARGEST_ENTRY)
-        self._calls += 1
-        self._tamed += excess > 1
-        if excess > self._worst:
-            self._worst = excess
-            self.largest = self._curvature.unsheared_score(surplus) * math.sqrt(step_size) / np.linalg.norm(sizes)
-        tamed = self._usual + surplus / excess
-        # A prior at odds with the data keeps the usual gradient away from zero.
-        self._usual += 0.03 * surplus / excess
-        return tamed

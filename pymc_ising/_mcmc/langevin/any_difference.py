@@ -18,7 +18,7 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import expit, logit, logsumexp
 
-from ..group_couplings import departure_rate
+from ..._results.groups import departure_rate
 
 _RUNGS = 30
 _DRAWS_A_VISIT = 5

@@ -1,4 +1,4 @@
-"""Two estimates of the Fisher information: the whole matrix for few coefficients, and blocks with lifts for many."""
+"""Two estimates of the Fisher information: the whole matrix, or for many coefficients blocks plus a low rank."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -8,63 +8,44 @@ import scipy.linalg
 
 from ..._base.checks import TooLargeError
 from ..._base.memory import check_memory
-from .chains import Ensembles
+from ..linear_map import LinearMap
 from .curvature import Block, Coefficients, Curvature, cholesky
-from .linear import LinearMap
+from .gradient import ChainGradient
 from .noise import ChainNoise, DenseNoise, ProportionalNoise, typical_share
 from .pseudo import block_members, expand
+from .settings import Settings
 
-# The whole matrix is kept up to this many coefficients.
-DENSE_LIMIT = 2000
 # The blocks may hold this many numbers, as those of a complete graph on 500 nodes do.
 MAX_ENTRIES = 130_000_000
 _BYTES_AN_ENTRY = 28
 
-_PAIRS_A_COEFFICIENT = 10
-_FEW_PAIRS = 320
-_AMPLE_PAIRS = 4000
-_STATES_A_LOOK = 1000
-# Smoothed statistics have so many chains that their noise is this share of the information, in a typical direction.
-_WANTED_NOISE = 0.5
-# That noise is measured on so many times fewer pairs.
+# The noise of Rao-Blackwellised statistics is measured on so many times fewer pairs.
 _FEWER_SMOOTHED = 2
-# Rows keep a chain each if more than this share of the coefficients rest on a few events, counted in floors.
-_MOST_SPARSE = 0.1
-_FEW_EVENTS = 16
-_FIRST_RANK = 32
-_MAX_RANK = 384
 _FIRST_ROUNDS = 4
-# A round of the iteration costs the rank times the square of the size, and this bounds it.
-_MAX_WORK = 3e10
-# Against the blocks, eigenvalues are lifted from this size on, and the rank grows while most exceed that one.
-_LIFTED = 1.25
-_STIFF = 2.5
-# The most that the step size times an eigenvalue without a lift may be.
-_UNLIFTED_STEP = 0.6
 
 
 class Information(Protocol):
-    """Takes `looks` in a window of warm-up, and then gives the curvature and the chains' noise for the next."""
+    """Takes `measurements` in a window of warm-up, and then gives the curvature and the chains' noise for the next."""
 
-    looks: int
+    measurements: int
     # The largest step size that the estimate is good enough for.
     step_size: float
 
     @property
-    def time_a_draw(self) -> float:
-        """The steps a draw times the step size."""
+    def time_per_draw(self) -> float:
+        """The steps per draw times the step size."""
 
-    def look(self, coefficients: np.ndarray) -> None: ...
+    def measure(self, coefficients: np.ndarray) -> None: ...
 
     def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
-        """From the looks since last time, and the share `kept` of the earlier estimate."""
+        """From the measurements since last time, and the share `kept` of the earlier estimate."""
 
     def is_due(self, window: int) -> bool:
         """Whether a settled chain should measure again in this window."""
 
 
-def check_size(maps: Sequence[LinearMap]) -> None:
-    if is_dense(maps[0].n_coefficients):
+def check_size(maps: Sequence[LinearMap], settings: Settings) -> None:
+    if maps[0].n_coefficients <= settings.dense_limit:
         return
     n_entries = 0
     for unit in range(max(each.family.n_units for each in maps)):
@@ -78,45 +59,45 @@ def check_size(maps: Sequence[LinearMap]) -> None:
     check_memory(_BYTES_AN_ENTRY * n_entries, "The Langevin step's curvature", "Use fewer nodes or a sparser graph.")
 
 
-def is_dense(n_coefficients: int) -> bool:
-    return n_coefficients <= DENSE_LIMIT
-
-
-def information_for(chains: Ensembles, rng: np.random.Generator) -> Information:
-    return (DenseInformation if is_dense(chains.n_coefficients) else BlockInformation)(chains, rng)
+def information_for(chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> Information:
+    kind = DenseInformation if chains.n_coefficients <= settings.dense_limit else BlockInformation
+    return kind(chains, settings, rng)
 
 
 class DenseInformation:
     """The covariance of the chains' statistics. Where those are smoothed, it also sets the number of chains."""
 
-    looks = 8
-    step_size = 0.4
+    measurements = 8
 
-    def __init__(self, chains: Ensembles, rng: np.random.Generator) -> None:
+    def __init__(self, chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> None:
         self._chains = chains
+        self._settings = settings
         self._rng = rng
+        self.step_size = settings.dense_step_size
         size = chains.n_coefficients
         # With few chains, as on one large lattice, each pair costs a round of sweeps. Rare pairs need as many as rows.
-        least = np.clip(64 * chains.n_pairs, _FEW_PAIRS, _AMPLE_PAIRS)
-        self._pairs_a_look = max(_PAIRS_A_COEFFICIENT * size, least, chains.n_rows) // self.looks
+        least = np.clip(64 * chains.n_pairs, settings.least_pairs, settings.ample_pairs)
+        self._pairs_per_measurement = (
+            max(settings.pairs_per_coefficient * size, least, chains.n_rows) // self.measurements
+        )
         # The covariance of the plain statistics, and of the smoothed ones if the chains use those.
         self._estimate, self._total = np.zeros((2, 1 + chains.is_smoothed, size, size), np.float32)
         self._count = 0
 
     @property
-    def time_a_draw(self) -> float:
+    def time_per_draw(self) -> float:
         """Smoothing leaves some directions far noisier than most, and those move more slowly."""
         return 4.0 if self._chains.is_smoothed else 1.5
 
-    def look(self, coefficients: np.ndarray) -> None:
+    def measure(self, coefficients: np.ndarray) -> None:
         for is_smoothed, total in enumerate(self._total[: 1 + self._chains.is_smoothed]):
-            n_pairs = self._pairs_a_look // (_FEWER_SMOOTHED if is_smoothed else 1)
+            n_pairs = self._pairs_per_measurement // (_FEWER_SMOOTHED if is_smoothed else 1)
             for columns in self._chains.differences(coefficients, n_pairs, bool(is_smoothed)):
                 total += columns @ columns.T
         self._count += 1
 
     def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
-        chains = self._chains
+        chains, settings = self._chains, self._settings
         self._estimate = kept * self._estimate + (1 - kept) / self._count * self._total
         self._total[:] = 0
         self._count = 0
@@ -125,8 +106,8 @@ class DenseInformation:
         if chains.is_smoothed:
             root = cholesky(fisher + np.diag(traits.floor))
             share = typical_share(root, self._estimate[1], self._rng)
-            is_sparse = np.mean(np.diag(root) ** 2 < _FEW_EVENTS * traits.floor) > _MOST_SPARSE
-            chains.resize(1.0 if is_sparse else share / _WANTED_NOISE)
+            is_sparse = np.mean(np.diag(root) ** 2 < settings.few_events * traits.floor) > settings.most_sparse
+            chains.resize(1.0 if is_sparse else share / settings.wanted_noise)
         if not chains.is_smoothed:
             curvature = Curvature([Block(members, fisher)], traits, step_size)
             return ProportionalNoise(curvature, chains.noise)
@@ -151,18 +132,19 @@ class Spectrum(NamedTuple):
 
 
 class BlockInformation:
-    """The pseudo-likelihood's information, which counts each edge twice and is halved there, plus lifts.
+    """The pseudo-likelihood's information, which counts each edge twice and is halved there, plus a low rank.
 
     That is exact for independent nodes. Items that share a factor add a few far larger eigenvalues, which subspace
     iteration finds (Halko, Martinsson and Tropp 2011), with fresh states in each round.
     """
 
-    looks = 2
-    step_size = 0.25
-    time_a_draw = 2.0
+    measurements = 2
+    time_per_draw = 2.0
 
-    def __init__(self, chains: Ensembles, rng: np.random.Generator) -> None:
+    def __init__(self, chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> None:
         self._chains = chains
+        self._settings = settings
+        self.step_size = settings.block_step_size
         self._rng = rng
         self._units = np.arange(chains.n_units)
         self._estimate: list[Block] = []
@@ -170,8 +152,8 @@ class BlockInformation:
         self._count = 0
         self._basis = np.zeros((chains.n_coefficients, 0), np.float32)
 
-    def look(self, coefficients: np.ndarray) -> None:
-        n_states = max(_STATES_A_LOOK, self._chains.n_rows // self.looks)
+    def measure(self, coefficients: np.ndarray) -> None:
+        n_states = max(self._settings.least_states, self._chains.n_rows // self.measurements)
         blocks = expand(self._chains.samples(n_states), coefficients, self._units).blocks
         self._total = _blend(blocks, 1.0, self._total, 1.0)
         self._count += 1
@@ -181,27 +163,30 @@ class BlockInformation:
         self._total = []
         self._count = 0
         curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
-        curvature.set_lifts(self._lifts(curvature, coefficients))
+        curvature.set_low_rank(self._low_rank(curvature, coefficients))
         return ProportionalNoise(curvature, self._chains.noise)
 
     def is_due(self, window: int) -> bool:
         return window in (1, 2)
 
-    def _lifts(self, curvature: Curvature, coefficients: np.ndarray) -> np.ndarray:
-        limit = min(_MAX_RANK, curvature.size // 2, max(_FIRST_RANK, int(_MAX_WORK / curvature.size**2)))
+    def _low_rank(self, curvature: Curvature, coefficients: np.ndarray) -> np.ndarray:
+        settings = self._settings
+        affordable = max(settings.first_rank, int(settings.most_work / curvature.size**2))
+        limit = min(settings.most_rank, curvature.size // 2, affordable)
         if self._basis.size:
-            spectrum = self._iterate(curvature.sheared_change(self._basis), curvature, coefficients, 1)
+            spectrum = self._iterate(curvature.working_change(self._basis), curvature, coefficients, 1)
         else:
-            basis = self._widened(self._basis, curvature, min(_FIRST_RANK, limit))
+            basis = self._widened(self._basis, curvature, min(settings.first_rank, limit))
             spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS)
-        if len(spectrum.values) < limit and np.median(spectrum.values) > _STIFF:
+        if len(spectrum.values) < limit and np.median(spectrum.values) > settings.stiff_eigenvalue:
             basis = self._widened(spectrum.improved(curvature), curvature, limit)
             spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS - 1)
-        self._basis = curvature.unsheared_change(spectrum.improved(curvature))
+        self._basis = curvature.original_change(spectrum.improved(curvature))
         # The eigenvalues that were left out are about as large as the lower ones that were found.
-        self.step_size = min(BlockInformation.step_size, _UNLIFTED_STEP / max(np.quantile(spectrum.values, 0.25), 1))
-        is_lifted = spectrum.values > _LIFTED
-        return spectrum.of_blocks[:, is_lifted] * np.sqrt(spectrum.values[is_lifted] - 1)
+        left_out = max(np.quantile(spectrum.values, 0.25), 1)
+        self.step_size = min(settings.block_step_size, settings.uncorrected_step / left_out)
+        is_corrected = spectrum.values > settings.corrected_eigenvalue
+        return spectrum.of_blocks[:, is_corrected] * np.sqrt(spectrum.values[is_corrected] - 1)
 
     def _iterate(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray, rounds: int) -> Spectrum:
         spectrum = self._ritz(basis, curvature, coefficients)
@@ -216,9 +201,9 @@ class BlockInformation:
 
     def _ritz(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray) -> Spectrum:
         of_blocks = curvature.blocks_times(basis)
-        n_pairs = max(curvature.size, _AMPLE_PAIRS)
-        product = self._chains.fisher_times(coefficients, curvature.unsheared_change(basis), n_pairs)
-        of_fisher = curvature.sheared_score(product)
+        n_pairs = max(curvature.size, self._settings.ample_pairs)
+        product = self._chains.fisher_times(coefficients, curvature.original_change(basis), n_pairs)
+        of_fisher = curvature.working_gradient(product)
         wide = basis.T.astype(float)
         gram = wide @ of_blocks
         values, rotation = scipy.linalg.eigh(wide @ of_fisher, gram + np.diag(1e-4 * np.diag(gram) + 1e-20))

@@ -1,59 +1,47 @@
-"""The persistent chains of all the terms: how many there are, what they cost, and their sums."""
+"""The gradient estimator: persistent auxiliary chains for every variable, how many there are, and what they cost."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..compiled import Point
-from ..terms import Rows
-from .auxiliary import SWEEP_COST
+from ..linear_map import LinearMap
+from ..rows import SWEEP_COST, Point, Rows
 from .ensemble import Ensemble
-from .linear import LinearMap
 from .pseudo import Sample
+from .settings import Settings
 
-# There is a chain a row. Small data get more, up to this many chains, sites, and chains a row.
-_CHAINS = 512
-_SITES = 2**15
-_CHAINS_A_ROW = 16
-# From this many rows, of no more than so many kinds, the statistics are smoothed and many rows share a chain.
-_MANY_ROWS = 1024
-_FEW_KINDS = 16
-_ROWS_A_KIND = 128
-_FIRST_ROWS_A_CHAIN = 8
-_MOST_ROWS_A_CHAIN = 32
-# Smoothing costs about this many sweeps, so it must bring the chains a row below that.
+# Rao-Blackwellised statistics cost about this many sweeps, and plain ones about one.
 _SMOOTHING_SWEEPS = 5
-_MOST_SMOOTHED_CHAINS = 0.6
-# A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
-_ALLOWED_SWEEPS = 32
-_ALLOWED_SECONDS = 0.015
-_MAX_SWEEPS = 512
 _COLUMNS_AT_ONCE = 512
 
 
-def _can_smooth(linear: LinearMap) -> bool:
-    """The noise is taken to be in proportion to the rows. A small kind would get more than its share of chains."""
+def _can_smooth(linear: LinearMap, settings: Settings) -> bool:
+    """Only a whole matrix describes the noise well enough, and that noise is taken to be in proportion to the rows."""
     counts = np.unique(linear.at_zero.kinds, return_counts=True)[1]
-    return linear.family.has_conditional_means and len(counts) <= _FEW_KINDS and int(counts.min()) >= _ROWS_A_KIND
+    has_few_kinds = len(counts) <= settings.most_kinds and int(counts.min()) >= settings.least_rows_per_kind
+    return linear.family.has_conditional_means and has_few_kinds and linear.n_coefficients <= settings.dense_limit
 
 
-class Ensembles:
+class ChainGradient:
     """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
 
     def __init__(
-        self, rows: Sequence[Rows], maps: Sequence[LinearMap], may_smooth: bool, rng: np.random.Generator
+        self, rows: Sequence[Rows], maps: Sequence[LinearMap], settings: Settings, rng: np.random.Generator
     ) -> None:
+        self._settings = settings
         self.n_rows = sum(each.count for each in rows)
         n_sites = sum(each.count * each.family.n_units for each in rows)
-        chains_a_row = float(np.clip(min(_CHAINS / self.n_rows, _SITES / n_sites), 1, _CHAINS_A_ROW))
-        self.is_smoothed = may_smooth and self.n_rows >= _MANY_ROWS and all(map(_can_smooth, maps))
+        ample = min(settings.ample_chains / self.n_rows, settings.ample_sites / n_sites)
+        chains_per_row = float(np.clip(ample, 1, settings.most_chains_per_row))
+        self.is_smoothed = self.n_rows >= settings.many_rows and all(_can_smooth(each, settings) for each in maps)
         if self.is_smoothed:
-            chains_a_row = max(_CHAINS / self.n_rows, 1 / _FIRST_ROWS_A_CHAIN)
-        self.parts = [Ensemble(each, linear, chains_a_row, rng) for each, linear in zip(rows, maps, strict=True)]
-        self.sweeps = 8
+            chains_per_row = max(settings.ample_chains / self.n_rows, 1 / settings.first_rows_per_chain)
+        self.parts = [Ensemble(each, linear, chains_per_row, rng) for each, linear in zip(rows, maps, strict=True)]
+        self.sweeps = settings.first_sweeps
         self.n_units = max(each.family.n_units for each in rows)
         self.n_coefficients = maps[0].n_coefficients
+        self.is_field = ~np.any([each.enters_couplings for each in maps], axis=0)
         self.floor = np.sum([part.floor() for part in self.parts], axis=0)
 
     @property
@@ -64,13 +52,13 @@ class Ensembles:
     def n_pairs(self) -> int:
         return min(part.n_pairs for part in self.parts)
 
-    def resize(self, chains_a_row: float) -> None:
+    def resize(self, chains_per_row: float) -> None:
         """Smoothing ends for good if it would save too few chains."""
-        self.is_smoothed = chains_a_row < _MOST_SMOOTHED_CHAINS
-        least = max(_CHAINS / self.n_rows, 1 / _MOST_ROWS_A_CHAIN)
+        self.is_smoothed = chains_per_row < self._settings.most_shared_chains
+        least = max(self._settings.ample_chains / self.n_rows, 1 / self._settings.most_rows_per_chain)
         for part in self.parts:
             part.is_smoothed = self.is_smoothed
-            part.resize(max(chains_a_row, least) if self.is_smoothed else 1.0)
+            part.resize(max(chains_per_row, least) if self.is_smoothed else 1.0)
 
     @property
     def sweep_seconds(self) -> float:
@@ -78,14 +66,14 @@ class Ensembles:
 
     @property
     def step_seconds(self) -> float:
-        """Plain statistics cost about as much as a sweep."""
         statistics = _SMOOTHING_SWEEPS if self.is_smoothed else 1
         return 4e-4 * len(self.parts) + (statistics + self.sweeps) * self.sweep_seconds
 
     @property
     def sweep_limit(self) -> int:
-        allowed = _ALLOWED_SWEEPS // max(SWEEP_COST[part.method] for part in self.parts)
-        return int(np.clip(_ALLOWED_SECONDS / self.sweep_seconds, allowed, _MAX_SWEEPS))
+        settings = self._settings
+        allowed = settings.allowed_sweeps // max(SWEEP_COST[part.method] for part in self.parts)
+        return int(np.clip(settings.allowed_seconds / self.sweep_seconds, allowed, settings.most_sweeps))
 
     def condition_on(self, point: Point) -> None:
         for part in self.parts:
@@ -101,7 +89,7 @@ class Ensembles:
         for part in self.parts:
             part.spins = part.moved(part.spins, coefficients, self.sweeps)
 
-    def advance(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
         self.sweep(coefficients)
         first, second = np.sum([part.model_gradients(part.spins, coefficients) for part in self.parts], axis=0)
@@ -136,11 +124,15 @@ class Ensembles:
                 product += part.fisher_times(changes, math.ceil(n_pairs / rounds))
         return product / np.float32(rounds)
 
+    def try_cluster_moves(self, coefficients: np.ndarray) -> bool:
+        """Whether any variable's chains changed to them."""
+        return sum(part.try_cluster_moves(coefficients) for part in self.parts) > 0
+
     def samples(self, n_states: int) -> list[Sample]:
         return [part.sample(n_states) for part in self.parts]
 
     def disagreement(self, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
-        """Like the noise of `advance`, but between fresh chains that start all high and all low."""
+        """Like the noise of a gradient, but between fresh chains that start all high and all low."""
         total = np.zeros(len(coefficients))
         for part in self.parts:
             start = np.repeat(part.family.space.extremes(part.family.n_units)[:, None], part.n_pairs, axis=1)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from ..._simulation.batch import Batch
+from ..linear_map import LinearMap, spread
 from .curvature import Block
-from .linear import LinearMap, spread
 
 _ENTRIES_IN_CACHE = 2**18
 _LEAST_STATES = 256

@@ -9,7 +9,7 @@ from .curvature import Curvature
 class Surrogate:
     """exp(score·δ − δ·A·δ / 2), where δ is the coefficients' change and A the curvature over the step size.
 
-    `score` is in the curvature's sheared basis. Before a pass, set the Gaussian priors in `prior_precision` and
+    `score` is in the curvature's working basis. Before a pass, set the Gaussian priors in `prior_precision` and
     `natural`, which is the mean times the precision.
     """
 
@@ -21,9 +21,9 @@ class Surrogate:
         self.natural = np.zeros(curvature.size)
         self.operator = operator = curvature.operator
         of_blocks = np.zeros(len(operator.blocks.member), np.float32)
-        of_lifts = np.zeros(operator.lifts.shape[1], np.float32)
+        of_low_rank = np.zeros(operator.low_rank.shape[1], np.float32)
         self.state = State(
-            self.coefficients, score, 1 / step_size, of_blocks, of_lifts, self.prior_precision, self.natural
+            self.coefficients, score, 1 / step_size, of_blocks, of_low_rank, self.prior_precision, self.natural
         )
 
     @property
@@ -38,8 +38,8 @@ class Surrogate:
         """The gradient where the passes have left the coefficients, in their own basis."""
         state = self.state
         products = np.bincount(self.operator.blocks.member, state.block_products, self.curvature.size)
-        products += self.operator.lifts @ state.lift_products
-        return self.curvature.unsheared_score(state.score - state.scale * products)
+        products += self.operator.low_rank @ state.low_rank_products
+        return self.curvature.original_gradient(state.score - state.scale * products)
 
     def gibbs(self, order: np.ndarray, normals: np.ndarray, thresholds: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
         """Returns each coefficient's conditional log odds against zero. It is zero unless they exceed its threshold."""
@@ -64,4 +64,4 @@ class Surrogate:
 
     @property
     def _moving(self) -> tuple[np.ndarray, ...]:
-        return self.coefficients, self.state.block_products, self.state.lift_products
+        return self.coefficients, self.state.block_products, self.state.low_rank_products

@@ -10,11 +10,8 @@ import numpy as np
 
 from ..._simulation.batch import Batch
 from ..._simulation.choice import Budget
-from ..terms import Rows
+from ..rows import SWEEP_COST, Rows
 from .coupling import CoupledDraws
-
-# The cost of a sweep, relative to Gibbs.
-SWEEP_COST = {"gibbs": 1, "cluster": 8, "tempering": 64}
 
 _MIN_SWEEPS = 8
 # A draw may always take this many Gibbs sweeps, and more while it lasts less than this long.

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import Point
+from ..rows import Point, Unknowns
 from .curvature import Curvature
-from .geometry import Factor, Metric, Prior, Probe, probe
-from .parameter_step import Unknowns
+from .geometry import Factor, JointPrior, MassMatrix, Probe, probe
 from .surrogate import Surrogate
 
 _QUARTER_TURN = math.pi / 2
@@ -33,7 +32,7 @@ class Hamiltonian:
     So with Normal priors one step gives an independent draw, and other priors take as many as they need.
     """
 
-    def __init__(self, prior: Prior, target_accept: float, rng: np.random.Generator) -> None:
+    def __init__(self, prior: JointPrior, target_accept: float, rng: np.random.Generator) -> None:
         self._prior = prior
         self._target = target_accept
         self._rng = rng
@@ -93,9 +92,9 @@ class Hamiltonian:
 class JointMove:
     """For the variables that cannot move one element at a time, and for all of a small model's."""
 
-    _metric: Metric
+    _metric: MassMatrix
 
-    def __init__(self, prior: Prior, unknowns: Unknowns, target_accept: float, rng: np.random.Generator) -> None:
+    def __init__(self, prior: JointPrior, unknowns: Unknowns, target_accept: float, rng: np.random.Generator) -> None:
         self._prior = prior
         self._unknowns = unknowns
         self._hamiltonian = Hamiltonian(prior, target_accept, rng)
@@ -119,7 +118,7 @@ class JointMove:
         return acceptance
 
     @np.errstate(over="ignore", invalid="ignore")
-    def climb(self, surrogate: Surrogate, point: Point) -> None:
+    def optimise(self, surrogate: Surrogate, point: Point) -> None:
         """Newton steps, each as long as it gains."""
         unknowns = self._read(point)
         score = surrogate.slope()
@@ -142,16 +141,16 @@ class JointMove:
                     break
         self._write(Position(unknowns, coefficients), surrogate, point)
 
-    def look(self, point: Point) -> None:
+    def measure(self, point: Point) -> None:
         self._probes.append(
             probe(self._prior, self._read(point), self._widths, self._probes[-1] if self._probes else None)
         )
 
-    def rescale(self, curvature: Curvature, step_size: float, point: Point, n_looks: int) -> None:
-        if n_looks == 1:
-            self.look(point)
-        self._probes = self._probes[-n_looks:]
-        self._metric = Metric(curvature, step_size, self._probes)
+    def rescale(self, curvature: Curvature, step_size: float, point: Point, n_measurements: int) -> None:
+        if n_measurements == 1:
+            self.measure(point)
+        self._probes = self._probes[-n_measurements:]
+        self._metric = MassMatrix(curvature, step_size, self._probes)
         self._centre = self._unknowns.read(point)
         self._widths = self._metric.widths
         self._hamiltonian.restart_adaptation()

@@ -1,0 +1,1 @@
+"""The exchange algorithm, for a few parameters."""

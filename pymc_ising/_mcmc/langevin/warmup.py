@@ -1,0 +1,153 @@
+"""Warm-up, in windows that double. After each, `rules.py` sets the sweeps and step size, and the metric is renewed."""
+
+import math
+
+import numpy as np
+
+from . import rules
+from .chain import Chain
+from .curvature import Coefficients
+from .information import information_for
+from .metric import Corrections, Metric
+from .start import find_start
+
+# The steps per draw are judged on at most this many coefficients.
+_WATCHED = 600
+
+
+class Warmup:
+    """Making one finds the start and runs the first window. Then call `update` for each step, and `final` once."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self._settings = settings = chain.settings
+        chain.gradient.sweeps = rules.first_sweeps(chain.gradient.sweep_seconds, settings)
+        self._information = information_for(chain.gradient, settings, chain.rng)
+        self._window = 0
+        self._window_steps = 0
+        self._has_moved = False
+        self._has_changed = False
+        self._watched = chain.rng.permutation(np.flatnonzero(~chain.moves.is_selected))[:_WATCHED]
+        self._draws: list[np.ndarray] = []
+        start, has_retreated = find_start(chain.coefficients, chain.gradient, chain.moves, settings, chain.rng)
+        chain.state = chain.state._replace(coefficients=start)
+        self._doublings = settings.doublings if has_retreated else 0
+        for _ in range(self._information.measurements):
+            self._information.measure(start)
+        self._renew_metric(self._information.step_size / 2**self._doublings, Corrections.none(len(start)), 0.0, 1)
+        while not self._window:
+            self.update()
+
+    @property
+    def steps_per_draw(self) -> int:
+        """For a draw of warm-up."""
+        settings = self._settings
+        if self._chain.moves.is_on_ladder:
+            return settings.steps or max(self._usual_steps, settings.selection_steps)
+        seconds = settings.seconds_per_tuning_draw * (2 if self._has_small_steps else 1)
+        return int(np.clip(seconds / self._chain.step_seconds, 1, settings.steps or self._usual_steps))
+
+    @property
+    def _has_small_steps(self) -> bool:
+        return self._chain.metric.step_size < self._information.step_size
+
+    @property
+    def _usual_steps(self) -> int:
+        return math.ceil(self._information.time_per_draw / self._chain.metric.step_size)
+
+    def update(self) -> float:
+        """Take a step. Returns its acceptance rate."""
+        chain = self._chain
+        acceptance = chain.step(tune=True)
+        self._window_steps += 1
+        length = rules.window_length(self._window, chain.metric.step_size, self._settings)
+        is_due = self._has_moved or self._window < self._doublings or self._information.is_due(self._window)
+        if is_due and not self._window_steps % (length // self._information.measurements):
+            self._information.measure(chain.coefficients)
+            chain.moves.measure()
+        if not (self._window_steps % self._usual_steps or chain.moves.is_on_ladder):
+            self._draws.append(chain.coefficients[self._watched])
+        if self._window_steps == length:
+            self._end_window(is_due)
+        return acceptance
+
+    def final(self) -> int:
+        """Finish the windows that are needed. Returns the steps per draw."""
+        chain, settings = self._chain, self._settings
+        while self._window < (settings.patient_windows if self._has_changed else settings.least_windows):
+            self.update()
+        while self._window_steps < settings.first_window:
+            self.update()
+        chain.monitor.restart()
+        if settings.steps:
+            return settings.steps
+        # The threshold of a level that nobody chose wanders slowly through its prior, and bears on nothing.
+        watched = np.flatnonzero(chain.metric.curvature.is_informed[self._watched])
+        draws = np.array([draw[watched] for draw in self._draws[len(self._draws) // 3 :]])
+        moves, seconds = chain.moves, chain.step_seconds
+        steps = rules.steps_per_draw(self._usual_steps, draws, seconds, moves.selects, settings)
+        if not moves.selects:
+            return steps
+        return max(steps, rules.selection_steps(chain.gradient.n_rows, seconds, moves.has_closed_form_slab, settings))
+
+    def _end_window(self, has_measured: bool) -> None:
+        chain, settings = self._chain, self._settings
+        window = chain.monitor.summary(self._window)
+        directions, autocorrelations = chain.monitor.slow_directions()
+        growth = self._tune_sweeps(window)
+        step_size, damping = chain.metric.step_size, chain.metric.corrections.damping
+        is_too_long = rules.is_too_long(window, settings)
+        if not settings.step_size:
+            if is_too_long and rules.is_settled(window, growth, settings):
+                step_size, damping = self._shorter_steps(window)
+            if self._window < self._doublings:
+                step_size *= 2
+        self._has_moved = window.has_moved
+        self._has_changed = window.has_moved or is_too_long or step_size != chain.metric.step_size
+        if step_size != chain.metric.step_size:
+            self._draws = []
+        corrections = Corrections(directions, autocorrelations**growth, damping)
+        if has_measured:
+            n_measurements = self._information.measurements * (1 if window.has_moved or self._window < 2 else 2)
+            self._renew_metric(step_size, corrections, rules.kept_share(window), n_measurements)
+        else:
+            chain.use(Metric(chain.metric.noise, step_size, corrections))
+        self._window += 1
+        self._window_steps = 0
+
+    def _renew_metric(self, step_size: float, corrections: Corrections, kept: float, n_measurements: int) -> None:
+        chain, fixed = self._chain, self._settings.step_size
+        chain.moves.refit(chain.coefficients)
+        traits = Coefficients(chain.gradient.is_field, chain.gradient.floor, chain.moves.follower_precisions())
+        noise = self._information.estimate(chain.coefficients, traits, fixed or step_size, kept)
+        chain.use(Metric(noise, fixed or min(step_size, self._information.step_size), corrections))
+        chain.moves.rescale(chain.metric.curvature, chain.metric.step_size, n_measurements)
+
+    def _shorter_steps(self, window: rules.Window) -> tuple[float, np.ndarray]:
+        """A lower step size or, where that would cost too much, one more damped direction.
+
+        Rows share chains only where the data are ample. Then log Z is quadratic except where some distant state takes
+        over, so damping comes first.
+        """
+        chain, settings = self._chain, self._settings
+        step_size, damping = chain.metric.step_size, chain.metric.corrections.damping
+        lower = rules.shorter_step_size(
+            step_size, window, self._information.time_per_draw * chain.step_seconds, settings
+        )
+        if lower < step_size and not (chain.gradient.is_smoothed and damping.shape[1] < settings.damped_first):
+            return lower, damping
+        if rules.is_tamed(window, settings):
+            return step_size, np.hstack([damping, math.sqrt(settings.tamed_damping) * chain.monitor.most_tamed()])
+        return step_size, np.hstack([damping, settings.dispersed_damping * chain.monitor.most_dispersed()])
+
+    def _tune_sweeps(self, window: rules.Window) -> float:
+        """Returns the factor by which they grew."""
+        gradient = self._chain.gradient
+        last = gradient.sweeps
+        if not self._settings.sweeps:
+            costs = gradient.sweep_seconds, gradient.n_pairs
+            wanted = rules.next_sweeps(last, window, *costs, self._has_small_steps, self._settings)
+            if wanted > 2 * gradient.sweep_limit and gradient.try_cluster_moves(self._chain.coefficients):
+                wanted = 4
+            gradient.sweeps = min(wanted, gradient.sweep_limit)
+        return gradient.sweeps / last
