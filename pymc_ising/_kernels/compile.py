@@ -4,14 +4,11 @@ import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.base import BaseContext
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.compiler import CompileResult
 
 from .._base.sources import source_digest
 
@@ -20,42 +17,67 @@ _SHARED = {"nogil": True, "error_model": "numpy"}
 
 
 @functools.cache
-def _announce() -> None:
+def _say_once(level: int, message: str) -> None:
     """Once a process, through PyMC's logger."""
-    logging.getLogger("pymc.ising").info("Compiling kernels, which takes some seconds. Later runs will reuse them.")
+    logging.getLogger("pymc.ising").log(level, message)
 
 
-class _SourceCache(FunctionCache):
+class _SourceCache:
     """numba's disk cache watches a function's own file only. This one is keyed on all the source that it imports.
 
-    The key is in the files' names, since an older version's index may name classes that no longer exist.
+    The key is in the files' names, since an older version's index may name classes that no longer exist. It rests on
+    numba's private classes, so whatever fails here costs a compilation and nothing more.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+        from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+        self._cache = FunctionCache(function)
+        if not isinstance(self._cache._cache_file, IndexDataCacheFile):
+            raise TypeError("numba keeps its index in another way")
         self._stem = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         self._digest = source_digest(function.__module__)
         name = f"{self._stem}-{self._digest}.{sys.implementation.cache_tag}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, self._digest)
+        self._cache._cache_file = IndexDataCacheFile(self._cache.cache_path, name, self._digest)
 
-    def load_overload(self, signature: tuple, context: BaseContext) -> CompileResult | None:
-        result = super().load_overload(signature, context)
-        if result is None:
-            _announce()
-        return result
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
 
-    def save_overload(self, signature: tuple, result: CompileResult) -> None:
-        super().save_overload(signature, result)
-        for path in Path(self.cache_path).glob(f"{self._stem}-*.nb[ic]"):
-            if self._digest not in path.name:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+    def load_overload(self, *arguments: Any, **options: Any) -> Any:
+        with _or_without_cache():
+            if (result := self._cache.load_overload(*arguments, **options)) is not None:
+                return result
+        _say_once(logging.INFO, "Compiling kernels, which takes some seconds. Later runs will reuse them.")
+        return None
+
+    def save_overload(self, *arguments: Any, **options: Any) -> None:
+        with _or_without_cache():
+            self._cache.save_overload(*arguments, **options)
+            for path in Path(self._cache.cache_path).glob(f"{self._stem}-*.nb[ic]"):
+                if self._digest not in path.name:
+                    with contextlib.suppress(OSError):
+                        path.unlink()
+
+
+@contextlib.contextmanager
+def _or_without_cache() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, ImportError, OSError, RuntimeError, TypeError):
+        _say_once(
+            logging.WARNING,
+            "Kernels cannot be cached, so each run will compile them. Set NUMBA_CACHE_DIR to a folder that can be "
+            f"written to. If that does not help, upgrade pymc-ising, which may not know numba {numba.__version__}.",
+        )
 
 
 def _cached(**options: Any) -> _Decorator:
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(function, **_SHARED, **options)
-        dispatcher._cache = _SourceCache(function)
+        with _or_without_cache():
+            if not hasattr(dispatcher._cache, "load_overload"):
+                raise TypeError("numba keeps its cache in another way")
+            dispatcher._cache = _SourceCache(function)
         return dispatcher
 
     return decorate

@@ -79,6 +79,22 @@ def test_compiling_is_announced_and_loading_is_not(package):
     assert [output.count(b"INFO:pymc.ising:Compiling kernels") for output in outputs] == [1, 0]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del caching.IndexDataCacheFile",
+        "caching.FunctionCache.__init__ = lambda self, function: None",
+        "caching.FunctionCache.load_overload = caching.FunctionCache.save_overload = lambda self: None",
+        "caching.CacheImpl._locator_classes = []",
+    ],
+    ids=["class gone", "index moved", "other arguments", "no folder"],
+)
+def test_kernels_run_without_a_cache_if_numbas_differs(package, change):
+    code = f"from numba.core import caching; {change}; from toy import loops, parts; print(loops.run(parts.Old(7)))"
+    result = subprocess.run([sys.executable, "-Bc", code], cwd=package.parent, capture_output=True, text=True)
+    assert (result.stdout.strip(), result.stderr.count("cannot be cached")) == ("14", 1), result.stderr
+
+
 def test_an_ops_key_holds_the_source_of_its_module_and_of_the_families(monkeypatch):
     node = totals.WithTotal()(pt.vector(), pt.scalar()).owner
     key = python_op._call_from_numba(node.op, node)[1]
