@@ -78,7 +78,7 @@ def built(rule, dtypes, rng):
             [x, w], pytensor.Out(output, borrow=True), Mode("py", None), on_unused_input="ignore"
         )
         function(*point.values())
-    except (TypeError, ValueError, NotImplementedError):
+    except (TypeError, ValueError, NotImplementedError, OverflowError):
         return None
     return x, w, output, point, lambda *inputs: np.array(function(*inputs), float).ravel()
 

@@ -77,7 +77,7 @@ def test_each_chain_starts_at_its_own_point_and_is_moved_only_once(cores):
 def test_a_start_stays_where_the_density_is_positive():
     with network() as model:
         pm.Potential("wall", pm.math.switch((model["J"] > -0.5).all(), 0, -np.inf))
-    idata = pmi.sample(1, tune=0, chains=2, model=model, max_treedepth=1, **QUIET)
+    idata = pmi.sample(2, tune=0, chains=2, model=model, max_treedepth=1, **QUIET)
     assert (idata["posterior"]["J"] > -0.5).all()
 
 
