@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import pymc_ising as pmi
 from pymc_ising._pymc.posterior.auxiliary import Auxiliary
@@ -21,8 +21,7 @@ STEPS = {
 }
 each_step = pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 slow = pytest.mark.slow
-# So few replicates have power only at a looser level than the other checks.
-CALIBRATION_ALARM = 1e-3
+CALIBRATION_SIZE = 3, 1200  # Data sets, and draws for each.
 
 
 def run(draws=600, **kwargs):
@@ -167,11 +166,48 @@ def test_a_mode_that_no_chain_visits_is_reported():
     "route", [pytest.param(route, marks=[pytest.mark.thorough] * (route != "langevin")) for route in calibration.ROUTES]
 )
 def test_calibration(route):
-    ranks = calibration.ranks(route, replicates=20, seed=0)
-    assert min(calibration.p_values(ranks).values()) > CALIBRATION_ALARM
+    replicates, n_draws = CALIBRATION_SIZE
+    # The squares of NUTS's draws are the most autocorrelated.
+    fits = calibration.fits(route, replicates, n_draws + 400 * (route == "exact"), tune=200, seed=0)
+    scores = [
+        calibration.standardised(draws, *calibration.exact_moments(rows, len(truth))) for truth, rows, draws in fits
+    ]
+    assert calibration.faults(np.array(scores)) == set()
 
 
-def test_the_calibration_check_can_fail():
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({}, set()),
+        ({"scale": 1.2}, {"too wide"}),
+        ({"scale": 0.8}, {"too narrow"}),
+        ({"scale": [1, 1, 1.2]}, {"too wide"}),
+        ({"scale": [1, 1, 0.8]}, {"too narrow"}),
+        ({"shift": [0, 0, 0.3]}, {"off centre"}),
+        ({"correlation": 0.0}, {"too wide"}),
+        ({"autocorrelation": 0.8}, {"too few effective draws"}),
+    ],
+    ids=str,
+)
+def test_calibration_fails_a_posterior_that_is_a_fifth_too_wide_or_narrow(fault, expected):
+    """Ten sets of autocorrelated stand-in draws, each as large as those of `test_calibration`."""
+
+    def covariance(correlation=0.6):
+        return np.array([[1, correlation, 0], [correlation, 1, 0], [0, 0, 1]])
+
+    def stand_in(scale=1.0, shift=0.0, correlation=0.6, autocorrelation=0.3):
+        noise = rng.multivariate_normal(np.zeros(3), covariance(correlation), CALIBRATION_SIZE)
+        return signal.lfilter([np.sqrt(1 - autocorrelation**2)], [1, -autocorrelation], noise, axis=1) * scale + shift
+
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        found = calibration.faults(
+            np.array([calibration.standardised(own, 0, covariance()) for own in stand_in(**fault)])
+        )
+        assert expected <= found if expected else not found
+
+
+def test_the_benchmarks_check_of_ranks_can_fail():
     rng = np.random.default_rng(0)
     too_narrow = np.floor(stats.norm.cdf(3 * rng.normal(size=(20, 2))) * (calibration.KEPT + 1) - 1e-9)
-    assert min(calibration.p_values(too_narrow).values()) < CALIBRATION_ALARM
+    assert min(calibration.p_values(too_narrow).values()) < 1e-3
