@@ -10,6 +10,17 @@ import pytest
 import pymc_ising as pmi
 
 RELEASED = (Path(__file__).parent / "released_signatures.txt").read_text().splitlines()
+# The `__all__` of the package, of `plots` and of `estimators` in that release.
+RELEASED_NAMES = """
+    RBM BoltzmannFit Diagnosis Graph Ising IsingGibbs IsingModel LabelledRBMModel LogLikelihoods LogPartition
+    MarkovChainFit MixingWarning Ordinal OrdinalGibbs OrdinalModel PosteriorModeCheck Potts PottsGibbs PottsModel
+    RBMGibbs RBMModel TooLargeError centrality check_posterior_mode complete compute_log_likelihood diagnose
+    edge_table fit_cd fit_markov_chain fit_younes lattice load log_likelihood log_partition marginals
+    markov_chain_model network_model sample save simulate plots.plot_centrality plots.plot_correlations
+    plots.plot_couplings plots.plot_edges plots.plot_evidence plots.plot_field plots.plot_filters
+    plots.plot_learning plots.plot_means plots.plot_network plots.plot_samples plots.plot_sum_scores
+    plots.plot_transitions estimators.RBMClassifier estimators.RBMTransformer
+"""
 MADE_BY = {
     "BoltzmannFit": pmi.fit_younes,
     "MarkovChainFit": pmi.fit_markov_chain,
@@ -42,8 +53,17 @@ def test_released_signature(line):
     found = get_type_hints(MADE_BY[first])["return"] if first in MADE_BY else getattr(pmi, first)
     if is_called:
         assert serves(reduce(getattr, rest, found), released)
+    elif rest:
+        assert hasattr(found, rest[0]) or any(rest[0] in inspect.get_annotations(base) for base in found.__mro__)
     else:
-        assert hasattr(found, rest[0]) or rest[0] in found.__annotations__
+        assert first in pmi.__all__
+
+
+def test_every_released_name_is_pinned_and_still_exported():
+    released = set(RELEASED_NAMES.split())
+    modules = {"": pmi, "plots.": pmi.plots, "estimators.": pmi.estimators}
+    assert released - {line.partition("(")[0] for line in RELEASED} == set()
+    assert released - {prefix + name for prefix, module in modules.items() for name in module.__all__} == set()
 
 
 def test_only_additions_pass():
