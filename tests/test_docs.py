@@ -57,7 +57,7 @@ def test_the_api_reference_is_current():
 
 def test_links_lead_to_files_and_every_page_is_in_the_index():
     pages = sorted((ROOT / "docs").rglob("*.md"))
-    for page in (ROOT / "README.md", ROOT / "notebooks" / "README.md", *pages):
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "notebooks" / "README.md", *pages):
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
         assert [target for target in targets if not (page.parent / target).exists()] == [], page.name
