@@ -82,7 +82,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
     n_hidden
         The number of hidden units, and so of features.
     threshold
-        Values above it are high, and all others low. Without it, data that are not binary are refused.
+        Values above it are high, and all others low. Without it, data that are not binary raise an error.
     algorithm
         ``"younes"`` for `fit_younes`, or ``"cd"`` for `fit_cd`.
     k, epochs, batch_size, learning_rate, optimizer, weight_decay, progressbar

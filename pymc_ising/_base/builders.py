@@ -25,7 +25,7 @@ def lattice(shape: int | Sequence[int], *, periodic: bool | Sequence[bool] = Fal
     shape
         The length of each side.
     periodic
-        Whether the sides wrap round: one answer, or one an axis. Wrapping adds nothing to a side of
+        Whether the sides wrap round: one boolean, or one per axis. Wrapping adds nothing to a side of
         length 1 or 2, since it would join a site to itself or repeat an edge.
     diagonals
         Also join sites that touch at a corner: 8 neighbours in two dimensions, 26 in three.

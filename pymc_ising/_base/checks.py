@@ -13,7 +13,7 @@ RandomSeed = int | Sequence[int] | np.random.Generator | np.random.SeedSequence 
 
 
 class TooLargeError(ValueError):
-    """The work is past a stated size limit, and was refused before it began."""
+    """The request exceeds a documented size limit. This is raised before the work begins."""
 
 
 def check_count(name: str, value: Any, minimum: int = 1) -> int:

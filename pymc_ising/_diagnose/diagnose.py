@@ -23,15 +23,16 @@ def diagnose(
 ) -> Diagnosis:
     """Check whether draws can be trusted, in a way that makes sense for discrete fields.
 
-    A field is judged on its energy, its magnetization and its sites together, and any other variable element
-    by element, with ArviZ's R-hat and ESS. A site that is certain or clamped is no problem; a chain in which
-    no free site changes always is. A global sign flip, or a swap of class names, is told from real
-    disagreement. It is harmless only if the sampler recorded that the model is symmetric. R-hat and ESS are
-    those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
+    ArviZ's R-hat and ESS are applied to a field's energy, its magnetization and its pooled sites, and to each element
+    of any other variable. A site that is certain or clamped is not a problem, but a chain in which no free site changes
+    always is. A global sign flip, or label switching, is distinguished from real disagreement. It is harmless only if
+    the sampler recorded that the model is symmetric. R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and
+    Bürkner (2021).
 
-    Under selection, an edge that is always in or always out is no fault. An inclusion probability whose Monte Carlo
-    error is above 0.5 / √`min_ess` is, as is one on which the chains disagree. Thresholds of levels that nobody chose
-    are not judged, since the likelihood ignores them. `sample` applies these checks with their defaults.
+    Under selection, an edge that is always in or always out is not a problem. An inclusion probability is reported if
+    its Monte Carlo error is above 0.5 / √`min_ess`, or if the chains disagree on it. Thresholds of levels that nobody
+    chose are not checked, because the likelihood is nearly flat in them. `sample` applies these checks with their
+    defaults.
 
     Parameters
     ----------

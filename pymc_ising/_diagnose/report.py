@@ -22,9 +22,9 @@ class Diagnosis:
     Attributes
     ----------
     problems : list of str
-        Why the draws should not be trusted. Each comes with its cure.
+        Why the draws should not be trusted. Each message suggests a remedy.
     notes : list of str
-        What is worth knowing, but is no fault.
+        Findings that are worth knowing, but are not problems.
     summary : pandas.DataFrame
         ``mean``, ``sd``, ``mcse_mean``, ``ess_bulk``, ``ess_tail`` and ``r_hat`` of each field's energy,
         magnetization and worst sites, and of the other variables. The last four are NaN for a constant.

@@ -47,18 +47,19 @@ def fit_younes(
     .. math:: \theta \leftarrow \theta + \eta_t \big(\langle \nabla E \rangle_\text{free chains}
               - \langle \nabla E \rangle_\text{data clamped}\big)
 
-    The free chains persist from one update to the next, and the rate :math:`\eta_t` falls. The method is also
-    known as stochastic maximum likelihood, or persistent contrastive divergence (Tieleman 2008).
+    The free chains sample the current model. They persist from one update to the next, and the rate :math:`\eta_t`
+    falls. The method is also known as stochastic maximum likelihood, or persistent contrastive divergence (Tieleman
+    2008).
 
     Parameters
     ----------
     data
-        One row a case, of 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden units. On a
-        lattice, each case may have the lattice's shape.
+        One row per observation, with values 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden
+        units. On a lattice, each observation may have the lattice's shape.
     n_hidden
         With no `graph`, the size of an RBM's hidden layer. With neither, every pair of columns is coupled.
     graph
-        Which units are coupled. Nodes past the data's columns are hidden.
+        Which units are coupled. If it has more nodes than the data have columns, the last ones are hidden.
     y
         The class of each row, with None or NaN where it is not known. The model is then a `LabelledRBMModel`.
     encoding
@@ -68,31 +69,32 @@ def fit_younes(
     initial
         A model to start from, which sets the kind of machine. With `y`, an `RBMModel` gains class units.
     epochs
-        Passes over the rows. By default enough for 4,000 updates, and mostly no fewer than 20.
+        Passes over the rows. By default enough for 4,000 updates, up to 1,000 epochs, and at least 20 unless the data
+        set is very large.
     batch_size
-        Rows an update. By default a twentieth of them, between 10 and 100.
+        The number of rows per update. By default a twentieth of all rows, between 10 and 100.
     k
-        Sweeps of the free chains an update.
+        The number of sweeps of the free chains per update.
     chains
         The number of free chains. By default 512 for a small machine, and down to 100 for a large RBM or 16
         for a large graph. Tempering takes a sixteenth of that, and at least 8.
     method
         How the free chains move: ``"gibbs"``, ``"tempering"``, or on a graph ``"cluster"``.
     learning_rate
-        The first rate, which after t updates has fallen by :math:`(1 + t / 1000)^{0.6}`; or a function from t to the
+        The initial rate, which after t updates is divided by :math:`(1 + t / 1000)^{0.6}`; or a function from t to the
         rate. It applies to the parameters of the binary coding. The default depends on the machine's size.
     optimizer
         ``"rmsprop"``, ``"adam"``, ``"momentum"`` or ``"sgd"``.
     weight_decay
-        :math:`\lambda` in a penalty of :math:`\lambda / 2` times the sum of squared weights, taken off the mean
-        log-likelihood of a row. Biases go free.
+        :math:`\lambda` in a penalty of :math:`\lambda / 2` times the sum of squared weights, subtracted from the mean
+        log-likelihood per row. Biases are not penalised.
     label_weight
         How many times :math:`\log p(y \mid v)` counts beside :math:`\log p(v)`; 1 is the joint likelihood. By
         default the number of rows over the number that have a label.
     centred
-        Step as if each unit had its mean taken off, which learns faster and treats 0 and 1 alike.
+        Compute updates as if each unit had its mean subtracted, which learns faster and treats 0 and 1 alike.
     average
-        Return an average of the later parameters, in which update t weighs :math:`t^5`, and not the last ones.
+        Return an average of the later parameters, in which update t weighs :math:`t^5`, instead of the last ones.
     validation, validation_y
         Other rows, and their classes, to score after each epoch.
     patience
@@ -160,11 +162,12 @@ def fit_cd(
     Parameters
     ----------
     data
-        One row a case, of 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden units.
+        One row per observation, with values 0/1, -1/+1, true/false or yes/no. Missing cells are treated as hidden
+        units.
     n_hidden
         The size of the RBM's hidden layer; 0 for an Ising model.
     k
-        Sweeps from the data an update.
+        The number of sweeps from the data per update.
     graph, y, encoding, biases, initial, epochs, batch_size, learning_rate, optimizer, weight_decay, label_weight
         As in `fit_younes`.
     centred, average, validation, validation_y, patience, callback, progressbar, random_seed

@@ -22,7 +22,7 @@ _FIRST_COLUMNS = ["epoch", "updates", "learning_rate", "gradient"]
 
 
 class BoltzmannFit:
-    """A learnt Boltzmann machine, with the course of its training. `fit_younes` and `fit_cd` make it.
+    """A learnt Boltzmann machine, with its training history. `fit_younes` and `fit_cd` make it.
 
     Attributes
     ----------
@@ -45,9 +45,9 @@ class BoltzmannFit:
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """One row an epoch, about the model that the fit would have returned had it ended there.
+        """One row per epoch, about the model that the fit would have returned had it ended there.
 
-        ``epoch``, ``updates`` and ``learning_rate`` say where the run stood. ``gradient`` is the size of the
+        ``epoch``, ``updates`` and ``learning_rate`` show the progress of training. ``gradient`` is the size of the
         recent mean gradient, in units of the data's sampling error: below 1 counts as converged.
         ``log_likelihood`` is the exact mean over the training rows; where that is slow, some epochs have NaN, and
         where it is out of reach, ``pseudo_log_likelihood`` stands in its place. Labels add ``accuracy``.
@@ -83,7 +83,7 @@ class BoltzmannFit:
         callback: Callable[["BoltzmannFit"], object] | None = None,
         progressbar: bool = True,
     ) -> "BoltzmannFit":
-        """Go on training, to the same result as a run that was never broken. This fit stays as it is.
+        """Continue training, with the same result as an uninterrupted run. This fit is not modified.
 
         Parameters
         ----------
@@ -91,9 +91,9 @@ class BoltzmannFit:
             The same as before: a fit does not keep its data. To learn from other rows, start a new fit with
             ``initial=fit.model``.
         epochs
-            The number of epochs in all, those done included. By default, the number first asked for.
+            The total number of epochs, including those already done. By default, the number first asked for.
         learning_rate
-            Replaces the one so far. A schedule of your own is not saved to a file, and must be given again.
+            Replaces the previous learning rate. A custom schedule is not saved to a file, and must be given again.
         callback, progressbar
             As in `fit_younes`.
         """

@@ -45,7 +45,7 @@ class LogPartition:
     method : str
         ``"exact"``, ``"ais"`` or ``"reverse_ais"``.
     effective_runs : float or None
-        For AIS, how many runs of equal weight would be as good as these.
+        For AIS, the effective sample size of the importance weights.
     """
 
     value: float
@@ -59,7 +59,7 @@ class LogPartition:
 
 
 class LogLikelihoods(np.ndarray):
-    """An array of log probabilities that says how it was found. What is computed from it is a plain array.
+    """An array of log probabilities that records how it was computed. Arithmetic on it gives a plain array.
 
     Attributes
     ----------
@@ -105,12 +105,12 @@ def log_partition(
     model
         A model with known parameters, such as an `IsingModel`.
     method
-        ``"exact"`` sums, or refuses a model that is too large. ``"ais"`` is annealed importance sampling: an
-        estimate that errs low, if at all. ``"reverse_ais"`` errs high, and so gives the cautious likelihood.
-        ``"auto"`` is exact where it can be, and otherwise AIS.
+        ``"exact"`` sums over all states, and raises an error if the model is too large. ``"ais"`` is annealed
+        importance sampling: an estimate that tends to be too low. ``"reverse_ais"`` tends to be too high, and so gives
+        a conservative likelihood. ``"auto"`` is exact where it can be, and otherwise AIS.
     data
-        Rows that are typical of the model, such as it was trained on. Annealing starts from independent sites at
-        their rates, and reverse runs start at the rows themselves. Without them, short pilot runs choose an RBM's
+        Rows that are typical of the model, such as its training data. Annealing starts from independent sites with the
+        same frequencies, and reverse runs start at the rows themselves. Without them, short pilot runs choose an RBM's
         base rates, and reverse runs start at draws from the model.
     runs
         The number of annealing runs, for each class if there are classes.
@@ -160,21 +160,21 @@ def log_likelihood(
     model
         A model with known parameters, such as an `IsingModel`.
     data
-        One value of the model, or a batch of them; for an RBM, of its visible units. Missing cells are summed out:
-        exactly where that is within the limits, and otherwise by annealing for each such row.
+        One observation, or a batch of them. For an RBM, an observation holds the visible units. Missing cells are
+        summed out: exactly where that is within the limits, and otherwise by annealing for each such row.
     y
         For a `LabelledRBMModel`, each row's class, to get :math:`\log p(v, y)`. An absent class is summed out.
     method
-        How to find log Z, as in `log_partition`. ``"exact"`` refuses what it cannot sum.
+        How to find log Z, as in `log_partition`. ``"exact"`` raises an error if the model is too large.
     log_z
-        This model's result from `log_partition`, to spare finding it again.
+        This model's result from `log_partition`, to avoid computing it again.
     runs, steps, progressbar, random_seed
         As in `log_partition`.
 
     Returns
     -------
     numpy.ndarray
-        One value a row. The array also has ``.method``, and ``.stderr``, the Monte Carlo error of its mean.
+        One value per row. The array also has ``.method``, and ``.stderr``, the Monte Carlo error of its mean.
     """
     parts = check_model(model)._densities()
     rng = as_generator(random_seed)
@@ -207,9 +207,10 @@ def log_likelihood(
 
 
 def marginals(model: PlainModel, *, progressbar: bool = True) -> np.ndarray:
-    """The exact probability that each site is high, in the shape of one value: for an RBM, its visible units.
+    """The exact marginal probability that each site is high (+1, or 1 in binary coding).
 
-    A model that is too large for exact sums is refused: average the draws of `simulate` instead.
+    For an RBM, the sites are its visible units. For a Potts or ordinal model, a last axis holds the probability of each
+    value. A model that is too large for exact sums raises an error: average the draws of `simulate` instead.
     """
     parts = check_model(model)._densities()
     with ProgressBar("Summing", len(parts), progressbar) as bar:

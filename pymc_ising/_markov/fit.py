@@ -41,23 +41,24 @@ def fit_markov_chain(
     sequences : iterable, str, array, Series or DataFrame
         One sequence (a flat list, a Series, a string of characters) or several (a list of lists, the rows
         of an array or frame, or a long frame with `id`, `time` and `state`). States are any hashable labels.
-        None and NaN are gaps, which no step crosses. A generator is read once, and never held in memory.
+        None and NaN are missing values, and no transition is counted across one. A generator is read once, and never
+        held in memory.
     id, time, state : optional
-        For a frame with one row a person and time, in any order: the names of those columns or index levels.
+        For a frame with one row per person and time, in any order: the names of those columns or index levels.
         `id` may be a list of names, or left out for one sequence. Times are numbers, dates, periods or an ordered
-        categorical. A skipped wave is a gap, and two rows for one id and time are an error.
+        categorical. A skipped wave counts as missing, and two rows with the same id and time raise an error.
     interval : number or duration, optional
         The time from one wave to the next. By default, the shortest between two rows of one person.
     states : iterable, optional
         All the states, in the order wanted. Any other label in the data is then an error. By default,
         the labels seen, sorted.
     missing : label or list, optional
-        The labels that stand for a gap, such as ``["*", "%"]`` or ``-99``.
+        The labels that stand for a missing value, such as ``["*", "%"]`` or ``-99``.
     order : int, default 1
         How many past states the next one depends on.
     unvisited : {"nan", "uniform", "absorbing", "raise"}, default "nan"
-        What stands in a row that the data never leave, which has no estimate: NaN with a warning, equal
-        probabilities, or certainty of staying. ``"raise"`` refuses such data.
+        How to fill the row of a state that is never left, which cannot be estimated: NaN with a warning, equal
+        probabilities, or certainty of staying. ``"raise"`` raises an error for such data.
     progressbar : bool, default True
         Show progress once reading has lasted a second.
 

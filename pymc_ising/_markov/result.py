@@ -67,7 +67,7 @@ class MarkovChainFit:
 
     @property
     def unvisited(self) -> str:
-        """The rule for rows that the data never leave."""
+        """How the rows of states that are never left are filled."""
         return self._chain.unvisited
 
     @cached_property
@@ -82,7 +82,7 @@ class MarkovChainFit:
 
     @cached_property
     def initial_counts(self) -> pd.Series:
-        """How many sequences open with each state, or with each run of up to ``order`` states."""
+        """How many sequences start with each state, or with each run of up to ``order`` states."""
         rows, counts = self._chain.openings
         if self.order == 1:
             rows, counts = self._chain.histories, sum_by(rows[:, 0], counts, len(self._labels))
@@ -90,20 +90,20 @@ class MarkovChainFit:
 
     @cached_property
     def initial(self) -> pd.Series:
-        """The probability of opening with each state, or with each run of ``order`` states seen."""
+        """The probability of starting with each state, or with each run of ``order`` states seen."""
         rows = self._chain.longest_openings
         return pd.Series(self._chain.opening_probabilities(rows), self._index(rows, "state"), name="initial")
 
     @cached_property
     def counts(self) -> pd.DataFrame:
-        """The number of steps from each row to each column. Sparse past 4 million cells."""
+        """The number of transitions from each row to each column. It is sparse above 4 million cells."""
         chain = self._chain
         sparse = chain.n_cells > MAX_DENSE_CELLS
         return as_frame(chain.counts, self._index(chain.histories), self.states.rename("to"), sparse)
 
     @cached_property
     def transition(self) -> pd.DataFrame:
-        """The probability of a step from each row to each column. Sparse past 4 million cells."""
+        """The probability of a transition from each row to each column. It is sparse above 4 million cells."""
         return transition_frame(self._chain, self._index(self._chain.histories), self.states.rename("to"))
 
     def next_probabilities(self, history: Hashable | Sequence[Hashable]) -> pd.Series:
@@ -134,8 +134,9 @@ class MarkovChainFit:
 
         .. math:: \log \pi_{x_1} + \sum_t \log A_{x_{t-1} x_t}
 
-        It is ``-inf`` if a start or step was never seen in the fitted data, and otherwise NaN, with a
-        warning, if one has no estimate. Steps across a gap are left out, as they are in fitting.
+        It is ``-inf`` if an initial state or a transition never occurred in the fitted data. Otherwise, if a transition
+        has no estimate, it is NaN, with a warning. Transitions across a missing value are left out, as they are in
+        fitting.
 
         Parameters
         ----------
@@ -144,11 +145,11 @@ class MarkovChainFit:
         id, time, state, interval : optional
             For a long frame, as in :func:`fit_markov_chain`. Its sequences are in order of their ids' first rows.
         missing : label or list, optional
-            The labels that stand for a gap.
+            The labels that stand for a missing value.
         initial : bool, default True
-            Include the probability of each opening. False conditions on it.
+            Whether to include the probability of the initial states. If false, the result is conditional on them.
         per_sequence : bool, default False
-            Return an array with one value a sequence, in place of the total.
+            Return an array with one value per sequence, in place of the total.
         """
         chain = self._chain
         if sequences is None:
@@ -177,7 +178,7 @@ class MarkovChainFit:
         Parameters
         ----------
         length : int
-            States in each sequence, the opening included.
+            The number of states in each sequence, including the initial ones.
         n_sequences : int, optional
             If given, the result has one sequence a row. By default it is one flat sequence.
         start : label or tuple, optional
@@ -206,7 +207,8 @@ class MarkovChainFit:
         """Clopper–Pearson intervals for the transition probabilities, one cell at a time.
 
         Each count is taken as binomial given its row's total, which for a chain is a large-sample
-        approximation. A zero count gets an interval from 0 to a positive bound; a row never left, 0 to 1.
+        approximation. A zero count gets an interval from 0 to a positive bound. The row of a state that is never left
+        gets intervals from 0 to 1.
 
         Parameters
         ----------
@@ -240,12 +242,12 @@ class MarkovChainFit:
     def compare_orders(self) -> pd.DataFrame:
         """AIC, BIC and likelihood-ratio tests for every order from 0 up to this fit's.
 
-        All orders are scored on the same steps: those with a full history at this fit's order.
+        All orders are evaluated on the same transitions: those with a full history at this fit's order.
 
         Returns
         -------
         DataFrame
-            One row an order: ``n_steps``, ``n_parameters``, ``log_likelihood``, ``aic`` and ``bic`` (lower
+            One row per order: ``n_steps``, ``n_parameters``, ``log_likelihood``, ``aic`` and ``bic`` (lower
             is better), and the χ² test against the order below: ``statistic``, ``df``, ``p_value``.
             ``reliable`` is False where over a fifth of the cells tested expect fewer than 5 counts.
         """
@@ -257,7 +259,7 @@ class MarkovChainFit:
         Returns
         -------
         DataFrame
-            One row a class: its ``states``; whether it is ``closed``, missing for a row with no estimate;
+            One row per class: its ``states``; whether it is ``closed``, missing for a row with no estimate;
             and its ``period``, missing where no path returns.
         """
         found = self._structure
@@ -271,7 +273,7 @@ class MarkovChainFit:
         ).rename_axis("class")
 
     def stationary_distributions(self) -> pd.DataFrame:
-        """The stationary law of each closed class, one a column. Every mixture of them is stationary too."""
+        """The stationary distribution of each closed class, one per column. Any mixture of them is stationary too."""
         found = self._structure
         closed = np.flatnonzero(found.closed)
         if len(closed) * len(found.histories) > MAX_DENSE_CELLS:
@@ -285,7 +287,7 @@ class MarkovChainFit:
         return pd.DataFrame(laws, self._index(found.histories, "state"), pd.Index(closed, name="class"))
 
     def stationary_distribution(self) -> pd.Series:
-        r"""The law :math:`\mu` with :math:`\mu A = \mu`. It is an error if the data do not single one out."""
+        r"""The distribution :math:`\mu` with :math:`\mu A = \mu`. It raises an error unless this is unique."""
         n_closed = int(self._structure.closed.sum())
         if n_closed > 1:
             raise ValueError(

@@ -32,7 +32,7 @@ class PottsModel(GraphModel):
     J
         The couplings, of either sign, as for `IsingModel`.
     b
-        The fields: a scalar, one a state, or an array of the value's shape and then K.
+        The fields: a scalar, one per state, or an array of shape ``(*graph.shape, K)``.
     n_states
         K, from 2 to 127.
     graph
@@ -41,7 +41,7 @@ class PottsModel(GraphModel):
     Attributes
     ----------
     J : numpy.ndarray
-        One coupling an edge, in the order of ``graph.edges``.
+        One coupling per edge, in the order of ``graph.edges``.
     b : numpy.ndarray
         Shape ``(*graph.shape, n_states)``.
     n_states : int
@@ -81,7 +81,7 @@ class OrdinalModel(GraphModel):
     J
         The couplings, as for `IsingModel`.
     thresholds
-        :math:`\mu_i(1), \dots, \mu_i(K - 1)` for the largest K: one row an item, or one row for all. An item's surplus
+        :math:`\mu_i(1), \dots, \mu_i(K - 1)` for the largest K: one row per item, or one row for all. An item's surplus
         thresholds are ignored, and may be NaN.
     graph
         Which items are coupled.
@@ -94,11 +94,11 @@ class OrdinalModel(GraphModel):
     Attributes
     ----------
     J : numpy.ndarray
-        One coupling an edge, in the order of ``graph.edges``.
+        One coupling per edge, in the order of ``graph.edges``.
     thresholds : numpy.ndarray
         Shape ``(*graph.shape, K - 1)``, with 0 for any surplus.
     n_states : numpy.ndarray
-        One count an item.
+        One count per item.
     levels : tuple or None
         For each item its answers, or None.
     graph : Graph

@@ -29,10 +29,10 @@ class IsingModel(GraphModel, BinaryModel):
     Parameters
     ----------
     J
-        The couplings. With `graph`, a scalar or one value an edge. Without, a square matrix, dense or
+        The couplings. With `graph`, a scalar or one value per edge. Without, a square matrix, dense or
         sparse, that is symmetric or gives each pair once.
     b
-        The fields: a scalar, or an array of the value's shape.
+        The fields: a scalar, or an array of shape ``graph.shape``.
     graph
         Which sites are coupled.
     encoding
@@ -41,9 +41,9 @@ class IsingModel(GraphModel, BinaryModel):
     Attributes
     ----------
     J : numpy.ndarray
-        One coupling an edge, in the order of ``graph.edges``.
+        One coupling per edge, in the order of ``graph.edges``.
     b : numpy.ndarray
-        One field a site, in the shape ``graph.shape``.
+        One field per site, in the shape ``graph.shape``.
     graph : Graph
     encoding : str
     """

@@ -41,7 +41,7 @@ class LabelledRBMModel(BinaryModel):
     U
         The class weights, of shape (classes, hidden).
     b_visible, b_hidden, b_class
-        The biases :math:`a`, :math:`c` and :math:`d`: a scalar, or one value a unit or class.
+        The biases :math:`a`, :math:`c` and :math:`d`: a scalar, or one value per unit or class.
     classes
         A distinct name for each class. By default the names of the rows of `U`, or else 0, 1, 2 and so on.
     encoding
@@ -99,7 +99,7 @@ class LabelledRBMModel(BinaryModel):
     def free_energy(self, v: ArrayLike) -> np.ndarray:
         r""":math:`F(v, y) = -\log \sum_h e^{-E(v, y, h)}`, with a last axis for the classes.
 
-        Missing cells are summed out exactly, and a row with too many for that is refused.
+        Missing cells are summed out exactly, and a row with too many for that raises an error.
         """
         table = self._read(v, "`v`")
         spins = table.states().reshape(-1, self.n_visible)

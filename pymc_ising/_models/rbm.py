@@ -32,7 +32,7 @@ class RBMModel(BinaryModel):
     W
         The weights, of shape (visible, hidden).
     b_visible, b_hidden
-        The biases :math:`a` and :math:`c`: a scalar, or one value a unit.
+        The biases :math:`a` and :math:`c`: a scalar, or one value per unit.
     encoding
         ``"binary"`` for values 0 and 1, ``"spin"`` for -1 and +1. The parameters belong to this coding.
     labels

@@ -1,1 +1,1 @@
-"""Layer 3: everything that needs PyMC."""
+"""Layer 4: everything that needs PyMC."""

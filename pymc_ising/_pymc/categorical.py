@@ -40,20 +40,20 @@ class OrdinalRV(FieldRV):
 
 
 class Potts(Discrete):
-    r"""A Potts field: K classes, of which neighbours tend to share one. Values are 0 … K−1, so ``mu[x]`` works.
+    r"""A Potts field, in which neighbours tend to share one of K classes. Values are 0 … K−1, so ``mu[x]`` works.
 
     .. math:: p(x) = \frac{1}{Z(J, b)} \exp\Big(\sum_i b_i(x_i) + \sum_{i<j} J_{ij}\, 1[x_i = x_j]\Big)
 
-    Each edge counts once. log Z follows the rules of :class:`Ising`.
+    Each edge counts once. log Z is handled as in :class:`Ising`.
 
     Parameters
     ----------
     name : str
     J
-        The couplings, as for :class:`Ising`. Or a :class:`PottsModel`, which brings all the rest.
+        The couplings, as for :class:`Ising`. Or a :class:`PottsModel`, which supplies all the other parameters.
     b
-        The fields, which may be random: a scalar, one a state, or an array of the value's shape and then K. Batch axes
-        lead. Adding one number to all the fields of a site changes nothing.
+        The fields, which may be random: a scalar, one per state, or an array of shape ``(*graph.shape, K)``. Batch axes
+        come first. Adding one number to all the fields of a site changes nothing.
     n_states
         K, from 2 to 127.
     graph, likelihood, sweeps, dtype, **kwargs
@@ -101,21 +101,21 @@ class Ordinal(Discrete):
 
     .. math:: p(x) = \frac{1}{Z(J, \mu)} \exp\Big(\sum_i \mu_i(x_i) + \sum_{i<j} J_{ij} x_i x_j\Big), \quad \mu_i(0) = 0
 
-    Each edge counts once. log Z follows the rules of :class:`Ising`.
+    Each edge counts once. log Z is handled as in :class:`Ising`.
 
     Parameters
     ----------
     name : str
     J
-        The couplings, as for :class:`Ising`. Or an :class:`OrdinalModel`, which brings all the rest.
+        The couplings, as for :class:`Ising`. Or an :class:`OrdinalModel`, which supplies all the other parameters.
     thresholds
         :math:`\mu_i(1), \dots, \mu_i(K - 1)`, which may be random: shape (items, K − 1) for the largest K. An item's
-        surplus thresholds are ignored. Batch axes lead.
+        surplus thresholds are ignored. Batch axes come first.
     n_states
         Each item's number of categories, where they differ and `levels` does not say.
     levels
-        The answers in `observed`, in order: one list for all items, or a dict of lists by column. Words need it, and so
-        do numbers that do not start at 0. An ordered categorical brings its own, and so does a yes/no column. A level
+        The answers in `observed`, in order: one list for all items, or a dict of lists by column. It is required for
+        words, and for numbers that do not start at 0, but not for an ordered categorical or a yes/no column. A level
         that nobody chose keeps its score. Draws, imputed cells and `initval` are scores.
     missing
         The codes and labels in `observed` that stand for a missing answer: one list, or a dict of lists by column.
@@ -167,7 +167,7 @@ class Ordinal(Discrete):
 
 
 class PottsGibbs(FieldGibbs):
-    r"""Gibbs sweeps of a :class:`Potts` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+    r"""Gibbs sweeps of a :class:`Potts` variable, or of its missing cells. `pymc.sample` assigns it by default.
 
     .. math:: p(x_i = c \mid \text{rest}) \propto \exp\Big(b_i(c) + \sum_j J_{ij}\, 1[x_j = c] + \ell_i(c)\Big)
 
@@ -180,7 +180,7 @@ class PottsGibbs(FieldGibbs):
 
 
 class OrdinalGibbs(FieldGibbs):
-    r"""Gibbs sweeps of an :class:`Ordinal` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+    r"""Gibbs sweeps of an :class:`Ordinal` variable, or of its missing cells. `pymc.sample` assigns it by default.
 
     .. math:: p(x_i = c \mid \text{rest}) \propto \exp\Big(\mu_i(c) + c \sum_j J_{ij} x_j + \ell_i(c)\Big)
 

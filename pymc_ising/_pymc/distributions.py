@@ -32,22 +32,22 @@ class Ising(Discrete):
     ----------
     name : str
     J
-        The couplings, which may be random. With `graph`, a scalar or one value an edge. Without, a square
-        matrix of numbers. Or an :class:`IsingModel`, which brings its own fields, graph and coding.
+        The couplings, which may be random. With `graph`, a scalar or one value per edge. Without, a square
+        matrix of numbers. Or an :class:`IsingModel`, which supplies its own fields, graph and coding.
     b
-        The fields, which may be random: a scalar, or an array of the value's shape. In both parameters batch
-        axes lead, so ``J[:, None]`` is a batch of scalar couplings.
+        The fields, which may be random: a scalar, or an array of shape ``graph.shape``. In both parameters, batch axes
+        come first, so ``J[:, None]`` is a batch of scalar couplings.
     graph
         Which sites are coupled. A symbolic `J` needs it.
     encoding
         ``"spin"`` (the default) for values -1 and +1, ``"binary"`` for 0 and 1. The parameters belong to this
         coding.
     likelihood
-        ``"auto"`` is the full likelihood by whichever route is affordable. ``"exact"`` insists on the exact
-        log Z. ``"pseudo"`` is the product of each site's conditional: an approximation whose intervals are
-        too narrow.
+        ``"auto"`` is the full likelihood by whichever method is affordable. ``"exact"`` insists on the exact
+        log Z. ``"pseudo"`` is the pseudo-likelihood, the product of each site's conditional probability given the
+        others. It is an approximation whose intervals are too narrow.
     sweeps
-        The length of the chain behind a forward draw, where an exact draw is not affordable.
+        The length of the Markov chain that produces a forward draw, if an exact draw is too costly.
     dtype
         The integer type of the values. ``"int8"`` saves memory, but overflows in products such as ``x @ x``.
     **kwargs
@@ -102,10 +102,10 @@ class RBM(Discrete):
     ----------
     name : str
     W
-        The weights, of shape (visible, hidden), which may be random. Or an :class:`RBMModel`, which brings
-        its own biases, coding and labels.
+        The weights, of shape (visible, hidden), which may be random. Or an :class:`RBMModel`, which supplies its own
+        biases, coding and labels.
     b_visible, b_hidden
-        The biases :math:`a` and :math:`c`: a scalar, or one value a unit. In every parameter batch axes lead.
+        The biases :math:`a` and :math:`c`: a scalar, or one value per unit. In every parameter, batch axes come first.
     encoding
         ``"binary"`` (the default) for values 0 and 1, ``"spin"`` for -1 and +1.
     joint

@@ -42,7 +42,7 @@ def compute_log_likelihood(
 ) -> InferenceData | xr.Dataset:
     """Add each row's log-likelihood at each draw to a result, for `arviz.loo` and `arviz.compare`, at any size.
 
-    Missing cells are summed out, and rows with no answer at all are left out. As in PyMC, a variable ``x`` with
+    Missing cells are marginalised out, and rows with no observed cell are skipped. As in PyMC, a variable ``x`` with
     missing cells is recorded as ``x_observed``. Other kinds of observed variable are left to PyMC.
 
     Parameters
@@ -50,19 +50,19 @@ def compute_log_likelihood(
     idata
         A result of `sample`.
     model
-        The model that was sampled, or the same one with other rows. By default, the model in context. Items, answers
-        and groups of a `network_model` are matched by label and scored as they were in the fit.
+        The model that was sampled, or the same model with other observations. By default, the model in context. Items,
+        answers and groups of a `network_model` are matched by label and scored as they were in the fit.
     var_names
         The observed variables to score. By default, all of them.
     extend_inferencedata
-        Add the group to `idata`, in place of any that it has. If false, return the group alone.
+        Add the group to `idata`, replacing any existing one. If false, return the group alone.
     method
         ``"exact"`` sums log Z at every draw. ``"ais"`` estimates it by annealing, to the posterior's mean and from
         there to each draw. ``"auto"`` is exact where that takes at most half of `max_seconds`.
     elpd_mcse
-        The Monte Carlo error in elpd to aim at. Half the error takes four times as long.
+        The target for the Monte Carlo error in elpd. Halving it takes four times as long.
     max_seconds
-        About the most time to spend on annealing for each variable. It is judged from counts of operations, so that
+        The approximate time limit for annealing, per variable. Time is estimated from counts of operations, so that
         a seed gives the same result on any machine.
     progressbar
         Show progress once the work has lasted a second.
@@ -78,7 +78,7 @@ def compute_log_likelihood(
     Warns
     -----
     UserWarning
-        If the error in elpd is over 2 and over twice the aim, or if the weights are too uneven to estimate it.
+        If the error in elpd is over 2 and over twice the target, or if the weights are too uneven to estimate it.
     """
     model = pm.modelcontext(model)
     posterior = result_group(idata, "posterior")

@@ -30,8 +30,8 @@ def markov_chain_model(fit: MarkovChainFit) -> pm.Model:
 
     .. math:: \log p(\pi, A \mid D) = \sum_j N^1_j \log \pi_j + \sum_{jk} N_{jk} \log A_{jk} + \text{const}
 
-    The posterior mode is the maximum likelihood estimate; the posterior mean is not. A row that the data
-    never leave keeps its flat prior, whatever ``unvisited`` was.
+    The posterior mode is the maximum likelihood estimate; the posterior mean is not. The row of a state that is never
+    left keeps its flat prior, whatever ``unvisited`` was.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def markov_chain_model(fit: MarkovChainFit) -> pm.Model:
     Returns
     -------
     pymc.Model
-        With ``initial`` (dim ``state``), the law of the first state, and ``transition`` (dims
+        With ``initial`` (dim ``state``), the distribution of the first state, and ``transition`` (dims
         ``from_state``, ``to_state``). At higher orders, ``early_transition`` (dims ``opening``,
         ``to_state``) holds the steps taken before a full history exists.
     """
@@ -54,7 +54,8 @@ def check_posterior_mode(
     """Find the mode of :func:`markov_chain_model` numerically, and compare it with the fit's tables.
 
     The search starts with all probabilities equal and follows the model's own gradient. A zero count puts
-    the mode on the boundary, which the search approaches. A row never left has no mode, and is not compared.
+    the mode on the boundary, which the search approaches. The row of a state that is never left has no mode, and is not
+    compared.
 
     Parameters
     ----------

@@ -48,8 +48,8 @@ def network_model(
     dropped. How each column was read is logged.
 
     The model has the couplings ``J`` (edge), the ``thresholds`` :math:`\mu` (item, and score if any item has more than
-    two) and the answers ``x`` (row, item). With groups, ``J`` and ``thresholds`` have one row a group, ``shared`` is
-    the mean of the groups' couplings, and ``difference`` (contrast, edge) is that between each two groups.
+    two) and the answers ``x`` (row, item). With groups, ``J`` and ``thresholds`` have one row per group, ``shared`` is
+    the mean of the groups' couplings, and ``difference`` (contrast, edge) is the difference for each pair of groups.
 
     Under the default priors, reversing an item, shifting its scale, or reordering items or groups changes nothing but
     signs and labels.
@@ -57,33 +57,36 @@ def network_model(
     Parameters
     ----------
     data
-        One row a person and one column an item: whole numbers such as 0/1, 1/2 or 1 to 5, yes/no words, booleans, or
-        ordered categoricals. A column that looks like an id, is continuous, or has a stray code such as 99 is refused.
+        One row per person and one column per item: whole numbers such as 0/1, 1/2 or 1 to 5, yes/no words, booleans, or
+        ordered categoricals. A column that looks like an id, is continuous, or has a stray code such as 99 raises an
+        error.
     groups
-        The name of the column that holds each row's group, or one group a row. Groups are sorted, unless they are
+        The name of the column that holds each row's group, or one group per row. Groups are sorted, unless they are
         categorical.
     select
         Whether each coupling, and each difference, may be exactly zero. `edge_table` then gives the evidence for it.
     levels
-        The possible answers in order, for all items or in a dict by column. Other words need it, and so do numbers
-        that cannot be told from a mistake.
+        The possible answers in order, for all items or in a dict by column. It is required for words other than yes and
+        no, and for numbers that could be coding errors.
     missing
         The codes and labels that stand for a missing answer, such as ``[8, 9]`` or ``["Don't know"]``, for all items or
         in a dict by column.
     graph
         The edges that may exist, on the items' names. By default all. With no edges, the items are independent.
     priors
-        Replacements, in raw units and by these names, for the defaults. Here :math:`s_i` is an item's standard
-        deviation, or ½ if that is more.
+        Priors that replace the defaults below, by name and in unstandardised units. Here :math:`s_i` is an item's
+        standard deviation, or ½ if that is more.
 
-        - ``"coupling"``: Normal(0, τ / (:math:`s_i s_j`)), for an edge that exists. τ is learnt from about 0.25.
+        - ``"coupling"``: Normal(0, τ / (:math:`s_i s_j`)), for an edge that exists. τ is estimated, and its prior
+          median is 0.25.
         - ``"inclusion"``: 0.5, the probability that an edge exists.
         - ``"thresholds"``: a wide Normal for each level, with the scores centred on their means.
-        - ``"difference"``: as for a coupling, with a τ of its own from about 0.15.
+        - ``"difference"``: as for a coupling, with its own τ, whose prior median is 0.15.
         - ``"difference_inclusion"``: Beta(1, 9). Two groups differ in about one edge in ten, and possibly in none.
 
-        An inclusion is a number, one number an edge, or a ``pm.Beta.dist``. The others are a scalar distribution
-        such as ``pm.Cauchy.dist(0, 2.5)``, or a function of ``name`` and ``dims`` that adds the variable to the model.
+        An inclusion probability is a number, one number per edge, or a ``pm.Beta.dist``. The others are a scalar
+        distribution such as ``pm.Cauchy.dist(0, 2.5)``, or a function of ``name`` and ``dims`` that adds the variable
+        to the model.
 
     Returns
     -------

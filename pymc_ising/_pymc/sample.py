@@ -46,21 +46,22 @@ def sample(
     model: pm.Model | None = None,
     **kwargs: Any,
 ) -> InferenceData:
-    """Draw from the full-likelihood posterior of a model with Ising or RBM variables, whatever their size.
+    """Draw from the full-likelihood posterior of a model with `Ising`, `Potts`, `Ordinal` or `RBM` variables.
 
-    The free variables that their parameters depend on get the chosen method. All others keep their usual steps.
+    Unlike `pm.sample`, it also works where log Z is too costly to compute. The chosen method samples the free variables
+    that the couplings and fields depend on. All other variables keep their usual steps.
 
     Parameters
     ----------
     draws
-        The number of draws a chain.
+        The number of draws per chain.
     method
-        ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits a few parameters; it is exact
-        where its auxiliary draws are, and otherwise tunes and checks their length. ``"langevin"`` suits many
-        parameters and the selection of edges, written ``included * slab``, and is approximate. ``"auto"`` chooses by
-        cost, and logs its reason.
+        ``"exact"`` is `pm.sample` with the exact log Z. ``"exchange"`` suits models with few parameters. It is exact if
+        its auxiliary data can be drawn exactly; otherwise it tunes and checks the length of the chains that draw them.
+        ``"langevin"`` suits many parameters and the selection of edges, written ``included * slab``, and is
+        approximate. ``"auto"`` chooses by cost, and logs its reason.
     exchange, langevin
-        Settings for that step, if it is used: ``"sweeps"`` of its inner chains and ``"steps"`` a draw, and
+        Settings for that step, if it is used: ``"sweeps"`` of its auxiliary chains and ``"steps"`` per draw, and
         the Langevin ``"step_size"`` (at most 0.5; a smaller one is more accurate and slower). All are tuned by default.
     model
         By default, the model in context.
@@ -77,13 +78,13 @@ def sample(
     Raises
     ------
     ValueError
-        If no method can serve the model, if an argument needs a log Z that is out of reach, or if the draws would not
-        fit in memory.
+        If no method can sample the model, if an argument needs a log Z that is too costly to compute, or if the draws
+        would not fit in memory.
 
     Warns
     -----
     UserWarning
-        If the inner chains mix too slowly for the result to be trusted.
+        If the auxiliary chains mix too slowly for the result to be trusted.
     """
     original = pm.modelcontext(model)
     check_choice("method", method, METHODS)

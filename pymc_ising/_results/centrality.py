@@ -43,16 +43,18 @@ def centrality(
     idata, var_name, level, graph
         As in `edge_table`.
     scales
-        The scale or community of each node, which bridge strength needs: a dict of lists of nodes by scale, a dict or
-        Series by node, a list in the nodes' order, or a function of a node's name.
+        The subscale or community of each node, which bridge strength needs. It is a dict of lists of nodes by scale, a
+        dict or Series by node, a list in the nodes' order, or a function of a node's name.
     raw
-        Sum the couplings themselves. Those of items with different scales cannot be compared.
+        Sum the couplings instead of the standardised weights. Couplings cannot be compared between items with different
+        response scales.
 
     Returns
     -------
     pandas.DataFrame
-        One row a node: ``node``, its ``scale`` if given, and the posterior mean of each measure, followed by its
-        interval, as in ``strength``, ``strength_lower`` and ``strength_upper``. Groups give a leading column.
+        One row per node: ``node``, its ``scale`` if given, and the posterior mean of each measure, followed by its
+        interval, as in ``strength``, ``strength_lower`` and ``strength_upper``. With groups, the first column names the
+        group.
 
         If `network_model` selected differences between groups, ``attrs["any_difference"]`` holds the evidence that
         the networks differ at all, which is also logged: its ``probability``, its ``prior`` probability, the

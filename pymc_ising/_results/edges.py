@@ -28,20 +28,20 @@ def edge_table(
     graph: Graph | None = None,
     prior_inclusion: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """Summarise a network's couplings, and under selection say which edges exist.
+    """Summarise a network's couplings and, with edge selection, the evidence for each edge.
 
-    An edge's Bayes factor is its own evidence. Under a fixed inclusion rate it is the posterior odds over the prior
-    odds. Under a learnt rate it leaves out what the other edges say about that rate, and in a group's row it leaves
-    out whether the other groups have the edge.
+    If the inclusion rate is fixed, an edge's Bayes factor is its posterior odds divided by its prior odds. If the rate
+    is estimated, the Bayes factor excludes what the other edges say about that rate. In a group's row, it also excludes
+    whether the other groups have the edge.
 
     Parameters
     ----------
     idata
         A result of `sample`, as returned or reloaded from a file.
     var_name
-        A variable whose last axis follows the edges. Naming a slab gives the slab times its indicator. With groups,
-        ``"J"`` asks whether each group has an edge, ``"shared"`` whether any has, and ``"difference"`` whether each
-        two differ in it.
+        A variable with one value per edge along its last axis. Naming a slab gives the slab times its indicator. With
+        groups, ``"J"`` asks whether each group has an edge, ``"shared"`` whether any has, and ``"difference"`` whether
+        each pair of groups differs in it.
     level
         The probability in each central interval.
     threshold
@@ -54,7 +54,7 @@ def edge_table(
     Returns
     -------
     pandas.DataFrame
-        One row an edge, in the graph's order: its nodes ``first`` and ``second``, and the coupling's ``mean``, ``sd``,
+        One row per edge, in the graph's order: its nodes ``first`` and ``second``, and the coupling's ``mean``, ``sd``,
         ``lower`` and ``upper`` over all draws, zeros included. Under selection also ``inclusion``, its Monte Carlo
         standard error ``inclusion_mcse``, ``bayes_factor`` and ``evidence``. A Bayes factor in the thousands or more
         says only that the evidence is overwhelming.
@@ -62,8 +62,8 @@ def edge_table(
         If many rows of items were observed, ``weight``, ``weight_lower`` and ``weight_upper`` give the coupling times
         the standard deviations of its two items, which can be compared between items with different scales.
 
-        Further axes of the variable, such as groups, give leading columns. Where nobody answered both items of an edge
-        of `network_model`, its numbers are NaN.
+        Any further axes of the variable, such as groups, become the first columns. Where nobody answered both items of
+        an edge of `network_model`, its numbers are NaN.
     """
     return summarise_edges(NetworkDraws(idata, var_name, graph), level, threshold, prior_inclusion)
 

@@ -28,15 +28,15 @@ def prior_sensitivity(
 ) -> pd.DataFrame:
     """Each edge's Bayes factor and verdict if its slab were narrower or wider, from one run.
 
-    A wider slab favours absence, so a verdict that holds at every width is one that does not rest on the prior. The
-    draws are reweighted by the ratio of the two slabs' densities, for one edge at a time: the other edges keep their
-    priors, as they do in an edge's own Bayes factor. A new run with every slab changed can differ a little.
+    A wider slab favours absence, so a verdict that holds at every width does not depend on that choice. The draws are
+    reweighted by the ratio of the two slabs' densities, for one edge at a time, while the other edges keep their
+    priors. A new run with every slab changed can differ a little.
 
     Parameters
     ----------
     idata, var_name, threshold
         As in `edge_table`. The slab must be a Normal, half-Normal, Cauchy, Student t, Laplace or logistic distribution
-        at zero, whose scale is fixed or one learnt number.
+        located at zero, whose scale is fixed or is a single estimated parameter.
     widths
         Multiples of the slab's scale. With groups, ``"shared"`` changes the slab of the couplings, ``"difference"``
         that of the differences, and ``"J"`` both.
@@ -45,9 +45,9 @@ def prior_sensitivity(
     -------
     pandas.DataFrame
         One row for each edge and ``width``, with ``bayes_factor`` and ``evidence``. ``log_mcse`` is the Monte Carlo
-        error that reweighting adds to the factor's logarithm, and ``effective_draws`` the number of draws that it
-        rests on. Where the first is over 0.25 or the second under 20, ``reliable`` is false, the factor is NaN and the
-        evidence is ``"unknown"``: run longer, or sample under that prior.
+        error that reweighting adds to the factor's logarithm, and ``effective_draws`` the effective sample size after
+        reweighting. Where the first is over 0.25 or the second under 20, ``reliable`` is false, the factor is NaN and
+        the evidence is ``"unknown"``: run longer, or sample under that prior.
     """
     check_threshold(threshold)
     scalings = np.asarray(widths, float)

@@ -52,28 +52,30 @@ def simulate(
     Parameters
     ----------
     model
-        An `IsingModel` or an `RBMModel`.
+        An `IsingModel`, `PottsModel`, `OrdinalModel` or `RBMModel`.
     draws, tune
-        How many draws of each chain to keep, and how many to discard first. Samplers adapt during those only.
+        How many draws of each chain to keep, and how many to discard first. Samplers adapt only during the discarded
+        draws.
     chains
         The number of independent chains.
     thin
-        The sweeps in one draw.
+        The number of sweeps per draw.
     method
         ``"gibbs"``, ``"cluster"``, ``"tempering"``, ``"exact"``, or ``"auto"`` to choose by cost and a pilot run.
         Exact draws are independent, so `tune`, `thin` and `initial` do not affect them.
     beta
         The inverse temperature. It scales the whole exponent, and ``energy`` is reported without it.
     initial
-        One state, one state a chain, or an earlier result to go on from. By default chains start at random.
+        One state, one state per chain, or an earlier result to continue from. By default chains start at random.
         With it, ``"auto"`` always runs chains.
     clamp
         Values to hold fixed, in the shape of one state, with NaN where a site is free. For an RBM, `initial` and
         `clamp` cover the visible layer, or both layers with the visible one first.
     keep_states
-        Whether to keep every draw's state. The totals and the last states are always kept.
+        Whether to keep every draw's state. The energy, the magnetization and the last states are always kept.
     cores
-        The most threads to use: by default, one a core. They take chains, or share one large lattice.
+        The most threads to use: by default, one per core. They run separate chains, or share the sweeps of one large
+        lattice.
     executor
         A `concurrent.futures.Executor` to run the chains on instead.
     progressbar

@@ -1,4 +1,4 @@
-"""Layer 4: models, fits and draws in files, without pickle."""
+"""Layer 5: models, fits and draws in files, without pickle."""
 
 import os
 from pathlib import Path
@@ -21,11 +21,12 @@ def save(obj: Saved | InferenceData, path: str | os.PathLike) -> None:
     Parameters
     ----------
     obj
-        A `Graph`, `IsingModel`, `RBMModel` or `LabelledRBMModel`, or the result of `fit_younes`, `fit_cd` or
+        A `Graph`, a model with known parameters such as an `IsingModel`, or the result of `fit_younes`, `fit_cd` or
         `fit_markov_chain`. Or the result of `sample`, `pymc.sample` or `simulate`, with its attributes and labels.
         A learner's fit is saved with all that `resume` needs, but without its data.
     path
-        The file's name, which is used as it is. Fitting suffixes are ``.nc`` for draws, and ``.npz``.
+        The file's name, which is used as it is. The usual suffixes are ``.nc`` for draws and ``.npz`` for everything
+        else.
     """
     if isinstance(obj, str | os.PathLike):
         raise TypeError("The object comes first and the path second: `save(obj, path)`.")
@@ -41,7 +42,7 @@ def load(path: str | os.PathLike) -> Any:
     Raises
     ------
     ValueError
-        If the file is cut off or damaged, was not written by `save`, or is in a newer format.
+        If the file is truncated or damaged, was not written by `save`, or is in a newer format.
     """
     file = _as_path(path)
     with file.open("rb") as stream:

@@ -75,7 +75,7 @@ def plot_field(
     var_name
         The field, if the result has more than one.
     shape
-        The rows and columns to fold a flat field into.
+        The rows and columns to reshape a flat field into.
     group
         The group of the result to read, such as ``"posterior_predictive"``. By default the first that has the field.
     positions
@@ -85,7 +85,7 @@ def plot_field(
     show
         For more than two classes: ``"class"`` alone, ``"uncertainty"`` alone, or ``"both"`` in one picture.
     colors
-        One colour a class.
+        One colour per class.
     ax
         The axes to draw on. By default, new ones.
     """

@@ -53,9 +53,9 @@ def plot_filters(
         An `RBMModel` or a `LabelledRBMModel`, or a fit of one.
     shape
         The rows and columns of one image. By default a square, if the visible units make one and have no
-        names. Otherwise the weights are drawn as a table, one row a hidden unit.
+        names. Otherwise the weights are drawn as a table, one row per hidden unit.
     limit
-        The most hidden units to show. Of more, those with the largest weights are chosen.
+        The most hidden units to show. If there are more, those with the largest weights are chosen.
     ax
         The axes to draw on. By default, new ones.
     """
@@ -95,11 +95,11 @@ def plot_samples(
         or one set of probabilities, in each row.
     shape
         The rows and columns of one image. By default a lattice's own, or a square if the sites make one and
-        have no names. Otherwise the states are drawn as a table, one a row.
+        have no names. Otherwise the states are drawn as a table, one per row.
     var_name
         The variable, if the result has more than one field. An RBM's is ``"v"`` by default.
     limit
-        The most states to show. Of an array, the first are shown.
+        The most states to show. For an array, the first rows are shown.
     ax
         The axes to draw on. By default, new ones.
     """

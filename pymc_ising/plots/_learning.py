@@ -28,7 +28,7 @@ def plot_learning(
     fits
         A result of `fit_younes` or `fit_cd`, or a dict from names to several.
     score
-        A column of their ``history``. By default the log-likelihood, or what stands in for it.
+        A column of their ``history``. By default the log-likelihood, or the pseudo-log-likelihood if that replaces it.
     ax
         The axes to draw on. By default, new ones.
     """

@@ -63,7 +63,7 @@ def plot_network(
     raw: bool = False,
     random_seed: RandomSeed = 0,
 ) -> Any:
-    """Draw the edges that have evidence: blue if positive, red if negative, and as wide as they are strong.
+    """Draw the edges that the data support: blue if positive, red if negative, and wider if stronger.
 
     Under selection, those are the edges that `edge_table` calls present. Otherwise they are those whose central
     interval excludes zero. Groups, or a dict of results, get a panel each, with one layout and one scale of widths.
@@ -71,10 +71,10 @@ def plot_network(
     Parameters
     ----------
     source
-        A result of sampling, or one of its variables, with one coupling an edge. Or a model on a graph or a fit of
+        A result of sampling, or one of its variables, with one coupling per edge. Or a model on a graph or a fit of
         one, which have no uncertainty to show. Or a dict of any of these by title.
     graph
-        The graph of a posterior's couplings, if `sample` did not record it and its coordinates do not spell it out.
+        The graph of a posterior's couplings, if `sample` did not record it and its coordinates do not name the edges.
     var_name
         The couplings' name in the result, such as ``"difference"``.
     level, threshold
@@ -82,11 +82,11 @@ def plot_network(
     positions
         The x and y of each node: an array, or a dict by label. By default a force-directed layout, or a lattice's grid.
     ax
-        The axes to draw on, one a panel. By default, new ones.
+        The axes to draw on, one per panel. By default, new ones.
     scales
         The scale or community of each node, which sets its colour, as in `centrality`.
     colors
-        One colour a scale.
+        One colour per scale.
     undecided
         Also draw the undecided edges, faint and dashed.
     widest

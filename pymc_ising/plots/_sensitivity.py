@@ -29,7 +29,7 @@ def plot_sensitivity(
     """Show each edge's Bayes factor at several widths of the slab, with a ring at the width that was sampled.
 
     An edge whose dots cross a dashed line has a verdict that depends on the prior. Widths at which reweighting cannot
-    be trusted have no dot, and factors beyond the axis stand at its end.
+    be trusted have no dot, and factors beyond the axis are drawn at its end.
 
     Parameters
     ----------

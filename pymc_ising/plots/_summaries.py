@@ -223,7 +223,7 @@ def plot_centrality(
     ax: Axes | Sequence[Axes] | None = None,
     raw: bool = False,
 ) -> Any:
-    """Show each node's centrality with its interval, one panel a measure, in the order of the first.
+    """Show each node's centrality with its interval, one panel per measure, in the order of the first.
 
     Parameters
     ----------
@@ -234,7 +234,7 @@ def plot_centrality(
     measures
         Some of ``"strength"``, ``"expected_influence"`` and, with `scales`, ``"bridge_strength"``. By default all.
     ax
-        The axes to draw on, one a measure. By default, new ones.
+        The axes to draw on, one per measure. By default, new ones.
     """
     table = (
         source

@@ -14,14 +14,14 @@ _MOST_NUMBERS = 10
 
 
 def plot_transitions(fit: MarkovChainFit, *, limit: int = MOST_TICKS, ax: Axes | None = None) -> Axes:
-    """Draw a transition matrix, one row an origin. A row with no estimate is grey.
+    """Draw a transition matrix, one row per starting state. A row with no estimate is grey.
 
     Parameters
     ----------
     fit
         A result of `fit_markov_chain`.
     limit
-        The most rows, and the most columns, to show. Of more, the most visited are chosen.
+        The most rows, and the most columns, to show. If there are more, the most visited are chosen.
     ax
         The axes to draw on. By default, new ones.
     """

@@ -24,7 +24,7 @@ _TRUSTED_TAMING = 0.02
 
 
 class MixingWarning(UserWarning):
-    """The chains that stand in for log Z mix too slowly for the posterior to be trusted."""
+    """The auxiliary chains, which replace the exact log Z, mix too slowly for the posterior to be trusted."""
 
 
 def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:

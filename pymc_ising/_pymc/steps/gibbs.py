@@ -202,14 +202,15 @@ class FieldGibbs(PortableStep, BlockedStep):
 
 
 class IsingGibbs(FieldGibbs):
-    r"""Gibbs sweeps of an :class:`Ising` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+    r"""Gibbs sweeps of an :class:`Ising` variable, or of its missing cells. `pymc.sample` assigns it by default.
 
     .. math:: p(x_k = +1 \mid \text{rest}) = \sigma\Big(2 b_k + 2 \sum_l J_{kl} x_l + \ell_k\Big)
 
-    Here :math:`\ell_k` is the log-odds from everything downstream of the variable. Where that is a sum over sites,
-    sweeps run at the speed of `simulate`. Otherwise `method` has no effect: a Normal child with a linear mean is folded
-    into the couplings, the sites under any other local child are drawn a colour at a time, and in the last resort
-    sites are drawn one by one. All are exact.
+    Here :math:`\ell_k` is the log likelihood ratio from the variable's children, that is, from the variables and
+    potentials that depend on it. If their log density is a sum over sites, sweeps run at the speed of `simulate`.
+    Otherwise `method` has no effect: a Normal child with a linear mean is folded into the couplings. If each
+    observation depends on only a few sites, those that share no observation are updated together. In any other case,
+    sites are updated one by one. All of these methods are exact.
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
     ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site, 4 folded,
@@ -219,9 +220,10 @@ class IsingGibbs(FieldGibbs):
     Parameters
     ----------
     vars
-        The variables to sample: by default, all that it can serve.
+        The variables to sample: by default, all that this step can sample.
     sweeps
-        Sweeps a draw. By default 1, or up to 10 if the field depends on other unknowns and its sweeps are cheap.
+        The number of sweeps per draw. By default 1, or up to 10 if the field depends on other unknowns and its sweeps
+        are cheap.
     method
         ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
     model, initial_point, compile_kwargs, rng, blocked
@@ -237,7 +239,7 @@ class IsingGibbs(FieldGibbs):
 
 
 class RBMGibbs(FieldGibbs):
-    """Block Gibbs sweeps of an :class:`RBM` variable, or of its missing cells. `pymc.sample` assigns it unasked.
+    """Block Gibbs sweeps of an :class:`RBM` variable, or of its missing cells. `pymc.sample` assigns it by default.
 
     A sweep draws the hidden layer given the visible one, then the reverse. Arguments and stats are those of
     :class:`IsingGibbs`, and the energy is that of both layers.
