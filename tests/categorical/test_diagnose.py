@@ -40,27 +40,22 @@ def test_and_a_problem_where_a_field_favours_one_class():
     assert "swapped class names" in found.problems[0]
 
 
-@pytest.fixture
-def hidden_field():
+def test_a_hidden_field_with_swapped_classes_is_told_from_one_whose_chains_disagree():
     with pm.Model():
         x = pmi.Potts("x", 0.8, n_states=3, graph=GRAPH)
         pm.Normal("y", pt.arange(3.0)[x], 0.4, observed=STRIPES)
         idata = pm.sample(200, tune=10, chains=2, **QUIET)
     assert pmi.diagnose(idata).ok
-    return idata
+    draws = idata["posterior"]["x"].values
+    healthy = draws[1].copy()
 
-
-def test_a_hidden_field_whose_classes_swapped(hidden_field):
-    draws = hidden_field["posterior"]["x"].values
-    draws[1] = (draws[1] + 1) % 3
-    [problem] = pmi.diagnose(hidden_field).problems
+    draws[1] = (healthy + 1) % 3
+    [problem] = pmi.diagnose(idata).problems
     assert "only swapped class names" in problem
 
-
-def test_chains_that_disagree_are_not_taken_for_swapped(hidden_field):
     # Only classes 1 and 2 differ, which a count of high sites would miss.
-    draws = hidden_field["posterior"]["x"].values
-    draws[1, :, 4:] = np.roll(draws[1, :, 4:], 2, axis=1)
-    [problem] = pmi.diagnose(hidden_field).problems
+    draws[1] = healthy
+    draws[1, :, 4:] = np.roll(healthy[:, 4:], 2, axis=1)
+    [problem] = pmi.diagnose(idata).problems
     assert "different modes" in problem
     assert "Swapped class names do not explain it" in problem

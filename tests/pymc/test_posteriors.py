@@ -125,22 +125,24 @@ def test_a_hidden_field_under_a_hyperprior(step):
 
 
 @slow
-@pytest.mark.parametrize(("J", "method"), [(0.45, "auto"), (0.45, "langevin"), (-0.3, "auto")])
-def test_tuned_chains_on_a_lattice_near_its_critical_point(J, method, monkeypatch):
+@pytest.mark.parametrize(("J", "methods"), [(0.45, ["auto", "langevin"]), (-0.3, ["auto"])])
+def test_tuned_chains_on_a_lattice_near_its_critical_point(J, methods, monkeypatch):
     monkeypatch.setattr(Auxiliary, "try_coupling", lambda self, parameters: None)
     graph = pmi.lattice((13, 40))
     field = pm.draw(pmi.Ising.dist(J, graph=graph), random_seed=1)
     with pm.Model():
         pmi.Ising("x", pm.Normal("J"), pm.Normal("b"), graph=graph, observed=field)
-        idata = run(1000, method=method)
-    assert idata["posterior"].attrs["ising_sweeps"] > 0
+        results = [run(1000, method=method) for method in methods]
 
     def log_posterior(J, b):
         return pmi.log_likelihood(pmi.IsingModel(J, b, graph=graph), field) - (J**2 + b**2) / 2
 
-    centres = [(float(x.mean()), float(x.std())) for x in (idata["posterior"][name] for name in "Jb")]
+    centres = [(float(x.mean()), float(x.std())) for x in (results[0]["posterior"][name] for name in "Jb")]
     axes = [mean + sd * np.linspace(-6, 6, 25) for mean, sd in centres]
-    assert_posterior(idata, ["J", "b"], *quadrature(log_posterior, *axes))
+    exact = quadrature(log_posterior, *axes)
+    for idata in results:
+        assert idata["posterior"].attrs["ising_sweeps"] > 0
+        assert_posterior(idata, ["J", "b"], *exact)
 
 
 @pytest.mark.filterwarnings("default::pymc_ising.MixingWarning")
