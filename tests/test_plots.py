@@ -137,7 +137,7 @@ def test_networks_of_plain_models_and_refusals(model):
     assert len(plots.plot_network(model).collections[1].get_segments()) == 2
     for graph in (pmi.lattice((3, 3)), pmi.Graph(1, [])):
         rendered_texts(plots.plot_network(pmi.IsingModel(0.0, graph=graph)))
-    with pytest.raises(ValueError, match="Pass `graph`"):
+    with pytest.raises(ValueError, match="pass `graph`"):
         plots.plot_network(couplings(model, coords=False))
     with pytest.raises(ValueError, match="3 edges"):
         plots.plot_network(couplings(model), pmi.complete(3))
