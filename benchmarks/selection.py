@@ -23,6 +23,7 @@ import pymc as pm
 import pymc_ising as pmi
 
 ARGUMENTS = argparse.Namespace()
+RAW_PRIORS = {"coupling": pm.Normal.dist(0, 1), "thresholds": pm.Normal.dist(0, 10)}
 # Nodes, rows, the share of ones, the sd of the priors, and the loading of every item on a common factor.
 HARD_CASES = [
     (22, 30, 0.1, 2, 0),
@@ -100,7 +101,7 @@ def select(model):
 
 
 def against_reference(table, name):
-    edges, exact = select(selecting(table))[1], read(name)
+    edges, exact = select(pmi.network_model(table, priors=RAW_PRIORS))[1], read(name)
     errors = edges["inclusion"] - exact["inclusion"]
     shifts = (edges["mean"] - exact["mean"]).abs() / exact["sd"]
     print(f"    inclusion within {errors.abs().max():.3f}, rms {np.sqrt((errors**2).mean()):.3f}", end="; ")
@@ -121,6 +122,29 @@ def wenchuan():
     """362 x 17 ordinal items, with missing cells."""
     sizes = effective_sizes(select(selecting(read("wenchuan.csv")))[0], "J")
     print(f"    95% of edges have an ESS of {np.quantile(sizes, 0.05):.0f} or more")
+
+
+def defaults():
+    """Wenchuan under the default priors of `network_model`, and their reweighting against a new run."""
+    table = read("wenchuan.csv")
+    idata = select(pmi.network_model(table))[0]
+    reweighted = pmi.prior_sensitivity(idata, widths=[2])
+    sds = table.std(ddof=0).to_numpy()[pmi.complete(table.shape[1]).edges].prod(axis=1)
+    scale = 2 * float(idata["posterior"]["coupling_scale"].mean()) / sds
+    wider = {"coupling": lambda name, dims: pm.Normal(name, 0, scale, dims=dims)}
+    rerun = select(pmi.network_model(table, priors=wider))[1]
+    ratios = (reweighted["bayes_factor"] / rerun["bayes_factor"])[rerun["bayes_factor"] < 100]
+    agree = (reweighted["evidence"] == rerun["evidence"]).sum()
+    print(f"    at twice the width, {agree} verdicts agree; factors under 100, reweighted over rerun:", end=" ")
+    print(ratios.quantile([0, 0.05, 0.5, 0.95, 1]).round(2).to_dict())
+
+
+def empty_levels():
+    """Five items from 0 to 10 and 150 rows, with most answers near the top, under the default priors."""
+    rng = np.random.default_rng(0)
+    table = np.clip(np.round(8 + 1.6 * (0.8 * rng.normal(size=(150, 1)) + 0.7 * rng.normal(size=(150, 5)))), 0, 10)
+    idata = run(pmi.network_model(table, levels=range(11)))
+    print(f"    least ESS {effective_sizes(idata, 'J').min():.0f}; diagnose finds {pmi.diagnose(idata).problems}")
 
 
 def bfi():
@@ -201,7 +225,8 @@ def print_scores(idata, table, sd, step=1e-3):
     print(f" width over b {of_fields.std() / np.sqrt(curvature):.2f} of the right one", flush=True)
 
 
-CASES = {case.__name__: case for case in (adhd, wenchuan7, wenchuan, bfi, epi, spi, maxent, nodes200, select200, score)}
+SELECTING = (adhd, wenchuan7, wenchuan, defaults, empty_levels, bfi, epi, spi, select200)
+CASES = {case.__name__: case for case in (*SELECTING, maxent, nodes200, score)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
