@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import betaln, logsumexp
 
 import pymc_ising as pmi
-from pymc_ising._mcmc.langevin.settings import Settings
+from pymc_ising._mcmc.langevin.settings import LangevinSettings
 from pymc_ising._pymc.posterior import langevin
 from tests.pymc.posteriors import LIMIT, QUIET, draw_rows
 from tests.selection.graphs import Group, select, tables
@@ -135,7 +135,7 @@ def test_missing_cells_and_fields_that_are_not_normal():
 
 @slow
 def test_ordinal_items_with_a_block_for_each_node(monkeypatch):
-    monkeypatch.setattr(langevin, "DEFAULTS", Settings(dense_limit=0))
+    monkeypatch.setattr(langevin, "DEFAULTS", LangevinSettings(dense_limit=0))
     rng = np.random.default_rng(0)
     rows = np.digitize(rng.normal(size=(120, 4)) + rng.normal(size=(120, 1)) * [1, 1, 0.5, 0.2], [-0.5, 0.7])
     with pm.Model():

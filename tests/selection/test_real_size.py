@@ -9,7 +9,7 @@ import pytest
 from scipy.special import softmax
 
 import pymc_ising as pmi
-from pymc_ising._mcmc.langevin.settings import Settings
+from pymc_ising._mcmc.langevin.settings import LangevinSettings
 from pymc_ising._pymc.posterior import langevin
 from tests.pymc.posteriors import LIMIT, QUIET
 
@@ -65,7 +65,7 @@ def normal(name, size):
 
 @pytest.mark.parametrize("dense_limit", [pytest.param(2000, id="dense"), pytest.param(0, id="blocks", marks=slow)])
 def test_171_parameters(dense_limit, monkeypatch, default_backend):
-    monkeypatch.setattr(langevin, "DEFAULTS", Settings(dense_limit=dense_limit))
+    monkeypatch.setattr(langevin, "DEFAULTS", LangevinSettings(dense_limit=dense_limit))
     assert_stein_identities(symptoms(), *run(symptoms(), normal), lambda J: -J / 4, (0.06, 0.15))
 
 

@@ -130,6 +130,7 @@ def test_a_failed_write_leaves_the_old_draws(draws, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs limits and signals")
+@pytest.mark.slow
 def test_a_full_disk_or_a_signal_at_any_point_raises_and_leaves_the_old_file(tmp_path):
     """In a process of its own, as the fault was a crash."""
     script = Path(__file__).with_name("failing_writes.py")

@@ -10,7 +10,7 @@ from .kernel import LangevinState
 from .metric import Metric
 from .monitor import GradientMonitor
 from .moves import Moves
-from .settings import Settings
+from .settings import LangevinSettings
 
 
 class Chain:
@@ -20,7 +20,12 @@ class Chain:
     monitor: GradientMonitor
 
     def __init__(
-        self, gradient: ChainGradient, moves: Moves, start: np.ndarray, settings: Settings, rng: np.random.Generator
+        self,
+        gradient: ChainGradient,
+        moves: Moves,
+        start: np.ndarray,
+        settings: LangevinSettings,
+        rng: np.random.Generator,
     ) -> None:
         self.gradient = gradient
         self.moves = moves

@@ -9,14 +9,14 @@ from ..linear_map import LinearMap
 from ..rows import SWEEP_COST, Point, Rows
 from .ensemble import Ensemble
 from .pseudo import Sample
-from .settings import Settings
+from .settings import LangevinSettings
 
 # Rao-Blackwellised statistics cost about this many sweeps, and plain ones about one.
 _SMOOTHING_SWEEPS = 5
 _COLUMNS_AT_ONCE = 512
 
 
-def _can_smooth(linear: LinearMap, settings: Settings) -> bool:
+def _can_smooth(linear: LinearMap, settings: LangevinSettings) -> bool:
     """Only a whole matrix describes the noise well enough, and that noise is taken to be in proportion to the rows."""
     counts = np.unique(linear.at_zero.kinds, return_counts=True)[1]
     has_few_kinds = len(counts) <= settings.most_kinds and int(counts.min()) >= settings.least_rows_per_kind
@@ -27,7 +27,7 @@ class ChainGradient:
     """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
 
     def __init__(
-        self, rows: Sequence[Rows], maps: Sequence[LinearMap], settings: Settings, rng: np.random.Generator
+        self, rows: Sequence[Rows], maps: Sequence[LinearMap], settings: LangevinSettings, rng: np.random.Generator
     ) -> None:
         self._settings = settings
         self.n_rows = sum(each.count for each in rows)

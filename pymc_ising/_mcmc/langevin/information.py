@@ -13,7 +13,7 @@ from .curvature import Block, Coefficients, Curvature, cholesky
 from .gradient import ChainGradient
 from .noise import ChainNoise, DenseNoise, ProportionalNoise, typical_share
 from .pseudo import block_members, expand
-from .settings import Settings
+from .settings import LangevinSettings
 
 # The blocks may hold this many numbers, as those of a complete graph on 500 nodes do.
 MAX_ENTRIES = 130_000_000
@@ -44,7 +44,7 @@ class Information(Protocol):
         """Whether a settled chain should measure again in this window."""
 
 
-def check_size(maps: Sequence[LinearMap], settings: Settings) -> None:
+def check_size(maps: Sequence[LinearMap], settings: LangevinSettings) -> None:
     if maps[0].n_coefficients <= settings.dense_limit:
         return
     n_entries = 0
@@ -59,7 +59,7 @@ def check_size(maps: Sequence[LinearMap], settings: Settings) -> None:
     check_memory(_BYTES_AN_ENTRY * n_entries, "The Langevin step's curvature", "Use fewer nodes or a sparser graph.")
 
 
-def information_for(chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> Information:
+def information_for(chains: ChainGradient, settings: LangevinSettings, rng: np.random.Generator) -> Information:
     kind = DenseInformation if chains.n_coefficients <= settings.dense_limit else BlockInformation
     return kind(chains, settings, rng)
 
@@ -69,7 +69,7 @@ class DenseInformation:
 
     measurements = 8
 
-    def __init__(self, chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(self, chains: ChainGradient, settings: LangevinSettings, rng: np.random.Generator) -> None:
         self._chains = chains
         self._settings = settings
         self._rng = rng
@@ -141,7 +141,7 @@ class BlockInformation:
     measurements = 2
     time_per_draw = 2.0
 
-    def __init__(self, chains: ChainGradient, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(self, chains: ChainGradient, settings: LangevinSettings, rng: np.random.Generator) -> None:
         self._chains = chains
         self._settings = settings
         self.step_size = settings.block_step_size

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .metric import Metric
-from .settings import Settings
+from .settings import LangevinSettings
 from .surrogate import Surrogate
 
 # From the coefficients, an estimate of the log-likelihood's gradient, and an independent copy of its noise.
@@ -50,7 +50,7 @@ def step(
     estimate_gradient: GradientEstimator,
     metric: Metric,
     move: PriorMove,
-    settings: Settings,
+    settings: LangevinSettings,
 ) -> tuple[LangevinState, StepInfo]:
     gradient, noise = estimate_gradient(state.coefficients)
     surplus = metric.curvature.working_gradient(gradient) - state.usual_gradient
@@ -62,7 +62,7 @@ def step(
     return moved, StepInfo(acceptance, gradient, noise, surplus, taming)
 
 
-def taming_factor(sizes: np.ndarray, settings: Settings) -> float:
+def taming_factor(sizes: np.ndarray, settings: LangevinSettings) -> float:
     """How many times too long a gradient is. Shortening it biases the draws, so that must be rare.
 
     With sparse data, log Z is flat up to a wall where some unseen state takes over. The gradient there would throw

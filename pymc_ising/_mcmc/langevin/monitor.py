@@ -8,7 +8,7 @@ from .curvature import Curvature
 from .kernel import StepInfo
 from .metric import Metric
 from .rules import Window
-from .settings import Settings
+from .settings import LangevinSettings
 
 # At this share of the assumed curvature, the step crawls.
 FAR_TOO_FLAT = 0.1
@@ -32,7 +32,9 @@ def leading_directions(curvature: Curvature, is_used: np.ndarray, count: int, rn
 class GradientMonitor:
     """Running statistics of the gradient and of a copy of its noise, along a few directions and in each coefficient."""
 
-    def __init__(self, metric: Metric, is_selected: np.ndarray, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(
+        self, metric: Metric, is_selected: np.ndarray, settings: LangevinSettings, rng: np.random.Generator
+    ) -> None:
         self._metric = metric
         self._settings = settings
         noise = metric.noise

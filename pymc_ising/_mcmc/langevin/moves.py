@@ -15,7 +15,7 @@ from .group_move import GroupMove
 from .hamiltonian import JointMove
 from .hyperparameters import HyperMove
 from .priors import ElementwisePrior, Priors
-from .settings import Settings
+from .settings import LangevinSettings
 from .surrogate import Surrogate
 
 _OPTIMISING_PASSES = 8
@@ -54,7 +54,9 @@ class StandIn:
 
 
 class Moves:
-    def __init__(self, priors: Priors, is_field: np.ndarray, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(
+        self, priors: Priors, is_field: np.ndarray, settings: LangevinSettings, rng: np.random.Generator
+    ) -> None:
         self._priors = priors
         self._settings = settings
         self._rng = rng

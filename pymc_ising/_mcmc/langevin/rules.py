@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .settings import Settings
+from .settings import LangevinSettings
 
 
 class Window(NamedTuple):
@@ -22,16 +22,16 @@ class Window(NamedTuple):
     tamed: float
 
 
-def window_length(number: int, step_size: float, settings: Settings) -> int:
+def window_length(number: int, step_size: float, settings: LangevinSettings) -> int:
     return (settings.first_window << number) * min(math.ceil(settings.usual_step_size / step_size), 4)
 
 
-def first_sweeps(sweep_seconds: float, settings: Settings) -> int:
+def first_sweeps(sweep_seconds: float, settings: LangevinSettings) -> int:
     return settings.sweeps or int(np.clip(settings.cheap_seconds / sweep_seconds, 3, settings.first_sweeps))
 
 
 def next_sweeps(
-    sweeps: int, window: Window, sweep_seconds: float, n_pairs: int, has_small_steps: bool, settings: Settings
+    sweeps: int, window: Window, sweep_seconds: float, n_pairs: int, has_small_steps: bool, settings: LangevinSettings
 ) -> int:
     """The autocorrelation falls geometrically with the sweeps. They change only as far as the evidence is clear."""
     low, high = np.clip(window.autocorrelation, 0.02, 0.9)
@@ -46,22 +46,22 @@ def next_sweeps(
     return max(2, cheap, sweeps_for(settings.allowed_autocorrelation))
 
 
-def is_tamed(window: Window, settings: Settings) -> bool:
+def is_tamed(window: Window, settings: LangevinSettings) -> bool:
     return window.tamed > settings.wanted_taming + 2 / window.n_steps
 
 
-def is_too_long(window: Window, settings: Settings) -> bool:
+def is_too_long(window: Window, settings: LangevinSettings) -> bool:
     """Whether the steps are too long for the change of curvature across the posterior."""
     return window.dispersion > settings.wanted_dispersion or is_tamed(window, settings)
 
 
-def is_settled(window: Window, sweeps_growth: float, settings: Settings) -> bool:
+def is_settled(window: Window, sweeps_growth: float, settings: LangevinSettings) -> bool:
     """Lagging chains and a stale curvature look like too long a step, so early windows cannot judge that."""
     is_late = window.number >= settings.least_windows + (window.has_moved or sweeps_growth > 1.3)
     return window.number >= 2 and (is_late or window.tamed >= settings.clear_taming)
 
 
-def shorter_step_size(step_size: float, window: Window, unit_seconds: float, settings: Settings) -> float:
+def shorter_step_size(step_size: float, window: Window, unit_seconds: float, settings: LangevinSettings) -> float:
     """The excess dispersion is about proportional to the step size. A draw at step size 1 would take `unit_seconds`."""
     factor = np.clip((settings.wanted_dispersion - 1) / max(window.dispersion - 1, 1e-9), 0.3, 0.6)
     least = max(settings.least_step_size, unit_seconds / settings.longest_draw)
@@ -73,14 +73,16 @@ def kept_share(window: Window) -> float:
     return 0.0 if window.has_moved else min(0.6, 0.2 * (1 + window.number))
 
 
-def steps_per_draw(usual: int, draws: np.ndarray, step_seconds: float, selects: bool, settings: Settings) -> int:
+def steps_per_draw(
+    usual: int, draws: np.ndarray, step_seconds: float, selects: bool, settings: LangevinSettings
+) -> int:
     """`draws` are those of some coefficients in warm-up, `usual` steps apart."""
     # Under selection a large network always has some slow coefficient.
     limit = np.clip(settings.seconds_per_draw / (usual * step_seconds), 1 if selects else 2, settings.most_thinning)
     return usual * _thinning(draws, int(limit))
 
 
-def selection_steps(n_rows: int, step_seconds: float, is_closed_form: bool, settings: Settings) -> int:
+def selection_steps(n_rows: int, step_seconds: float, is_closed_form: bool, settings: LangevinSettings) -> int:
     least = settings.selection_steps * (1 if is_closed_form else 1.5)
     wanted = least * math.sqrt(n_rows / settings.selection_rows)
     return int(np.clip(min(wanted, settings.selection_seconds / step_seconds), least, 2 * least))

@@ -10,7 +10,7 @@ from .chain import Chain
 from .gradient import ChainGradient
 from .moves import Moves
 from .priors import Priors
-from .settings import Settings
+from .settings import LangevinSettings
 from .warmup import Warmup
 
 STATISTICS = {
@@ -36,7 +36,7 @@ class LangevinSampler:
         rows: Sequence[Rows],
         maps: Sequence[LinearMap],
         priors: Priors,
-        settings: Settings,
+        settings: LangevinSettings,
         rng: np.random.Generator,
     ) -> None:
         self._settings = settings

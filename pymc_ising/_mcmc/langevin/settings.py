@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Settings:
+class LangevinSettings:
     # What a user may fix. None is tuned.
     sweeps: int | None = None
     steps: int | None = None

@@ -11,7 +11,7 @@ from .curvature import Coefficients, Curvature
 from .gradient import ChainGradient
 from .moves import Moves
 from .pseudo import Expansion, expand
-from .settings import Settings
+from .settings import LangevinSettings
 from .surrogate import Surrogate
 
 _UNITS_PER_COEFFICIENT = 4
@@ -21,7 +21,7 @@ _NOISE_MARGIN = 20
 
 
 def find_start(
-    coefficients: np.ndarray, chains: ChainGradient, moves: Moves, settings: Settings, rng: np.random.Generator
+    coefficients: np.ndarray, chains: ChainGradient, moves: Moves, settings: LangevinSettings, rng: np.random.Generator
 ) -> tuple[np.ndarray, bool]:
     """The coefficients to start at, and whether they had to be short of the mode. The chains and moves go there too."""
     size = chains.n_coefficients
@@ -65,7 +65,7 @@ def _retreat(
     chains: ChainGradient,
     moves: Moves,
     share_of_units: float,
-    settings: Settings,
+    settings: LangevinSettings,
 ) -> tuple[np.ndarray, bool]:
     """Weaken the couplings until chains from the data stay near them.
 

@@ -13,7 +13,7 @@ from ..._base.checks import check_count
 from ..._mcmc.langevin.any_difference import LEAST_TUNING_DRAWS
 from ..._mcmc.langevin.information import check_size
 from ..._mcmc.langevin.sampler import STATISTICS, LangevinSampler
-from ..._mcmc.langevin.settings import Settings
+from ..._mcmc.langevin.settings import LangevinSettings
 from ..._results import groups, layout
 from ..arguments import present_shape
 from ..compiled import Point
@@ -24,7 +24,7 @@ from .priors import PriorCompiler
 from .report import logger
 from .structure import ModelStructure
 
-DEFAULTS = Settings()
+DEFAULTS = LangevinSettings()
 # The time that the draws will take is logged after this many, if it is longer than that.
 _TIMED_DRAWS = 3
 _NOTABLE_SECONDS = 20

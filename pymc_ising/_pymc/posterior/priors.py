@@ -80,7 +80,7 @@ class PriorCompiler:
         is_gaussian = sum(each.is_gaussian for each in elementwise) == len(structure.continuous)
         if not (is_gaussian or structure.indicators or structure.groups) and n_unknowns <= _FEW_UNKNOWNS:
             elementwise = []
-        rates = {each.indicator.name: rate_of(self._rvs[each.indicator]) for each in structure.slabs}
+        rates = {value.name: rate_of(self._rvs[value]) for value in structure.indicators}
         joint = [value for value in structure.continuous if all(value is not each.value for each in elementwise)]
         return Priors(
             _GraphsAtPoint(PointFunction(self._model, [], [structure.linear.coefficients], {"mode": "FAST_COMPILE"})),
