@@ -1,1 +1,1 @@
-"""Layer 0: graphs, codings, data intake and argument checks."""
+"""Graphs, codings, data intake and argument checks."""

@@ -1,4 +1,4 @@
-"""Layer 3: convergence checks that make sense for spins."""
+"""Convergence checks that make sense for spins."""
 
 from .diagnose import diagnose
 from .report import Diagnosis

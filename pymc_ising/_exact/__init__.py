@@ -1,4 +1,4 @@
-"""Layer 1: exact sums over all states. Ising solvers take spin coding, flat fields and couplings by edge."""
+"""Exact sums over all states. Ising solvers take spin coding, flat fields and couplings by edge."""
 
 from .choice import exact_seconds, exact_solver
 from .solver import Solver

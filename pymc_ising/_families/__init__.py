@@ -1,4 +1,4 @@
-"""Layer 2: each kind of model without its parameters. All that differs between kinds is here, in NumPy alone."""
+"""Each kind of model without its parameters. All that differs between kinds is here, in NumPy alone."""
 
 from .binary import BinaryFamily
 from .categorical import OrdinalFamily, PottsFamily

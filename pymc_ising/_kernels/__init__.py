@@ -1,1 +1,1 @@
-"""Layer 0: compiled loops. They see checked arrays of spins, and allocate next to nothing."""
+"""Compiled loops. They see checked arrays of spins, and allocate next to nothing."""

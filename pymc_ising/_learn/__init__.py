@@ -1,4 +1,4 @@
-"""Layer 3: Boltzmann machines learnt from data. All training is in binary coding and float32."""
+"""Boltzmann machines learnt from data. All training is in binary coding and float32."""
 
 from .fit import fit_cd, fit_younes
 from .result import BoltzmannFit

@@ -1,1 +1,1 @@
-"""Layer 3: log Z and normalised likelihoods of plain models, exact or annealed."""
+"""The normalising constant and likelihoods of plain models, exact or annealed."""

@@ -1,4 +1,4 @@
-"""Layer 1: Markov chains fitted by counting."""
+"""Markov chains fitted by counting."""
 
 from .fit import fit_markov_chain
 from .result import MarkovChainFit

@@ -1,4 +1,4 @@
-"""Layer 3: models with known parameters, as plain, immutable arrays."""
+"""Models with known parameters, as plain, immutable arrays."""
 
 from .base import PlainModel, check_model
 from .categorical import OrdinalModel, PottsModel

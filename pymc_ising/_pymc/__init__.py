@@ -1,1 +1,1 @@
-"""Layer 4: everything that needs PyMC."""
+"""Everything that needs PyMC."""

@@ -1,4 +1,4 @@
-"""Layer 1: samplers. A sampler holds parameters, and `Chains` hold all state, so any thread can go on with them."""
+"""Samplers. A sampler holds parameters, and `Chains` hold all state, so any thread can go on with them."""
 
 from .._base.graph import Graph
 from .cluster import ClusterSampler

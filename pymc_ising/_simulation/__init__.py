@@ -1,1 +1,1 @@
-"""Layer 3: draws from any family, and the one policy that chooses between exact draws and chains."""
+"""Draws from any family, and the one policy that chooses between exact draws and chains."""

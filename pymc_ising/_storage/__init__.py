@@ -1,4 +1,4 @@
-"""Layer 5: models, fits and draws in files, without pickle."""
+"""Models, fits and draws in files, without pickle."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Layer 3: log weights and log Z as PyTensor graphs. Each family registers its own."""
+"""Log weights and log Z as PyTensor graphs. Each family registers its own."""
 
 from . import categorical, ising, rbm
 from .weights import in_support, log_pseudo_likelihood, log_weights, total_log_weight
