@@ -163,6 +163,12 @@ class BinaryFamily(Family):
         """About how long the exact sum over so many missing cells of a row takes."""
 
     @abstractmethod
+    def expected_statistics(
+        self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Given rows of zeros and ones, each coupling's weighted total, and the rows' means in each of `parts`."""
+
+    @abstractmethod
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each cell, the log of how much likelier its row would be with that cell flipped."""
 

@@ -109,6 +109,11 @@ class IsingFamily(GraphFamily, BinaryFamily):
     def gap_seconds(self, n_gaps: int) -> float:
         return min(self.exact_seconds, enumeration_seconds(n_gaps))
 
+    def expected_statistics(
+        self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self.pair_totals(rows * weights[:, None], rows), [rows]
+
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return -rows * ((self.graph._matrix(couplings) @ (rows > 0).T).T + fields)
 

@@ -11,7 +11,7 @@ from .._base.builders import bipartite
 from .._base.graph import Graph
 from .._exact import Solver
 from .._exact.rbm import RBMSolver, rbm_exact_seconds
-from .._kernels.products import binary_product, log_weight_ratios
+from .._kernels.products import binary_product, log_weight_ratios, sigmoid
 from .._kernels.updates import Moving, step_matrix
 from .._samplers import Sampler, ising_sampler
 from .._samplers.rbm import RBMSampler, RecodedRBMSampler, sum_at_layers
@@ -157,6 +157,12 @@ class RBMFamily(BinaryFamily):
 
     def gap_seconds(self, n_gaps: int) -> float:
         return rbm_exact_seconds(n_gaps, self.n_hidden)
+
+    def expected_statistics(
+        self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        hidden = sigmoid(binary_product(rows, couplings) + self.split(fields)[1])
+        return binary_product(rows.T, hidden * weights[:, None]), [rows, hidden]
 
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         a, c = self.split(fields)

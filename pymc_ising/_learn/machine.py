@@ -17,7 +17,6 @@ from .._models.base import BinaryModel
 from .._models.labelled import UNLABELLED
 from .._samplers import Chains, Sampler
 from .._simulation.cache import SamplerCache
-from .gradients import gradient_of
 from .settings import Settings
 
 # The ladder of a tempered run adapts for this many sweeps, and then stays.
@@ -31,7 +30,6 @@ class Machine:
         self.settings = settings
         self.encoding = model.encoding
         self._template = model
-        self._gradient = gradient_of(family)
         self._samplers = SamplerCache()
         # The penalty is on the weights of the user's coding, and spin weights are a quarter of binary ones.
         self.decays = np.full(family.n_sites, settings.weight_decay / (16 if self.encoding == "spin" else 1))
@@ -56,9 +54,13 @@ class Machine:
     def gradient(
         self, values: np.ndarray, rows: np.ndarray, weights: np.ndarray, data_weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        couplings, biases = self.split(values)
-        by_layer = (biases[: rows.shape[1]], biases[rows.shape[1] :])[: len(self.family.parts)]
-        return self._gradient((rows > 0).astype(np.float32), weights, data_weights, couplings, *by_layer)
+        """The gradient of the rows' weighted log weights in the couplings and in the biases, and the data's means.
+
+        With data rows weighted +1/n and the free chains −1/m, it estimates that of the mean log-likelihood.
+        """
+        by_coupling, by_layer = self.family.expected_statistics(*self.split(values), (rows > 0).astype("f4"), weights)
+        by_bias, means = np.hstack([np.array([weights, data_weights]) @ units for units in by_layer])
+        return by_coupling, by_bias, means
 
     def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
         """Move the free chains, which have taken `done` sweeps."""

@@ -1,4 +1,4 @@
-"""What a family gives PyTensor, for `logp` and for the learners.
+"""What a family gives PyTensor for `logp`.
 
 Values are flat, with the sites on the last axis, and in the coding of the parameters. Leading axes of values
 and parameters broadcast. Integer values take the parameters' float type, so float32 stays float32.

@@ -1,4 +1,6 @@
 import numpy as np
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 from scipy.special import expit
@@ -6,12 +8,17 @@ from scipy.special import expit
 import pymc_ising as pmi
 from pymc_ising._kernels.products import binary_product, log_weight_ratios, sigmoid
 from pymc_ising._kernels.updates import shuffled_rows
-from pymc_ising._learn.gradients import gradient_of
+from pymc_ising._symbolic import log_weights
 
 from ..oracle import FALSE_ALARM, all_states, probabilities, random_ising, random_rbm
 from .likelihood import draw_rows, exact_gradient
 
-RBM = pmi.RBMModel(np.zeros((1, 1)))._family
+
+def gradient(model, rows, weights, data_weights, dtype="float64"):
+    """For the couplings and for the biases, and the units' means under the data."""
+    arrays = (array.astype(dtype) for array in (*model._parameters, rows, weights))
+    by_weight, by_layer = model._family.expected_statistics(*arrays)
+    return by_weight, *(np.array([weights, data_weights], dtype) @ np.hstack(by_layer))
 
 
 def signed_rows(rows, states, chances):
@@ -25,7 +32,7 @@ def test_the_rbm_gradient_equals_its_closed_form_and_finite_differences():
     rows, states = draw_rows(random_rbm(4, 3, seed=5), 30)[:, :4], all_states(4, "binary")
     joint, both = probabilities(model), all_states(7, "binary")
     inputs = signed_rows(rows, states, joint.reshape(16, 8).sum(axis=1))
-    by_weight, by_bias, means = gradient_of(model._family, "float64")(*inputs, model.W, model.b_visible, model.b_hidden)
+    by_weight, by_bias, means = gradient(model, *inputs)
 
     hidden = expit(model.b_hidden + rows @ model.W)
     np.testing.assert_allclose(by_weight, rows.T @ hidden / 30 - (joint * both[:, :4].T) @ both[:, 4:], atol=1e-12)
@@ -39,7 +46,7 @@ def test_the_ising_gradient_equals_its_closed_form_and_finite_differences(graph)
     model = random_ising(graph, "binary")
     rows, states = draw_rows(random_ising(graph, "binary", seed=5), 30), all_states(graph.n_nodes, "binary")
     inputs = signed_rows(rows, states, probabilities(model))
-    by_weight, by_bias, _ = gradient_of(model._family, "float64")(*inputs, model.J, model.b)
+    by_weight, by_bias, _ = gradient(model, *inputs)
 
     products = inputs[0][:, graph.edges].prod(axis=2)
     np.testing.assert_allclose(by_weight, inputs[1] @ products, atol=1e-12)
@@ -48,13 +55,26 @@ def test_the_ising_gradient_equals_its_closed_form_and_finite_differences(graph)
 
 def test_the_float32_gradient_by_our_kernels_equals_the_float64_one():
     rng = np.random.default_rng(0)
-    arrays = [rng.random((45, 70)) < 0.3, *(rng.normal(size=shape) for shape in (45, 45, (70, 99), 70, 99))]
-    quick, plain = (gradient_of(RBM, dtype)(*(a.astype(dtype) for a in arrays)) for dtype in ("float32", "float64"))
+    rows, weights = rng.random((45, 70)) < 0.3, rng.normal(size=(2, 45))
+    model = pmi.RBMModel(*(rng.normal(size=shape) for shape in ((70, 99), 70, 99)))
+    quick, plain = (gradient(model, rows, *weights, dtype) for dtype in ("float32", "float64"))
     for found, expected in zip(quick, plain, strict=True):
         assert found.dtype == np.float32
         np.testing.assert_allclose(found, expected, atol=2e-5)
-    called = [getattr(node.op, "function", None) for node in gradient_of(RBM)._function.maker.fgraph.apply_nodes]
-    assert called.count(binary_product) == 2
+
+
+@pytest.mark.parametrize("model", [random_rbm(4, 3), random_ising(pmi.complete(4), "binary")], ids=repr)
+def test_the_gradient_is_that_of_the_energy_in_logp(model):
+    rows = all_states(4, "binary")
+    weights = np.random.default_rng(0).normal(size=len(rows))
+    blocks = [pt.tensor(shape=shape) for shape in model._family.block_shapes]
+    slopes = pytensor.grad(log_weights(model._family, rows, *blocks) @ weights, blocks)
+    couplings, fields = model._parameters
+    expected = pytensor.function(blocks, slopes, mode="FAST_COMPILE")(
+        couplings, *np.split(fields, [4])[: len(blocks) - 1]
+    )
+    found = gradient(model, rows, weights, weights)[:2]
+    np.testing.assert_allclose(np.concatenate(found, axis=None), np.concatenate(expected, axis=None), atol=1e-12)
 
 
 @pytest.mark.parametrize(
