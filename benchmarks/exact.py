@@ -12,9 +12,9 @@ from common import best_seconds, print_table
 import numpy as np
 
 import pymc_ising as pmi
-from pymc_ising._exact import exact_seconds, exact_solver
-from pymc_ising._exact.categorical import categorical_seconds, categorical_solver
+from pymc_ising._exact import categorical_plan, spin_plan
 from pymc_ising._exact.rbm import RBMSolver, rbm_exact_seconds
+from pymc_ising._kernels.interactions import OrdinalInteraction, PottsInteraction
 
 GRAPHS = {
     **{f"complete, {n} nodes": lambda n=n: pmi.complete(n) for n in (12, 18, 21, 24, 27)},
@@ -35,17 +35,17 @@ def rows():
     rng = np.random.default_rng(0)
     for name, build in GRAPHS.items():
         graph = build()
-        solver, J, b = exact_solver(graph), rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes)
-        yield row(name, solver.method, lambda s=solver, J=J, b=b: s.moments(J, b), exact_seconds(graph))
+        solver, J, b = spin_plan(graph).solver, rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes)
+        yield row(name, solver.method, lambda s=solver, J=J, b=b: s.moments(J, b), spin_plan(graph).seconds)
     for name, graph, n_states, interaction in (
-        ("7 ordinal items, 5 states", pmi.complete(7), 5, "ordinal"),
-        ("10 ordinal items, 5 states", pmi.complete(10), 5, "ordinal"),
-        ("4 × 20 Potts lattice, 4 states", pmi.lattice((4, 20)), 4, "potts"),
-        ("8 × 10 Potts lattice, 4 states", pmi.lattice((8, 10)), 4, "potts"),
+        ("7 ordinal items, 5 states", pmi.complete(7), 5, OrdinalInteraction),
+        ("10 ordinal items, 5 states", pmi.complete(10), 5, OrdinalInteraction),
+        ("4 × 20 Potts lattice, 4 states", pmi.lattice((4, 20)), 4, PottsInteraction),
+        ("8 × 10 Potts lattice, 4 states", pmi.lattice((8, 10)), 4, PottsInteraction),
     ):
-        solver = categorical_solver(graph, n_states, interaction)
+        solver = categorical_plan(graph, n_states, interaction).solver
         blocks = (rng.normal(0, 0.1, graph.n_edges), rng.normal(0, 0.3, graph.n_nodes * n_states))
-        estimate = categorical_seconds(graph, n_states, interaction)
+        estimate = categorical_plan(graph, n_states, interaction).seconds
         yield row(name, solver.method, partial(solver.moments, *blocks), estimate)
     for shape in ((20, 10), (784, 16)):
         blocks = (rng.normal(0, 0.1, shape), np.zeros(sum(shape)))

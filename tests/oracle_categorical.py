@@ -1,6 +1,7 @@
 """Exact answers for Potts and ordinal models by plain enumeration, sharing no arithmetic with the package.
 
-Values count from 0. `counts` has each node's number of states, and `fields` is (nodes, K) or flat.
+Values count from 0. `counts` has each node's number of states, and `fields` is (nodes, K) or flat. The interaction
+"table" has K × K couplings an edge, with a row for each value of its first end.
 """
 
 import itertools
@@ -18,14 +19,17 @@ def all_states(counts):
     return np.array(list(itertools.product(*map(range, counts))))
 
 
-def edge_statistics(values, graph, interaction):
+def edge_statistics(values, graph, interaction, n_states=None):
     first, second = (np.asarray(values, int)[..., end] for end in graph.edges.T)
+    if interaction == "table":
+        return np.eye(n_states**2, dtype=bool)[first * n_states + second].reshape(*first.shape[:-1], -1)
     return first == second if interaction == "potts" else first * second
 
 
 def exponents(values, graph, interaction, J, fields):
     own = np.reshape(fields, (graph.n_nodes, -1))[np.arange(graph.n_nodes), values]
-    return own.sum(axis=-1) + edge_statistics(values, graph, interaction) @ np.asarray(J, float)
+    n_states = np.size(fields) // graph.n_nodes
+    return own.sum(axis=-1) + edge_statistics(values, graph, interaction, n_states) @ np.asarray(J, float)
 
 
 def probabilities(graph, counts, interaction, J, fields, beta=1.0, clamp=None):
@@ -42,7 +46,8 @@ def moments(graph, counts, interaction, J, fields):
     states = all_states(counts)
     weights = exponents(states, graph, interaction, J, fields)
     by_node = [np.bincount(column, softmax(weights), max(counts)) for column in states.T]
-    return logsumexp(weights), softmax(weights) @ edge_statistics(states, graph, interaction), np.ravel(by_node)
+    by_edge = softmax(weights) @ edge_statistics(states, graph, interaction, max(counts))
+    return logsumexp(weights), by_edge, np.ravel(by_node)
 
 
 def frequency_p_value(values, counts, expected):
@@ -55,9 +60,9 @@ def assert_frequencies(values, counts, expected):
     assert frequency_p_value(values, counts, expected) > oracle.FALSE_ALARM
 
 
-def random_parameters(graph, counts, scale=0.5, seed=0):
+def random_parameters(graph, counts, scale=0.5, seed=0, interaction=None):
     """Couplings of both signs, and flat fields whose surplus entries would win if they were read."""
     rng = np.random.default_rng(seed)
     fields = rng.normal(0, 0.4, (graph.n_nodes, max(counts)))
     fields[np.arange(max(counts)) >= np.array(counts)[:, None]] = 9.0
-    return rng.normal(0, scale, graph.n_edges), fields.ravel()
+    return rng.normal(0, scale, graph.n_edges * (max(counts) ** 2 if interaction == "table" else 1)), fields.ravel()

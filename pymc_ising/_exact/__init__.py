@@ -1,6 +1,6 @@
 """Exact sums over all states. Ising solvers take spin coding, flat fields and couplings by edge."""
 
-from .choice import exact_seconds, exact_solver
+from .choice import categorical_plan, spin_plan
 from .solver import Solver
 
-__all__ = ["Solver", "exact_seconds", "exact_solver"]
+__all__ = ["Solver", "categorical_plan", "spin_plan"]

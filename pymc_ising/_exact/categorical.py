@@ -1,64 +1,21 @@
-"""Exact inference for Potts and ordinal models. Fields have K entries a node, and draws are the codes 1 to K.
+"""Exact inference for K-state models. Fields have K entries a node, and draws are the codes 1 to K.
 
-`moments` gives log Z, the mean of each edge's statistic, and the probability of each state of each node.
+`moments` gives log Z, the mean of what multiplies each coupling, and the probability of each state of each node.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._base.checks import TooLargeError
 from .._base.graph import Graph
+from .._kernels.interactions import Interaction
 from . import categorical_tables as kernels
-from .choice import QUICK_SECONDS, WAYS_OUT, SolverPlan, plan_elimination
 from .elimination import TwoPasses, group_by
 from .enumeration import MAX_SPINS
 from .ordering import Ordering
 from .solver import Advance, Moments, Solver
 from .triangle import Triangle
-
-
-def categorical_seconds(graph: Graph, n_states: ArrayLike, interaction: str) -> float:
-    """About how long an exact gradient takes, from counts alone. Infinite past the limits."""
-    return _choice(graph, n_states, interaction).seconds
-
-
-def categorical_solver(graph: Graph, n_states: ArrayLike, interaction: str) -> Solver:
-    """The cheaper solver for the graph and each node's number of states, or `TooLargeError`."""
-    solver, _, obstacle = _choice(graph, n_states, interaction)
-    if solver is None:
-        counts = np.broadcast_to(n_states, graph.n_nodes)
-        raise TooLargeError(
-            f"A graph of {graph.n_nodes:,} nodes and {graph.n_edges:,} edges, with up to {counts.max()} states a node, "
-            f"is too large for exact inference. Enumeration would sum about 2^{np.log2(counts, dtype=float).sum():.0f} "
-            f"states, and its limit is 2^{MAX_SPINS}. Variable elimination would {obstacle}. {WAYS_OUT}"
-        )
-    return solver
-
-
-def _choice(graph: Graph, n_states: ArrayLike, interaction: str) -> SolverPlan:
-    counts = np.broadcast_to(np.asarray(n_states, np.int8), graph.n_nodes)
-    return graph._derived(_choose, counts.tobytes(), interaction)
-
-
-def _choose(graph: Graph, packed_counts: bytes, interaction: str) -> SolverPlan:
-    counts = np.frombuffer(packed_counts, np.int8).astype(np.int64)
-    seconds = _enumeration_seconds(counts)
-    is_dense = graph.n_edges > graph.n_nodes**2 / 3
-    if math.isinf(seconds) or not (is_dense or seconds < QUICK_SECONDS):
-        choice = plan_elimination(
-            graph, counts, lambda order: CategoricalElimination(graph, counts, interaction, order)
-        )
-        if choice.seconds <= seconds:
-            return choice
-    return SolverPlan(CategoricalEnumeration(graph, counts, interaction), seconds)
-
-
-def _edge_factors(n_states: int, interaction: str) -> np.ndarray:
-    """F with a row a state, such that an edge's statistic is F[x] · F[x′]."""
-    return {"potts": np.eye(n_states), "ordinal": np.arange(n_states, dtype=float)[:, None]}[interaction]
 
 
 def _three_groups(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[int]]:
@@ -72,7 +29,8 @@ def _three_groups(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[int]
     return group, stride, sizes
 
 
-def _enumeration_seconds(counts: np.ndarray) -> float:
+def categorical_enumeration_seconds(counts: np.ndarray) -> float:
+    """About how long one gradient takes."""
     if np.log2(counts).sum() > MAX_SPINS:
         return math.inf
     p, q, r = _three_groups(counts)[2]
@@ -92,40 +50,43 @@ class CategoricalEnumeration(Solver):
 
     method = "enumeration"
 
-    def __init__(self, graph: Graph, counts: np.ndarray, interaction: str) -> None:
-        n_states = int(counts.max())
-        super().__init__((graph.n_edges,), graph.n_nodes * n_states, graph.n_nodes)
+    def __init__(self, graph: Graph, counts: np.ndarray, interaction: Interaction) -> None:
+        super().__init__((graph.n_edges * interaction.width,), graph.n_nodes * int(counts.max()), graph.n_nodes)
         self._counts = counts
         self._group, self._stride, sizes = _three_groups(counts)
         self._triangle = Triangle((sizes[0], sizes[1], sizes[2]))
         # For each node, its value in each state of its group.
         values = [np.arange(sizes[g]) // s % n for g, s, n in zip(self._group, self._stride, counts, strict=True)]
-        factors = _edge_factors(n_states, interaction)
-        self._terms = [self._list_terms(graph, values, factors, group, sizes) for group in range(3)]
+        self._terms = [self._list_terms(graph, values, interaction, group, sizes) for group in range(3)]
         self._parameter = np.concatenate([terms.parameter for terms in self._terms])
 
     def _list_terms(
-        self, graph: Graph, values: list[np.ndarray], factors: np.ndarray, group: int, sizes: list[int]
+        self, graph: Graph, values: list[np.ndarray], interaction: Interaction, group: int, sizes: list[int]
     ) -> _Terms:
         after = (group + 1) % 3
         own = [np.empty((sizes[group], 0))]
         following = [np.empty((sizes[after], 0))]
         parameter: list[int] = []
-        for edge, ends in enumerate(graph.edges):
-            for near, far in (ends, ends[::-1]):
-                if self._group[near] == group and self._group[far] == after:
-                    own.append(factors[values[near]])
-                    following.append(factors[values[far]])
-                    parameter += [edge] * factors.shape[1]
-            if (self._group[ends] == group).all():
-                own.append((factors[values[ends[0]]] * factors[values[ends[1]]]).sum(axis=1, keepdims=True))
-                following.append(np.ones((sizes[after], 1)))
-                parameter.append(edge)
+        left, right, slots = interaction.factors()
+        for edge, (first, second) in enumerate(graph.edges):
+            groups = self._group[first], self._group[second]
+            if groups == (group, after):
+                own.append(left[values[first]])
+                following.append(right[values[second]])
+            elif groups == (after, group):
+                own.append(right[values[second]])
+                following.append(left[values[first]])
+            elif groups == (group, group):
+                own.append(left[values[first]] * right[values[second]])
+                following.append(np.ones((sizes[after], len(slots))))
+            else:
+                continue
+            parameter.extend(edge * interaction.width + slots)
         for node in np.flatnonzero(self._group == group):
             states = np.arange(self._counts[node])
             own.append(values[node][:, None] == states)
             following.append(np.ones((sizes[after], len(states))))
-            parameter.extend(graph.n_edges + node * len(factors) + states)
+            parameter.extend(graph.n_edges * interaction.width + node * len(left) + states)
         return _Terms(np.hstack(own), np.hstack(following), np.array(parameter, np.int64))
 
     def _log_tables(self, J: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, float]:
@@ -163,24 +124,25 @@ class CategoricalEnumeration(Solver):
 
 
 class CategoricalElimination(TwoPasses):
-    def __init__(self, graph: Graph, counts: np.ndarray, interaction: str, ordering: Ordering) -> None:
+    def __init__(self, graph: Graph, counts: np.ndarray, interaction: Interaction, ordering: Ordering) -> None:
         order, scope_start, scope, _ = ordering
         n_states = int(counts.max())
         count = counts[order]
         size = _products(count[scope], scope_start)
         # Each table is followed by its scale, and the last of all by an empty product.
-        super().__init__(graph, graph.n_nodes * n_states, ordering, size + 1, spare=1)
+        super().__init__(
+            graph, graph.n_edges * interaction.width, graph.n_nodes * n_states, ordering, size + 1, spare=1
+        )
         by_size = np.lexsort((-size[self._children], self._parents))
         children = self._children[by_size]
         parents = self._parents[by_size]
         is_main = np.diff(parents, prepend=-1) > 0
         main = np.full(graph.n_nodes, -1)
         main[parents[is_main]] = children[is_main]
-        factors = _edge_factors(n_states, interaction)
         self._steps = kernels.CategoricalSteps(
             order=order,
             n_states=count,
-            statistic=factors @ factors.T,
+            interaction=Interaction(*interaction),
             scope_start=scope_start,
             scope=scope,
             is_outer=np.zeros(len(scope), bool),
@@ -193,7 +155,10 @@ class CategoricalElimination(TwoPasses):
             edge_start=self._edge_start,
             edge=self._edge,
             far_end=self._far_end,
+            is_first=graph.edges[self._edge, 1] == order[self._far_end],
         )
+        # Several couplings may differ in sign, and so span twice the largest.
+        self._span = float(interaction.statistic.max()) * min(interaction.width, 2)
         kernels.fill_strides(self._steps)
         outer = _products(np.where(self._steps.is_outer, count[scope], 1), scope_start)
         self._most_weights = int((outer * count).max())
@@ -212,12 +177,12 @@ class CategoricalElimination(TwoPasses):
             inner_place=np.empty(self._most_inner, np.int64),
             row=np.empty(self._most_inner),
             stride_of=np.zeros(len(self._steps.order), np.int64),
-            pair=np.empty(self._steps.statistic.size),
+            pair=np.empty(self._steps.interaction.statistic.size),
             paired_at=np.array([np.nan]),
         )
 
     def _needs_logs(self, J: np.ndarray, b: np.ndarray) -> bool:
-        return kernels.needs_logs(self._steps, J, np.zeros(len(self._steps.order)))
+        return kernels.needs_logs(self._steps, J, self._span, np.zeros(len(self._steps.order)))
 
     def _fill(self, J: np.ndarray, b: np.ndarray, first: int, stop: int, logs: bool, tables: np.ndarray) -> float:
         tables[-1] = 0.0 if logs else 1.0
@@ -227,7 +192,7 @@ class CategoricalElimination(TwoPasses):
         log_z, logs, tables = self._forward(J, b, advance, 1 / 4)
         work = self._scratch()
         slopes = np.empty_like(tables)
-        means = np.empty_like(J), np.zeros_like(b)
+        means = np.zeros_like(J), np.zeros_like(b)
         for first, stop in self._backward(J, b, logs, tables, advance):
             kernels.fill_means(self._steps, J, b, first, stop, logs, tables, work, slopes, *means)
         return log_z, *means

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.compile import allocating_kernel, inlined, kernel, part, summing
+from .._kernels.interactions import Interaction, largest_coupling, term_from_end
 
 _SAFE_EXPONENT = 600.0
 # Unsigned indices need no check for wrapping round, which lets loops vectorise.
@@ -27,7 +28,7 @@ class CategoricalSteps(NamedTuple):
 
     order: np.ndarray
     n_states: np.ndarray  # of each step
-    statistic: np.ndarray  # of an edge, by the states of its ends
+    interaction: Interaction  # of the base class, so that these loops are compiled once for all forms
     scope_start: np.ndarray
     scope: np.ndarray
     is_outer: np.ndarray
@@ -40,6 +41,7 @@ class CategoricalSteps(NamedTuple):
     edge_start: np.ndarray
     edge: np.ndarray  # the edges to later steps
     far_end: np.ndarray
+    is_first: np.ndarray  # whether the step's node is the edge's first end
 
 
 class StepScratch(NamedTuple):
@@ -78,18 +80,18 @@ def fill_strides(steps: CategoricalSteps) -> None:
 
 
 @kernel
-def needs_logs(steps: CategoricalSteps, J: np.ndarray, crossing: np.ndarray) -> bool:
+def needs_logs(steps: CategoricalSteps, J: np.ndarray, span: float, crossing: np.ndarray) -> bool:
     """Whether a product could leave the range of a double. `crossing` is zeros, one a step.
 
-    Two entries of a table differ by at most exp(Σ |J| × the largest statistic), over the edges between its scope and
-    the nodes that were summed out to make it. Fields do not enter: a state that they all but rule out may underflow.
+    Two entries of a table differ by at most exp(Σ |J| × `span`), over the edges between its scope and the nodes that
+    were summed out to make it. Fields do not enter: a state that they all but rule out may underflow.
     """
     for step in range(len(steps.order)):
         reach = crossing[steps.main[step]] if steps.main[step] >= 0 else 0.0
         for at in range(steps.child_start[step], steps.child_start[step + 1]):
             reach += crossing[steps.child[at]]
         for at in range(steps.edge_start[step], steps.edge_start[step + 1]):
-            strength = abs(J[steps.edge[at]]) * steps.statistic[-1, -1]
+            strength = largest_coupling(steps.interaction, J, steps.edge[at]) * span
             reach += strength
             crossing[steps.far_end[at]] -= strength
         if reach > _SAFE_EXPONENT / 2:
@@ -227,7 +229,7 @@ def _prepare(
     n_inner = _list_indices(steps, step, step, False, work, work.inner_place)
     n_outer = _list_indices(steps, step, step, True, work, work.outer_place)
     count = steps.n_states[step]
-    fields = b[steps.order[step] * len(steps.statistic) :]
+    fields = b[steps.order[step] * len(steps.interaction.statistic) :]
     top = fields[0]
     for state in range(count):
         top = max(top, fields[state])
@@ -237,9 +239,9 @@ def _prepare(
         for outer in range(n_outer):
             weights[outer] = own
     for at in range(steps.edge_start[step], steps.edge_start[step + 1]):
-        _fill_pair(steps.statistic, J[steps.edge[at]], logs, work)
+        _fill_pair(steps.interaction, J, steps.edge[at], steps.is_first[at], logs, work)
         _list_states(steps, step, steps.far_end[at], work)
-        _take_in(work.pair, len(steps.statistic), count, n_outer, logs, work)
+        _take_in(work.pair, len(steps.interaction.statistic), count, n_outer, logs, work)
     for taken in steps.child[steps.child_start[step] : steps.child_start[step + 1]]:
         _list_indices(steps, step, taken, True, work, work.child_index)
         _take_in(tables[steps.offset[taken] :], steps.size[taken] // count, count, n_outer, logs, work)
@@ -261,14 +263,12 @@ def _spread_joint(
 ) -> None:
     """Turn the law of a step's node and its outer nodes into means, and into the slopes of its lesser children."""
     count = steps.n_states[step]
+    first_field = steps.order[step] * len(steps.interaction.statistic)
     for state in range(count):
-        site_means[steps.order[step] * len(steps.statistic) + state] = _total(work.joint[state * n_outer :][:n_outer])
+        site_means[first_field + state] = _total(work.joint[state * n_outer :][:n_outer])
     for at in range(steps.edge_start[step], steps.edge_start[step + 1]):
         _list_states(steps, step, steps.far_end[at], work)
-        mean = 0.0
-        for state in range(count):
-            mean += _indexed_dot(work.joint[state * n_outer :][:n_outer], steps.statistic[state], work.child_index)
-        edge_means[steps.edge[at]] = mean
+        _add_means(steps.interaction, steps.edge[at], steps.is_first[at], count, n_outer, work, edge_means)
     for taken in steps.child[steps.child_start[step] : steps.child_start[step + 1]]:
         _list_indices(steps, step, taken, True, work, work.child_index)
         own = slopes[steps.offset[taken] :][: steps.size[taken]]
@@ -326,17 +326,37 @@ def _expand(steps: CategoricalSteps, step: int, outer: bool, stride_of: np.ndarr
 
 
 @inlined
-def _fill_pair(statistic: np.ndarray, coupling: float, logs: bool, work: StepScratch) -> None:
-    if work.paired_at[0] != coupling:
-        work.paired_at[0] = coupling
-        last = 0.0
-        factor = 1.0
-        for entry in range(statistic.size):
-            exponent = coupling * statistic.flat[entry]
+def _fill_pair(
+    interaction: Interaction, J: np.ndarray, edge: int, is_first: bool, logs: bool, work: StepScratch
+) -> None:
+    if interaction.width == 1 and work.paired_at[0] == J[edge]:
+        return
+    work.paired_at[0] = J[edge]
+    n_states = len(interaction.statistic)
+    last = 0.0
+    factor = 1.0
+    for own in range(n_states):
+        for other in range(n_states):
+            exponent = term_from_end(interaction, J, edge, is_first, own, other)
             if exponent and exponent != last and not logs:
                 last = exponent
                 factor = math.exp(exponent)
-            work.pair[entry] = exponent if logs else factor if exponent else 1.0
+            work.pair[own * n_states + other] = exponent if logs else factor if exponent else 1.0
+
+
+@inlined
+def _add_means(
+    interaction: Interaction, edge: int, is_first: bool, count: int, n_outer: int, work: StepScratch, means: np.ndarray
+) -> None:
+    """Add up what multiplies an edge's couplings. ``work.child_index`` holds the states of its far end."""
+    for state in range(count):
+        joint = work.joint[state * n_outer :][:n_outer]
+        if interaction.width == 1:
+            means[edge] += _indexed_dot(joint, interaction.statistic[state], work.child_index)
+            continue
+        for outer in range(n_outer):
+            ends = (state, work.child_index[outer]) if is_first else (work.child_index[outer], state)
+            means[edge * interaction.width + interaction.slot[ends]] += joint[outer] * interaction.statistic[ends]
 
 
 @part

@@ -23,9 +23,11 @@ class TwoPasses(Solver):
     # About how long one gradient takes.
     seconds: float
 
-    def __init__(self, graph: Graph, n_fields: int, ordering: Ordering, sizes: np.ndarray, spare: int = 0) -> None:
+    def __init__(
+        self, graph: Graph, n_couplings: int, n_fields: int, ordering: Ordering, sizes: np.ndarray, spare: int = 0
+    ) -> None:
         """`sizes` has the length of each step's table, and `spare` more entries follow them all."""
-        super().__init__((graph.n_edges,), n_fields, graph.n_nodes)
+        super().__init__((n_couplings,), n_fields, graph.n_nodes)
         order, scope_start, scope, _ = ordering
         # A table goes to the first step of its scope. One with an empty scope ends a component.
         self._children = np.flatnonzero(np.diff(scope_start))
@@ -85,11 +87,11 @@ class TwoPasses(Solver):
 
 
 class Elimination(TwoPasses):
-    """For spins."""
+    """For spins. On chains and narrow strips it is five times quicker than the K-state loops are at K = 2."""
 
     def __init__(self, graph: Graph, ordering: Ordering) -> None:
         order, scope_start, scope, work = ordering
-        super().__init__(graph, graph.n_nodes, ordering, 1 << np.diff(scope_start))
+        super().__init__(graph, graph.n_edges, graph.n_nodes, ordering, 1 << np.diff(scope_start))
         self.seconds = 2e-5 + 1.5e-7 * len(order) + 1e-9 * work
         child_start, by_parent = group_by(self._parents, graph.n_nodes)
         edge_bit, mask = locate_bits(scope_start, scope, self._edge_start, self._far_end)

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 from .._base.coding import LOW, SCALE_AND_SHIFT, from_spins, recode, to_spins
 from .._base.intake import Observations, read_values
 from .._exact.solver import bit_table, summable
+from .._kernels.interactions import Interaction
 from .._kernels.updates import Moving
 from .family import Density, Family
 
@@ -102,9 +103,9 @@ class BinaryFamily(Family):
         return np.einsum("...u,...u->...", fields, from_spins(states, self.kernel_encoding))
 
     @property
-    def pair_table(self) -> np.ndarray:
+    def interaction(self) -> Interaction:
         values = [LOW[self.kernel_encoding], 1.0]
-        return np.outer(values, values)
+        return Interaction.scaling(np.outer(values, values))
 
     def field_table(self, fields: np.ndarray) -> np.ndarray:
         return np.stack([LOW[self.kernel_encoding] * fields, fields], axis=-1)

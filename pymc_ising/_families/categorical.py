@@ -1,7 +1,7 @@
 """Sites with K values on a graph: Potts fields and ordinal items, as two parameterisations of one family.
 
-An edge adds its coupling times ``pair_table[x_i, x_j]`` to the exponent. Kernels and solvers take one field for each
-site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.
+An edge adds its coupling times ``interaction.statistic[x_i, x_j]`` to the exponent. Kernels and solvers take one field
+for each site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.
 """
 
 from abc import abstractmethod
@@ -17,8 +17,8 @@ from .._base.graph import Graph
 from .._base.intake import Observations
 from .._base.levels import read_scores
 from .._base.states import CategoricalSpace
-from .._exact import Solver
-from .._exact.categorical import categorical_seconds, categorical_solver
+from .._exact import Solver, categorical_plan
+from .._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from .._samplers import Sampler
 from .._samplers.categorical import categorical_sampler
 from .family import Density
@@ -34,7 +34,7 @@ _LEAST_LOG_WEIGHT = -40
 
 @dataclass(frozen=True)
 class CategoricalFamily(GraphFamily):
-    interaction: ClassVar[str]
+    form: ClassVar[type[Interaction]]
     # The user's fields start at this value. Any below it have a field of 0.
     first_field: ClassVar[int]
 
@@ -42,7 +42,7 @@ class CategoricalFamily(GraphFamily):
 
     @abstractmethod
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """`pair_table` at the codes of the edges' ends."""
+        """The interaction's statistic at the codes of the edges' ends."""
 
     @property
     @abstractmethod
@@ -50,8 +50,8 @@ class CategoricalFamily(GraphFamily):
         """As (features, K). The sum of their products at an edge's ends is its statistic."""
 
     @cached_property
-    def pair_table(self) -> np.ndarray:
-        return self.site_features.T @ self.site_features
+    def interaction(self) -> Interaction:
+        return self.form.of(self.n_values)
 
     @property
     def n_values(self) -> int:
@@ -168,13 +168,13 @@ class CategoricalFamily(GraphFamily):
             return -np.inf
         edges, neighbours = self.neighbourhood(unit)
         old = int(state[unit]) - 1
-        by_neighbour = (self.pair_table[code - 1] - self.pair_table[old])[state[neighbours] - 1]
+        by_neighbour = (self.interaction.statistic[code - 1] - self.interaction.statistic[old])[state[neighbours] - 1]
         start = unit * self.n_values
         return fields[start + code - 1] - fields[start + old] + couplings[edges] @ by_neighbour
 
     def condition(self, density: Density, known: np.ndarray) -> Density:
         indicators = self._one_hot(known).astype(float)
-        inputs = self.coupling_matrix(density) @ indicators @ self.pair_table
+        inputs = self.coupling_matrix(density) @ indicators @ self.interaction.statistic
         fields = self._by_site(density.fields)
         offset = density.offset + np.vdot(indicators, inputs / 2 + fields)
         family, couplings = self.among(density, known == 0)
@@ -195,11 +195,11 @@ class CategoricalFamily(GraphFamily):
 
     @property
     def solver(self) -> Solver:
-        return categorical_solver(self.graph, self.counts, self.interaction)
+        return categorical_plan(self.graph, self.counts, self.form).solver
 
     @cached_property
     def exact_seconds(self) -> float:
-        return categorical_seconds(self.graph, self.counts, self.interaction)
+        return categorical_plan(self.graph, self.counts, self.form).seconds
 
     @property
     def row_cost(self) -> int:
@@ -209,7 +209,7 @@ class CategoricalFamily(GraphFamily):
         return self._by_site(means)
 
     def sampler(self, method: str, n_chains: int) -> Sampler:
-        return categorical_sampler(self.graph, self.counts, self.interaction, method, n_chains)
+        return categorical_sampler(self.graph, self.counts, self.form, method, n_chains)
 
     @property
     def sweep_seconds(self) -> float:
@@ -230,7 +230,7 @@ class CategoricalFamily(GraphFamily):
 @dataclass(frozen=True)
 class PottsFamily(CategoricalFamily):
     name = "Potts"
-    interaction = "potts"
+    form = PottsInteraction
     first_field = 0
     tries_clusters = True
 
@@ -263,7 +263,7 @@ class PottsFamily(CategoricalFamily):
 @dataclass(frozen=True)
 class OrdinalFamily(CategoricalFamily):
     name = "Ordinal"
-    interaction = "ordinal"
+    form = OrdinalInteraction
     first_field = 1
     multiplies_values = True
 

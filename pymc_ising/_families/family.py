@@ -20,6 +20,7 @@ from .._base.graph import Graph
 from .._base.intake import Observations
 from .._base.states import StateSpace
 from .._exact.solver import Advance, Solver, unwatched
+from .._kernels.interactions import Interaction
 from .._samplers import PerfectSampler, Sampler
 from .smoothing import ConditionalMeans
 
@@ -231,8 +232,8 @@ class Family(ABC):
 
     @property
     @abstractmethod
-    def pair_table(self) -> np.ndarray:
-        """What multiplies an edge's coupling, for each value at either end. It is symmetric."""
+    def interaction(self) -> Interaction:
+        """What an edge of `unit_graph` adds to the exponent, by the values of its ends."""
 
     @abstractmethod
     def field_table(self, fields: np.ndarray) -> np.ndarray:

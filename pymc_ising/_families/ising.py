@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._exact import Solver, exact_seconds, exact_solver
+from .._exact import Solver, spin_plan
 from .._exact.enumeration import enumeration_seconds
 from .._kernels.arrays import Run
 from .._kernels.layout import adjacency
@@ -68,11 +68,11 @@ class IsingFamily(GraphFamily, BinaryFamily):
 
     @property
     def solver(self) -> Solver:
-        return exact_solver(self.graph)
+        return spin_plan(self.graph).solver
 
     @property
     def exact_seconds(self) -> float:
-        return exact_seconds(self.graph)
+        return spin_plan(self.graph).seconds
 
     @property
     def row_cost(self) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import overload
 
 from .._base.sources import source_digest
 
@@ -97,3 +98,17 @@ inlined: _Decorator = numba.njit(forceinline=True, **_PART)
 pasted: _Decorator = numba.njit(inline="always", **_PART)
 # Sums that may be reordered, so that the compiler can vectorise them.
 summing: _Decorator = numba.njit(**_PART | {"fastmath": {"reassoc"}})
+
+
+def by_type(default: Callable[..., Any]) -> Any:
+    """An inlined part that dispatches on the class of its first argument, a named tuple, while it is compiled.
+
+    It is used like `functools.singledispatch`. Register in the same module, or the disk cache would miss an edit.
+    """
+    generic = functools.singledispatch(default)
+
+    @overload(generic, jit_options={"forceinline": True, **_PART}, strict=False)
+    def choose(*arguments: Any) -> Callable[..., Any]:
+        return generic.dispatch(arguments[0].instance_class)
+
+    return generic

@@ -10,16 +10,17 @@ import numpy as np
 
 from .arrays import Adjacency
 from .compile import inlined, kernel
+from .interactions import Interaction, edge_term, term_from_end
 from .random import uniform
 
 
 class PairwiseSites(NamedTuple):
-    """An edge adds its coupling times `table` at the levels of its ends."""
+    """`interaction` is of the base class, so that these kernels are compiled once for all families."""
 
     graph: Adjacency
-    couplings: np.ndarray  # (groups, edges)
+    couplings: np.ndarray  # a row a group
     group: np.ndarray  # of each member of the batch
-    table: np.ndarray
+    interaction: Interaction
     levels: np.ndarray
     logits: np.ndarray  # (sites, levels): fields and neighbours together; -inf where a level is ruled out
     scores: np.ndarray  # scratch, one a level
@@ -37,13 +38,13 @@ def add_neighbours(sites: PairwiseSites) -> None:
     """Complete `logits`, which hold the fields."""
     n_units = len(sites.graph.start) - 1
     for member in range(len(sites.group)):
-        for level in range(len(sites.table)):
+        J = sites.couplings[sites.group[member]]
+        for level in range(len(sites.scores)):
             for edge in range(len(sites.graph.ends)):
                 first = np.uint64(member * n_units + sites.graph.ends[edge, 0])
                 second = np.uint64(member * n_units + sites.graph.ends[edge, 1])
-                coupling = sites.couplings[sites.group[member], edge]
-                sites.logits[first, level] += coupling * sites.table[sites.levels[second], level]
-                sites.logits[second, level] += coupling * sites.table[sites.levels[first], level]
+                sites.logits[first, level] += edge_term(sites.interaction, J, edge, level, sites.levels[second])
+                sites.logits[second, level] += edge_term(sites.interaction, J, edge, sites.levels[first], level)
 
 
 @kernel
@@ -55,18 +56,27 @@ def draw_sites(sites: PairwiseSites, members: np.ndarray, key: np.uint64) -> Non
         set_level(sites, site, draw_level(sites.scores, uniform(key, site)))
 
 
+@kernel
+def change_level(sites: PairwiseSites, site: int, new: int) -> float:
+    """`set_level`, for callers in Python."""
+    return set_level(sites, site, new)
+
+
 @inlined
 def set_level(sites: PairwiseSites, site: int, new: int) -> float:
     """Returns the rise in the exponent."""
     old = sites.levels[site]
     member, unit = divmod(np.uint32(site), np.uint32(len(sites.graph.start) - 1))
     first = np.uint64(site - unit)
-    group = sites.group[member]
-    for level in range(np.uint64(len(sites.table))):
-        rise = sites.table[new, level] - sites.table[old, level]
-        for entry in range(sites.graph.start[unit], sites.graph.start[unit + 1]):
-            coupling = sites.couplings[group, sites.graph.edge[entry]]
-            sites.logits[first + sites.graph.neighbour[entry], level] += coupling * rise
+    J = sites.couplings[sites.group[member]]
+    for entry in range(sites.graph.start[unit], sites.graph.start[unit + 1]):
+        edge = sites.graph.edge[entry]
+        is_first = sites.graph.ends[edge, 0] == unit
+        neighbour = first + sites.graph.neighbour[entry]
+        for level in range(np.uint64(len(sites.scores))):
+            after = term_from_end(sites.interaction, J, edge, is_first, new, level)
+            before = term_from_end(sites.interaction, J, edge, is_first, old, level)
+            sites.logits[neighbour, level] += after - before
     sites.levels[site] = new
     return sites.logits[site, new] - sites.logits[site, old]
 
@@ -125,5 +135,5 @@ def propose_for_pair(sites: PairwiseSites, first: int, second: int, threshold: f
     other = np.int64(sites.levels[second])
     if one != other:
         return other, one
-    both = (one + 1 + int(threshold * (len(sites.table) - 1))) % len(sites.table)
+    both = (one + 1 + int(threshold * (len(sites.scores) - 1))) % len(sites.scores)
     return both, both

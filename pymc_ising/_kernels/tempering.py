@@ -6,18 +6,25 @@ See Syed, Bouchard-Côté, Deligiannidis and Doucet (2022), "Non-reversible para
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import lanes as spin_lanes
 from .arrays import Adjacency, Run, Target
-from .compile import kernel, part
-from .lanes import LaneWeights, LaneWorkspace, add_signed, fill_biases, pair_sums, read_lane, sweep_lanes, write_lane
+from .categorical import lanes as state_lanes
+from .categorical.reference import CategoricalSites, state_of
+from .categorical.reference import record as record_codes
+from .compile import by_type, kernel, part
+from .lanes import read_lane, write_lane
 from .random import uniform, word
 from .reference import n_rounds, record, row, sweep_key
 from .sigmoid import WIDTH
 from .simd import load, store
 
+# The hottest rung's share of beta for K-state sites. A field of -1e30 still rules its state out there; at zero it would
+# let it in, and then refuse every swap.
+_LEAST_SHARE = 1e-20
 _FROM_TARGET = 1
 _FROM_HOTTEST = 2
 
@@ -35,23 +42,26 @@ class Replicas(NamedTuple):
 
 @kernel
 def run_tempering(
-    graph: Adjacency,
-    weights: LaneWeights,
+    sites: Adjacency | CategoricalSites,
+    weights: Any,
     target: Target,
     run: Run,
     replicas: Replicas,
-    lanes: LaneWorkspace,
+    lanes: Any,
     scratch: np.ndarray,
 ) -> None:
-    """Columns 2 and 3 of the totals get the mean acceptance probability of a swap, and the round trips finished."""
-    betas = scratch[0]
+    """`sites`, `weights` and `lanes` are those of the lanes kernel for spins, or of that for K states.
+
+    Columns 2 and 3 of the totals get the mean acceptance probability of a swap, and the round trips finished.
+    """
+    shares = scratch[0]
     exponents = scratch[1]
     for chain in range(len(run.spins)):
         spins = replicas.spins[chain]
         holder = replicas.holder[chain]
         for lane in range(WIDTH):
             lanes.chain[lane] = chain
-        fill_biases(weights, target, lanes)
+        _start_chain(sites, weights, target, lanes)
         write_lane(run.spins[chain], spins[holder[-1] // WIDTH], holder[-1] % WIDTH)
         for draw in range(n_rounds(run)):
             swap_rate = 0.0
@@ -59,35 +69,75 @@ def run_tempering(
             for sweep in range(run.sweeps):
                 key = sweep_key(run, chain, draw, sweep)
                 for rung in range(len(holder)):
-                    betas[holder[rung]] = target.beta * replicas.ladder[chain, rung]
+                    shares[holder[rung]] = replicas.ladder[chain, rung]
                 for group in range(len(spins)):
                     for lane in range(WIDTH):
-                        lanes.beta[lane] = betas[group * WIDTH + lane]
                         lanes.key[lane] = word(key, group * WIDTH + lane)
-                    sweep_lanes(graph, weights, target, spins[group], lanes)
-                    _tempered_exponents(graph, weights, target, chain, spins[group], exponents[group * WIDTH :])
-                swap_rate += swap_rungs(replicas, chain, target.beta, exponents, key)
-                trips += count_trips(holder, replicas.journey[chain])
+                    _sweep(sites, weights, target, spins[group], lanes, shares[group * WIDTH :])
+                    store(exponents, group * WIDTH, load(lanes.sums, 0, WIDTH))
+                swap_rate += _swap_rungs(replicas, chain, target.beta, exponents, key)
+                trips += _count_trips(holder, replicas.journey[chain])
             read_lane(spins[holder[-1] // WIDTH], holder[-1] % WIDTH, run.spins[chain])
-            record(graph, target, run, chain, draw)
+            _record(sites, target, run, chain, draw)
             if run.totals.shape[1]:
                 run.totals[chain, draw, 2] = swap_rate / run.sweeps
                 run.totals[chain, draw, 3] = trips
 
 
-@part
-def _tempered_exponents(
-    graph: Adjacency, weights: LaneWeights, target: Target, chain: int, x: np.ndarray, exponents: np.ndarray
-) -> None:
-    sums = pair_sums(graph, target, x)
-    fields = row(target.fields, chain)
+@by_type
+def _start_chain(graph: Adjacency, weights: Any, target: Target, lanes: Any) -> None:
+    spin_lanes.fill_biases(weights, target, lanes)
+
+
+@_start_chain.register(CategoricalSites)
+def _start_categorical(sites: CategoricalSites, weights: Any, target: Target, lanes: Any) -> None:
+    state_lanes.fill_lanes(target, lanes, lanes.chain[0] == 0)
+
+
+@by_type
+def _sweep(graph: Adjacency, weights: Any, target: Target, x: np.ndarray, lanes: Any, shares: np.ndarray) -> None:
+    """Sweep 32 replicas at these shares of beta, and put the tempered part of their exponents in ``lanes.sums``."""
+    for lane in range(WIDTH):
+        lanes.beta[lane] = target.beta * shares[lane]
+    spin_lanes.sweep_lanes(graph, weights, target, x, lanes)
+    sums = spin_lanes.pair_sums(graph, target, x)
+    fields = row(target.fields, lanes.chain[0])
     for node in range(len(fields)):
-        sums = add_signed(sums, load(x, node * WIDTH, WIDTH) > 0, fields[node] - weights.anchor[node])
-    store(exponents, 0, sums)
+        sums = spin_lanes.add_signed(sums, load(x, node * WIDTH, WIDTH) > 0, fields[node] - weights.anchor[node])
+    store(lanes.sums, 0, sums)
+
+
+@_sweep.register(CategoricalSites)
+def _sweep_categorical(
+    sites: CategoricalSites, weights: Any, target: Target, x: np.ndarray, lanes: Any, shares: np.ndarray
+) -> None:
+    for lane in range(WIDTH):
+        lanes.share[lane] = max(shares[lane], _LEAST_SHARE)
+    state_lanes.fill_values(x, lanes)
+    state_lanes.sweep_lanes(sites, weights, target, x, lanes)
+    state_lanes.sum_pairs(sites, target.J, lanes)
+    fields = row(target.fields, lanes.chain[0])
+    clamp = row(target.clamp, lanes.chain[0])
+    for node in range(len(x)):
+        # A clamped site's field is the same in every replica. It is left out, lest a huge one swamp the differences.
+        if not clamp[node]:
+            own = fields[node * len(sites.logits) :]
+            for lane in range(WIDTH):
+                lanes.sums[lane] += own[state_of(x[node, lane], len(sites.logits))]
+
+
+@by_type
+def _record(graph: Adjacency, target: Target, run: Run, chain: int, draw: int) -> None:
+    record(graph, target, run, chain, draw)
+
+
+@_record.register(CategoricalSites)
+def _record_categorical(sites: CategoricalSites, target: Target, run: Run, chain: int, draw: int) -> None:
+    record_codes(sites, target, run, chain, draw)
 
 
 @part
-def swap_rungs(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
+def _swap_rungs(replicas: Replicas, chain: int, beta: float, exponents: np.ndarray, key: np.uint64) -> float:
     holder = replicas.holder[chain]
     ladder = replicas.ladder[chain]
     n_pairs = len(holder) - 1
@@ -109,7 +159,7 @@ def swap_rungs(replicas: Replicas, chain: int, beta: float, exponents: np.ndarra
 
 
 @part
-def count_trips(holder: np.ndarray, journey: np.ndarray) -> int:
+def _count_trips(holder: np.ndarray, journey: np.ndarray) -> int:
     """1 if a replica has just come back to the target by way of the hottest rung."""
     if journey[holder[0]] == _FROM_TARGET:
         journey[holder[0]] = _FROM_HOTTEST

@@ -3,7 +3,7 @@
 from .._base.graph import Graph
 from .cluster import ClusterSampler
 from .core import Chains, Sampler
-from .gibbs import GibbsSampler
+from .gibbs import GibbsSampler, Lanes
 from .perfect import PerfectSampler
 from .tempering import TemperingSampler
 
@@ -13,4 +13,6 @@ CHAIN_METHODS = ("gibbs", "cluster", "tempering")
 
 
 def ising_sampler(graph: Graph, method: str, n_chains: int) -> Sampler:
-    return (GibbsSampler, ClusterSampler, TemperingSampler)[CHAIN_METHODS.index(method)](graph, n_chains)
+    if method == "tempering":
+        return TemperingSampler(graph, n_chains, Lanes(graph))
+    return {"gibbs": GibbsSampler, "cluster": ClusterSampler}[method](graph, n_chains)

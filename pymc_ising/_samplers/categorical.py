@@ -1,6 +1,4 @@
-"""Samplers of Potts and ordinal models, whose states are the codes 1 to K and whose fields have K entries a node."""
-
-from collections.abc import Callable
+"""Samplers of K-state models, whose states are the codes 1 to K and whose fields have K entries a node."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,34 +7,38 @@ from .._base.graph import Graph
 from .._kernels.arrays import Run, Target, aligned_zeros
 from .._kernels.categorical import blocks, cluster, lanes
 from .._kernels.categorical.reference import CategoricalSites, run_reference
-from .._kernels.categorical.tempering import run_tempering
 from .._kernels.cluster import fill_thresholds
+from .._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, shifted_layout
 from .._kernels.sigmoid import WIDTH
 from .._kernels.team import Member
 from .core import Chains, Sampler, same_couplings
 from .gibbs import LONG_BAND, MANY_CHAINS, Kernel
-from .tempering import LadderSampler
+from .tempering import TemperingSampler
 
 # With fewer edges than this to a strip, bonds are drawn sooner one by one.
 _LEAST_STRIP = 4
 _NO_STRIPS = cluster.Strips(*np.empty((3, 0), np.uint32))
 
 
-def categorical_sampler(graph: Graph, n_states: ArrayLike, interaction: str, method: str, n_chains: int) -> Sampler:
+def categorical_sampler(
+    graph: Graph, n_states: ArrayLike, form: type[Interaction], method: str, n_chains: int
+) -> Sampler:
     """`n_states` has a count a node. `n_chains` counts the whole run's chains, however many this sampler is given.
 
-    The second column of the totals is the size of the largest class (Potts), or the sum of the values (ordinal).
+    The second column of the totals is the sum of the scores of ordinal sites, and else the size of the largest class.
     """
-    if method == "cluster" and interaction == "ordinal":
+    if method == "cluster" and form is not PottsInteraction:
         raise ValueError('Cluster moves need Potts couplings. For an ordinal model use "gibbs" or "tempering".')
-    return _SAMPLERS[method](graph, categorical_sites(graph, n_states, interaction), n_chains)
+    sites = categorical_sites(graph, n_states, form)
+    if method == "tempering":
+        return TemperingSampler(graph, n_chains, CategoricalLanes(graph, sites), len(sites.logits))
+    return {"gibbs": CategoricalGibbs, "cluster": PottsCluster}[method](graph, sites, n_chains)
 
 
-def categorical_sites(graph: Graph, n_states: ArrayLike, interaction: str) -> CategoricalSites:
+def categorical_sites(graph: Graph, n_states: ArrayLike, form: type[Interaction]) -> CategoricalSites:
     counts = np.array(np.broadcast_to(n_states, graph.n_nodes), np.int64, order="C")
-    is_ordinal = {"potts": False, "ordinal": True}[interaction]
-    return CategoricalSites(graph._derived(adjacency), counts, is_ordinal, np.zeros(counts.max()))
+    return CategoricalSites(graph._derived(adjacency), counts, form.of(int(counts.max())), np.zeros(counts.max()))
 
 
 class CategoricalGibbs(Sampler):
@@ -97,32 +99,10 @@ class PottsCluster(Sampler):
                 states[:, draw] = chains.spins
 
 
-class CategoricalTempering(LadderSampler):
-    def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
-        super().__init__(graph, n_chains)
-        self.fields_per_site = len(sites.logits)
-        self._lanes = CategoricalLanes(graph, sites)
-
-    def _set_target(self, target: Target) -> None:
-        self._lanes.aim(target)
-        self.target = target
-
-    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        kernel = self._lanes
-        replicas = self._replicas(chains)
-        run = self._next_run(chains, sweeps, totals, states)
-        run_tempering(kernel.sites, kernel.weights, self.target, run, replicas, kernel.scratch(1), self._scratch)
-
-
-_SAMPLERS: dict[str, Callable[[Graph, CategoricalSites, int], Sampler]] = {
-    "gibbs": CategoricalGibbs,
-    "cluster": PottsCluster,
-    "tempering": CategoricalTempering,
-}
-
-
 def _quickest_kernel(graph: Graph, sites: CategoricalSites, n_chains: int) -> Kernel:
     """Lanes serve whatever has no layout: even with one chain in them, they keep up with the scalar sweep."""
+    if not isinstance(sites.interaction, PottsInteraction | OrdinalInteraction):
+        return CategoricalReference(sites, graph._derived(colour_order))
     many_chains = n_chains >= MANY_CHAINS
     if not graph.n_edges or (many_chains and graph.n_nodes < LONG_BAND):
         return CategoricalLanes(graph, sites)
@@ -169,7 +149,7 @@ class CategoricalBlocks:
 
     def aim(self, target: Target) -> None:
         self._work.is_filled[0] = False
-        is_uniform = not self._sites.is_ordinal and _is_constant(target.J)
+        is_uniform = isinstance(self._sites.interaction, PottsInteraction) and _is_constant(target.J)
         counting = blocks.counting_weights(target.beta * target.J[0], self._most_neighbours) if is_uniform else None
         self._weights = counting or self._weights_by_edge(target)
 
@@ -198,7 +178,7 @@ class CategoricalLanes:
             order=graph._derived(colour_order),
             start=np.zeros(graph.n_nodes + 1, np.uint32),
             neighbour=np.zeros(2 * graph.n_edges, np.uint32),
-            J=np.zeros(2 * graph.n_edges),
+            edge=np.zeros(2 * graph.n_edges, np.uint32),
             scaled=np.zeros(2 * graph.n_edges, np.float32),
             margin=np.zeros(graph.n_nodes, np.float32),
         )

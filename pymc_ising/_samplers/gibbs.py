@@ -109,7 +109,7 @@ class Blocks:
 
 class Lanes:
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph._derived(adjacency)
+        self.sites = graph._derived(adjacency)
         n_nodes = graph.n_nodes
         self.weights = lanes.LaneWeights(
             order=graph._derived(colour_order),
@@ -123,11 +123,11 @@ class Lanes:
         self._scratch: dict[int, lanes.LaneWorkspace] = {}
 
     def aim(self, target: Target) -> None:
-        lanes.fill_weights(self.graph, target, self.weights)
+        lanes.fill_weights(self.sites, target, self.weights)
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         by_chain = max(len(target.fields), len(target.clamp)) > 1
-        lanes.run_lanes(self.graph, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1))
+        lanes.run_lanes(self.sites, self.weights, target, run, self._x, self.scratch(WIDTH if by_chain else 1))
 
     def scratch(self, columns: int) -> lanes.LaneWorkspace:
         if columns not in self._scratch:

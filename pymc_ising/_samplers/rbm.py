@@ -55,7 +55,7 @@ class RecodedRBMSampler(Sampler):
         self._offset = np.reshape(offset, (-1, 1))
         if isinstance(self._inner, TemperingSampler):
             # The machine's own biases make a hottest rung that lies far nearer a trained machine than coin tosses.
-            self._inner.set_anchor(biases[0] / 2 * (target.beta == 1 and len(biases) == 1))
+            self._inner.lanes.weights.anchor[:] = biases[0] / 2 * (target.beta == 1 and len(biases) == 1)
         self.target = target
         self._inner._set_target(target._replace(J=J.ravel(), fields=fields))
 

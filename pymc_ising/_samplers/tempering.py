@@ -1,6 +1,7 @@
 """Parallel tempering (Geyer 1991): each chain has a ladder of replicas, from independent sites up to the target."""
 
 import math
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from .._kernels.arrays import Target
 from .._kernels.sigmoid import WIDTH
 from .._kernels.tempering import Replicas, run_tempering
 from .core import Chains, Sampler
-from .gibbs import Lanes
 
 MAX_RUNGS = 256
 _FIRST_ADAPTATION = 16
@@ -23,7 +23,18 @@ def count_rungs(n_nodes: int) -> int:
     return min(MAX_RUNGS, WIDTH * math.ceil(1.2 * math.sqrt(n_nodes) / WIDTH))
 
 
-class LadderSampler(Sampler):
+class LaneKernel(Protocol):
+    """A Gibbs kernel with one chain a vector lane, whose arrays the replicas use."""
+
+    sites: Any
+    weights: Any
+
+    def aim(self, target: Target) -> None: ...
+
+    def scratch(self, columns: int, /) -> Any: ...
+
+
+class TemperingSampler(Sampler):
     """Warm-up moves the rungs until all swaps are refused equally often, which maximises round trips (Syed
     et al. 2022).
 
@@ -34,7 +45,9 @@ class LadderSampler(Sampler):
     method = "tempering"
     statistics = ("swap_rate", "round_trips")
 
-    def __init__(self, graph: Graph, n_chains: int) -> None:
+    def __init__(self, graph: Graph, n_chains: int, lanes: LaneKernel, fields_per_site: int = 1) -> None:
+        self.lanes = lanes
+        self.fields_per_site = fields_per_site
         self._n_rungs = count_rungs(graph.n_nodes)
         check_memory(
             2.0 * n_chains * self._n_rungs * graph.n_nodes,
@@ -54,6 +67,16 @@ class LadderSampler(Sampler):
             if done + step == next_adaptation:
                 _even_out(replicas, max(_FIRST_ADAPTATION, next_adaptation // 2))
 
+    def _set_target(self, target: Target) -> None:
+        self.lanes.aim(target)
+        self.target = target
+
+    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
+        lanes = self.lanes
+        replicas = self._replicas(chains)
+        run = self._next_run(chains, sweeps, totals, states)
+        run_tempering(lanes.sites, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
+
     def _replicas(self, chains: Chains) -> Replicas:
         if "ladder" not in chains.memory:
             (n_chains, n_sites) = chains.spins.shape
@@ -70,28 +93,6 @@ class LadderSampler(Sampler):
             )
             chains.memory.update(replicas._asdict())
         return Replicas(*(chains.memory[name] for name in Replicas._fields))
-
-
-class TemperingSampler(LadderSampler):
-    """For spins."""
-
-    def __init__(self, graph: Graph, n_chains: int) -> None:
-        super().__init__(graph, n_chains)
-        self._lanes = Lanes(graph)
-
-    def set_anchor(self, anchor: np.ndarray) -> None:
-        """Keep this part of the fields at full strength on every rung. Call it before setting the parameters."""
-        self._lanes.weights.anchor[:] = anchor
-
-    def _set_target(self, target: Target) -> None:
-        self._lanes.aim(target)
-        self.target = target
-
-    def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        lanes = self._lanes
-        replicas = self._replicas(chains)
-        run = self._next_run(chains, sweeps, totals, states)
-        run_tempering(lanes.graph, lanes.weights, self.target, run, replicas, lanes.scratch(1), self._scratch)
 
 
 def _even_out(replicas: Replicas, sweeps: int) -> None:

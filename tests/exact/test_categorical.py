@@ -8,16 +8,16 @@ import pytest
 
 import pymc_ising as pmi
 from pymc_ising._base.checks import TooLargeError
-from pymc_ising._exact import elimination, exact_solver
+from pymc_ising._exact import categorical_plan, elimination, spin_plan
 from pymc_ising._exact.categorical import (
     CategoricalElimination,
     CategoricalEnumeration,
-    categorical_seconds,
-    categorical_solver,
 )
 from pymc_ising._exact.ordering import best_ordering
+from pymc_ising._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from tests import oracle_categorical as oracle
 
+FORMS = {"potts": PottsInteraction, "ordinal": OrdinalInteraction, "table": Interaction}
 MODELS = {
     "one node": (pmi.Graph(1, []), [4]),
     "pair": (pmi.Graph(2, [(1, 0)]), [127, 3]),
@@ -34,6 +34,7 @@ MODELS = {
 
 def solver_by(way, graph, counts, interaction):
     counts = np.array(counts)
+    interaction = FORMS[interaction].of(int(counts.max()))
     if way == "enumeration":
         return CategoricalEnumeration(graph, counts, interaction)
     return CategoricalElimination(graph, counts, interaction, best_ordering(graph, counts))
@@ -41,11 +42,11 @@ def solver_by(way, graph, counts, interaction):
 
 @pytest.mark.parametrize("scale", [0.5, 50.0, 2000.0])
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("interaction", oracle.INTERACTIONS)
+@pytest.mark.parametrize("interaction", FORMS)
 @pytest.mark.parametrize("way", ["enumeration", "elimination"])
 def test_moments(way, interaction, name, scale):
     graph, counts = MODELS[name]
-    J, fields = oracle.random_parameters(graph, counts, scale)
+    J, fields = oracle.random_parameters(graph, counts, scale, interaction=interaction)
     fields *= scale
     fields[1] = -1e30
     solver = solver_by(way, graph, counts, interaction)
@@ -57,11 +58,11 @@ def test_moments(way, interaction, name, scale):
 
 @pytest.mark.parametrize("strongest", [1.0, -700.0])
 @pytest.mark.parametrize("name", ["complete", "forest", "branches"])
-@pytest.mark.parametrize("interaction", oracle.INTERACTIONS)
+@pytest.mark.parametrize("interaction", FORMS)
 @pytest.mark.parametrize("way", ["enumeration", "elimination"])
 def test_draws(way, interaction, name, strongest):
     graph, counts = MODELS[name]
-    J, fields = oracle.random_parameters(graph, counts, 0.3)
+    J, fields = oracle.random_parameters(graph, counts, 0.3, interaction=interaction)
     J[0] = strongest
     fields[1] = -1e30
     codes = solver_by(way, graph, counts, interaction).draw(J, fields, 50_000, np.random.default_rng(0))
@@ -72,7 +73,9 @@ def test_draws(way, interaction, name, strongest):
 @pytest.mark.parametrize(("n_states", "log_z"), [(2, 104.880877933157), (3, 122.578320432422), (4, 137.616882778405)])
 def test_transfer_matrix_values(n_states, log_z):
     graph = pmi.lattice((8, 10))
-    found = categorical_solver(graph, n_states, "potts").log_z(np.full(graph.n_edges, 0.6), np.zeros(80 * n_states))
+    found = categorical_plan(graph, n_states, PottsInteraction).solver.log_z(
+        np.full(graph.n_edges, 0.6), np.zeros(80 * n_states)
+    )
     assert found == pytest.approx(log_z, abs=1e-8)
 
 
@@ -82,7 +85,7 @@ def test_two_states_make_an_ising_model_also_in_segments(scale, monkeypatch):
     rng = np.random.default_rng(0)
     J = rng.normal(0, scale, graph.n_edges)
     b = rng.normal(0, 0.5, graph.n_nodes)
-    log_z, edge_means, site_means = exact_solver(graph).moments(J, b)
+    log_z, edge_means, site_means = spin_plan(graph).solver.moments(J, b)
     monkeypatch.setattr(elimination, "_ONE_SEGMENT", 2**10)
     solver = solver_by("elimination", graph, [2] * graph.n_nodes, "potts")
     assert len(solver._segments) > 3
@@ -94,14 +97,17 @@ def test_two_states_make_an_ising_model_also_in_segments(scale, monkeypatch):
 
 def test_the_cheaper_way_is_chosen_and_kept():
     items = pmi.complete(7)
-    assert categorical_solver(items, (5,) * 7, "ordinal").method == "enumeration"
-    assert categorical_solver(items, (5,) * 7, "ordinal") is categorical_solver(items, np.full(7, 5), "ordinal")
+    assert categorical_plan(items, (5,) * 7, OrdinalInteraction).solver.method == "enumeration"
+    assert (
+        categorical_plan(items, (5,) * 7, OrdinalInteraction).solver
+        is categorical_plan(items, np.full(7, 5), OrdinalInteraction).solver
+    )
     tree = pmi.Graph(31, list(nx.balanced_tree(2, 4).edges))
-    assert categorical_solver(tree, 127, "potts").method == "elimination"
+    assert categorical_plan(tree, 127, PottsInteraction).solver.method == "elimination"
 
 
 @pytest.mark.parametrize("graph", [pmi.complete(17), pmi.lattice((12, 12)), pmi.lattice((100, 100))], ids=repr)
 def test_past_the_limits(graph):
-    assert math.isinf(categorical_seconds(graph, 5, "potts"))
+    assert math.isinf(categorical_plan(graph, 5, PottsInteraction).seconds)
     with pytest.raises(TooLargeError, match="5 states a node"):
-        categorical_solver(graph, 5, "potts")
+        _ = categorical_plan(graph, 5, PottsInteraction).solver

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 import pymc_ising as pmi
-from pymc_ising._exact import exact_seconds, exact_solver
+from pymc_ising._exact import spin_plan
 from tests.datasets import data_file
 
 
@@ -32,7 +32,7 @@ def test_a_large_tree_has_independent_edges():
     children = np.arange(1, n_nodes)
     edges = rng.permutation(n_nodes)[np.column_stack([children, rng.integers(children)])]
     J = rng.normal(size=n_nodes - 1)
-    log_z, products, _ = exact_solver(pmi.Graph(n_nodes, edges)).moments(J, np.zeros(n_nodes))
+    log_z, products, _ = spin_plan(pmi.Graph(n_nodes, edges)).solver.moments(J, np.zeros(n_nodes))
     assert log_z == pytest.approx(np.log(2) + np.logaddexp(J, -J).sum(), rel=1e-12)
     np.testing.assert_allclose(products, np.tanh(J), atol=1e-10)
 
@@ -50,6 +50,6 @@ def test_a_long_strip_matches_its_transfer_matrix():
 
 @pytest.mark.parametrize("graph", [pmi.complete(28), pmi.lattice((25, 25)), pmi.lattice((22, 3000))], ids=str)
 def test_what_is_too_large_is_refused_with_the_limit(graph):
-    assert exact_seconds(graph) == np.inf
+    assert spin_plan(graph).seconds == np.inf
     with pytest.raises(ValueError, match=r"too large.*its limit"):
-        exact_solver(graph)
+        _ = spin_plan(graph).solver

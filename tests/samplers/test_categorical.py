@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 
 import pymc_ising as pmi
-from pymc_ising._exact.categorical import categorical_solver
-from pymc_ising._kernels.layout import colour_order, gathered_layout, shifted_layout
+from pymc_ising._exact import categorical_plan
+from pymc_ising._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
+from pymc_ising._kernels.layout import adjacency, colour_order, gathered_layout, shifted_layout
+from pymc_ising._kernels.pairwise import PairwiseSites, add_neighbours, change_level
 from pymc_ising._samplers import categorical
 from pymc_ising._samplers.categorical import categorical_sampler
 from pymc_ising._samplers.core import Chains, new_streams
 from tests import oracle as binary_oracle
 from tests import oracle_categorical as oracle
 
+FORMS = {"potts": PottsInteraction, "ordinal": OrdinalInteraction, "table": Interaction}
 METHODS = [(kind, method) for kind in oracle.INTERACTIONS for method in ("gibbs", "tempering")] + [("potts", "cluster")]
 SMALL = pmi.Graph(5, [(0, 1), (1, 2), (2, 3), (3, 4), (0, 2), (4, 1), (0, 4)])
 COUNTS = [3, 4, 2, 4, 3]
@@ -25,8 +28,8 @@ def start(n_chains, n_nodes, n_states, seed=0):
 
 def sampler_with(name, graph, counts, interaction, like=None):
     """Gibbs by the named kernel. The reference takes the order of the kernel that it is `like`."""
-    sampler = categorical_sampler(graph, counts, interaction, "gibbs", 1)
-    sites = categorical.categorical_sites(graph, counts, interaction)
+    sampler = categorical_sampler(graph, counts, FORMS[interaction], "gibbs", 1)
+    sites = categorical.categorical_sites(graph, counts, FORMS[interaction])
     build = {"shifted": shifted_layout, "gathered": gathered_layout}.get(like or name)
     layout = build and build(graph, 32)
     if name == "reference":
@@ -59,15 +62,15 @@ def test_state_frequencies_of_each_kernel(name, interaction):
     assert oracle.frequency_p_value(values, COUNTS, wrong) < 1e-3
 
 
-@pytest.mark.parametrize(("interaction", "method"), METHODS)
+@pytest.mark.parametrize(("interaction", "method"), [*METHODS, ("table", "gibbs"), ("table", "tempering")])
 def test_state_frequencies_of_each_method(interaction, method):
     """Two chains with their own fields and clamps. One state is ruled out, and one clamp holds a ruled-out state."""
     scale = 1.2 if interaction == "potts" else 0.25
-    J = oracle.random_parameters(SMALL, COUNTS, scale)[0]
+    J = oracle.random_parameters(SMALL, COUNTS, scale, interaction=interaction)[0]
     fields = np.array([oracle.random_parameters(SMALL, COUNTS, seed=seed)[1] for seed in (1, 2)])
     fields[0, 1 * 4 + 2] = -1e30
     clamp = np.array([[0, 0, 0, 0, 0], [0, 2, 0, 0, 0]])
-    sampler = categorical_sampler(SMALL, COUNTS, interaction, method, 64)
+    sampler = categorical_sampler(SMALL, COUNTS, FORMS[interaction], method, 64)
     sampler.set_parameters(
         J,
         np.tile(np.where(np.arange(20) == 5, [[fields[0, 5]], [-1e30]], fields), (32, 1)),
@@ -85,7 +88,7 @@ def test_state_frequencies_of_each_method(interaction, method):
         totals[::2, :, 0], oracle.exponents(values, SMALL, interaction, J, fields[0]), atol=1e-12
     )
     largest_class = (values[..., None] == np.arange(4)).sum(axis=2).max(axis=2)
-    np.testing.assert_array_equal(totals[::2, :, 1], largest_class if interaction == "potts" else values.sum(axis=2))
+    np.testing.assert_array_equal(totals[::2, :, 1], values.sum(axis=2) if interaction == "ordinal" else largest_class)
     if method == "tempering":
         assert totals[..., 3].sum(axis=1).min() > 0
 
@@ -102,7 +105,7 @@ def test_cluster_moves_alone_keep_the_distribution(case, monkeypatch):
     expected = oracle.probabilities(graph, counts, "potts", J, fields, 1.0, given(clamp))
     chains = start(100_000, 8, 3)
     chains.spins[:] = before = np.random.default_rng(1).choice(oracle.all_states(counts), 100_000, p=expected) + 1
-    sampler = categorical_sampler(graph, counts, "potts", "cluster", 100_000)
+    sampler = categorical_sampler(graph, counts, PottsInteraction, "cluster", 100_000)
     monkeypatch.setattr(sampler._gibbs, "advance", lambda *_: None)
     sampler.set_parameters(J, fields, clamp)
     assert bool(len(sampler._bonding.strips.block)) == (np.ptp(J) == 0)
@@ -116,13 +119,13 @@ def test_cluster_moves_across_many_vectors(graph):
     """The mean exponent of a strip near its transition, against elimination."""
     J = np.full(graph.n_edges, 1.0 if graph.shape[0] == 3 else 0.5)
     fields = np.zeros(graph.n_nodes * 3)
-    sampler = categorical_sampler(graph, 3, "potts", "cluster", 1)
+    sampler = categorical_sampler(graph, 3, PottsInteraction, "cluster", 1)
     sampler.set_parameters(J, fields)
     assert len(sampler._bonding.strips.block)
     chains = start(100, graph.n_nodes, 3)
     sampler.advance(chains, 60)
     means = sampler.record(chains, 300, keep_states=False)[0][..., 0].mean(axis=1)
-    exact = J @ categorical_solver(graph, 3, "potts").moments(J, fields)[1]
+    exact = J @ categorical_plan(graph, 3, PottsInteraction).solver.moments(J, fields)[1]
     assert abs(means.mean() - exact) < 5.3 * means.std() / 10 < 0.005 * exact
 
 
@@ -133,7 +136,7 @@ def test_the_compiled_alternation_gives_the_draws_of_separate_calls():
     clamp = rng.choice(3, (3, graph.n_nodes), p=[0.9, 0.05, 0.05])
     results = []
     for compiled in (True, False):
-        sampler = categorical_sampler(graph, 4, "potts", "cluster", 3)
+        sampler = categorical_sampler(graph, 4, PottsInteraction, "cluster", 3)
         assert isinstance(sampler._gibbs.kernel, categorical.CategoricalBlocks)
         if not compiled:
             sampler._gibbs = sampler_with("reference", graph, 4, "potts", like="shifted")
@@ -209,7 +212,7 @@ def test_extreme_sizes(graph, n_states, interaction):
 @pytest.mark.parametrize("graph", [SMALL, pmi.lattice((33, 34))], ids=repr)
 def test_draws_do_not_depend_on_the_split(graph, interaction, method):
     fields = oracle.random_parameters(graph, [3] * graph.n_nodes)[1]
-    sampler = categorical_sampler(graph, 3, interaction, method, 35)
+    sampler = categorical_sampler(graph, 3, FORMS[interaction], method, 35)
     sampler.set_parameters(np.full(graph.n_edges, 0.4), fields)
     chains = start(35, graph.n_nodes, 3)
     part = chains.copy(slice(30, 34))
@@ -223,13 +226,25 @@ def test_draws_do_not_depend_on_the_split(graph, interaction, method):
 def test_two_states_make_an_ising_model(interaction, method):
     model = binary_oracle.random_ising(SMALL, "spin" if interaction == "potts" else "binary")
     low = -model.b if interaction == "potts" else np.zeros(5)
-    sampler = categorical_sampler(SMALL, 2, interaction, method, 32)
+    sampler = categorical_sampler(SMALL, 2, FORMS[interaction], method, 32)
     sampler.set_parameters(model.J * (2 if interaction == "potts" else 1), np.column_stack([low, model.b]).ravel())
     chains = start(32, 5, 2)
     sampler.tune(chains, 32)
     binary_oracle.assert_frequencies(sampler.record(chains, 500, 10)[1] - 1, binary_oracle.probabilities(model))
 
 
+def test_the_kernels_for_children_take_a_table_an_edge():
+    J, fields = oracle.random_parameters(SMALL, [4] * 5, interaction="table")
+    levels = np.array([3, 0, 1, 2, 1], np.uint8)
+    arrays = levels, fields.reshape(5, 4).copy(), np.empty(4)
+    sites = PairwiseSites(adjacency(SMALL), J[None], np.zeros(1, np.uint32), Interaction.of(4), *arrays)
+    add_neighbours(sites)
+    for site, level in [(1, 2), (4, 3), (0, 0), (2, 3), (1, 1)]:
+        before = oracle.exponents(levels, SMALL, "table", J, fields)
+        rise = change_level(sites, site, level)
+        assert rise == pytest.approx(oracle.exponents(levels, SMALL, "table", J, fields) - before)
+
+
 def test_ordinal_models_refuse_cluster_moves():
     with pytest.raises(ValueError, match="Potts"):
-        categorical_sampler(SMALL, COUNTS, "ordinal", "cluster", 1)
+        categorical_sampler(SMALL, COUNTS, OrdinalInteraction, "cluster", 1)

@@ -1,7 +1,7 @@
-"""Gibbs sweeps by colour, 32 sites of one chain at a time: any lattice or sparse graph, any parameters.
+"""Gibbs sweeps by colour, 32 sites of one chain at a time: Potts and ordinal lattices and sparse graphs.
 
-With one coupling on every edge, neighbours are counted in bytes and their factor is looked up. A sweep then takes
-no exponential, and a new coupling costs nothing to set.
+With one Potts coupling on every edge, neighbours are counted in bytes and their factor is looked up. A sweep then
+takes no exponential, and a new coupling costs nothing to set.
 """
 
 from functools import lru_cache
@@ -11,7 +11,8 @@ import numpy as np
 
 from ..arrays import Run, Target
 from ..blocks import load_neighbours
-from ..compile import inlined, kernel, part
+from ..compile import by_type, inlined, kernel, part
+from ..interactions import Interaction, OrdinalInteraction, PottsInteraction
 from ..layout import Layout
 from ..random import ONE, STEP, mix
 from ..reference import n_rounds, row, sweep_key
@@ -92,7 +93,7 @@ def counting_weights(coupling: float, most_neighbours: int) -> CategoricalBlockW
 def fill_weights(sites: CategoricalSites, layout: Layout, target: Target, weights: CategoricalBlockWeights) -> None:
     graph = sites.graph
     n_states = len(sites.logits)
-    largest_statistic = (n_states - 1) ** 2 if sites.is_ordinal else 1
+    largest_statistic = sites.interaction.statistic[-1, -1]
     for block in range(len(weights.margin)):
         weights.margin[block] = 0.0
     for node in range(len(layout.position)):
@@ -221,11 +222,7 @@ def sweep_blocks(
             whole = _counted_sums(work, block, n_states, n_terms, weights.gains)
             codes, unsure = search(work.logits, n_states, whole, bits, counted_margin)
         else:
-            terms = weights.terms[first * WIDTH :]
-            if sites.is_ordinal:
-                top = _ordinal_logits(work, block, n_states, n_terms, terms)
-            else:
-                top = _potts_logits(work, block, n_states, n_terms, terms)
+            top = _logits(sites.interaction, work, block, n_states, n_terms, weights.terms[first * WIDTH :])
             codes, unsure = choose_quickly(work.logits, n_states, top, LOG2_E, bits, weights.margin[block])
         clamp = load(work.clamp, block * WIDTH, WIDTH)
         store(work.x, block * WIDTH, select(clamp == 0, codes, clamp))
@@ -258,8 +255,18 @@ def _counted_sums(work: CategoricalBlockWork, block: int, n_states: int, n_terms
     return cumulative
 
 
-@inlined
-def _potts_logits(work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, terms: np.ndarray) -> Vector:
+@by_type
+def _logits(
+    interaction: Interaction, work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, terms: np.ndarray
+) -> Vector:
+    """Put a block's logits in ``work.logits``, and give their maximum."""
+    raise NotImplementedError
+
+
+@_logits.register(PottsInteraction)
+def _potts_logits(
+    interaction: Interaction, work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, terms: np.ndarray
+) -> Vector:
     top = splat(np.float32(-np.inf), WIDTH)
     for state in range(n_states):
         logit = splat(np.float32(0), WIDTH)
@@ -272,8 +279,10 @@ def _potts_logits(work: CategoricalBlockWork, block: int, n_states: int, n_terms
     return top
 
 
-@inlined
-def _ordinal_logits(work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, terms: np.ndarray) -> Vector:
+@_logits.register(OrdinalInteraction)
+def _ordinal_logits(
+    interaction: Interaction, work: CategoricalBlockWork, block: int, n_states: int, n_terms: int, terms: np.ndarray
+) -> Vector:
     slope = splat(np.float32(0), WIDTH)
     for term in range(n_terms):
         values = convert(load(work.near, term * WIDTH, WIDTH) - 1, np.float32)
@@ -300,7 +309,7 @@ def _settle(
     if node >= 0:
         start_logits(sites, target, chain, node)
         for entry in range(graph.start[node], graph.start[node + 1]):
-            add_neighbour(sites, target.J[graph.edge[entry]], x[layout.position[graph.neighbour[entry]]])
+            add_neighbour(sites, target.J, node, graph.edge[entry], x[layout.position[graph.neighbour[entry]]])
         x[position] = draw_site(sites, target.beta, row(target.clamp, chain)[node], node, key, position)
 
 

@@ -20,7 +20,7 @@ from ..reorder import from_layout, to_layout
 from ..sigmoid import WIDTH
 from ..simd import convert, lane_numbers, load, lowest_bit, mask_bits, store, view
 from .blocks import fill_biases, record_blocks, sweep_blocks
-from .reference import CategoricalSites, add_neighbour
+from .reference import CategoricalSites, state_of
 from .softmax import choose_exactly
 
 _END = np.uint32(2**32 - 1)
@@ -259,6 +259,6 @@ def _cluster_logits(
         for entry in range(graph.start[node], graph.start[node + 1] if repels else graph.start[node]):
             coupling = target.beta * target.J[graph.edge[entry]]
             if coupling < 0 and work.parent[work.run[graph.neighbour[entry]]] != root:
-                add_neighbour(sites, coupling, x[graph.neighbour[entry]])
+                sites.logits[state_of(x[graph.neighbour[entry]], n_states)] += coupling
         node = work.next_member[node]
     return count

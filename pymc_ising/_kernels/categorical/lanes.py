@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Run, Target
-from ..compile import inlined, kernel, part
+from ..compile import by_type, inlined, kernel, part
+from ..interactions import Interaction, OrdinalInteraction, PottsInteraction, edge_term, largest_coupling
 from ..lanes import read_lane, write_lane
 from ..random import ONE, STEP, mix
 from ..reference import n_rounds, sweep_key
@@ -25,8 +26,8 @@ class NonzeroCouplings(NamedTuple):
     order: np.ndarray
     start: np.ndarray
     neighbour: np.ndarray
-    J: np.ndarray
-    scaled: np.ndarray  # beta × J, float32
+    edge: np.ndarray
+    scaled: np.ndarray  # beta × J in float32, for the special forms
     margin: np.ndarray  # of each node
 
 
@@ -50,18 +51,16 @@ def fill_weights(sites: CategoricalSites, target: Target, weights: NonzeroCoupli
     for node in range(len(weights.margin)):
         size = 0.0
         for entry in range(graph.start[node], graph.start[node + 1]):
-            coupling = target.J[graph.edge[entry]]
+            edge = graph.edge[entry]
+            strength = largest_coupling(sites.interaction, target.J, edge)
             weights.neighbour[kept] = graph.neighbour[entry]
-            weights.J[kept] = coupling
-            weights.scaled[kept] = target.beta * coupling
-            kept += np.uint64(coupling != 0.0)
-            size += abs(target.beta * coupling)
+            weights.edge[kept] = edge
+            weights.scaled[kept] = target.beta * target.J[edge]
+            kept += np.uint64(strength != 0.0)
+            size += abs(target.beta) * strength
         weights.start[node + 1] = kept
-        degree = weights.start[node + 1] - weights.start[node]
-        if sites.is_ordinal:
-            weights.margin[node] = choice_margin(degree // 2 + 2, size * (n_states - 1) ** 2, n_states)
-        else:
-            weights.margin[node] = choice_margin(degree, size, n_states)
+        depth = _depth_of_sum(sites.interaction, np.int64(weights.start[node + 1]) - weights.start[node])
+        weights.margin[node] = choice_margin(depth, size * sites.interaction.statistic[-1, -1], n_states)
 
 
 @kernel
@@ -89,7 +88,7 @@ def run_lanes(
                 sweep_lanes(sites, weights, target, x, lanes)
             _from_lanes(x, lanes, run.spins[first : first + used])
             if run.totals.shape[1]:
-                sum_pairs(sites, weights, lanes)
+                sum_pairs(sites, target.J, lanes)
                 for lane in range(used):
                     record_with_pairs(lanes.sums[lane], sites, target, run, first + lane, draw)
 
@@ -162,11 +161,7 @@ def sweep_lanes(
         codes = load(lanes.clamp, node * WIDTH, WIDTH)
         unsure = mask_bits(codes == 0)
         if unsure:
-            top = (
-                _ordinal_logits(sites, weights, lanes, node)
-                if sites.is_ordinal
-                else _potts_logits(sites, weights, lanes, node)
-            )
+            top = _logits(sites.interaction, sites.counts[node], weights, lanes, node)
             bits = convert(words >> 16 * (position % 4), np.uint16)
             drawn, close = choose_quickly(lanes.logits, sites.counts[node], top, scale, bits, weights.margin[node])
             codes = select(codes == 0, drawn, codes)
@@ -178,9 +173,28 @@ def sweep_lanes(
             unsure &= unsure - ONE
 
 
-@inlined
+@by_type
+def _logits(
+    interaction: Interaction, count: int, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
+) -> Vector:
+    """Put a node's `count` logits in ``lanes.logits``, and give their maximum. NaN leaves a lane to the exact draw."""
+    return splat(np.float32(np.nan), WIDTH)
+
+
+@by_type
+def _depth_of_sum(interaction: Interaction, degree: int) -> int:
+    """The most additions that a neighbour's term goes through in `_logits`."""
+    return degree
+
+
+@_depth_of_sum.register(OrdinalInteraction)
+def _ordinal_depth(interaction: Interaction, degree: int) -> int:
+    return degree // 2 + 2
+
+
+@_logits.register(OrdinalInteraction)
 def _ordinal_logits(
-    sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
+    interaction: Interaction, count: int, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
 ) -> Vector:
     # Two sums, so that one addition need not wait for the last.
     even = odd = splat(np.float32(0), WIDTH)
@@ -194,21 +208,23 @@ def _ordinal_logits(
         even = multiply_add(_values(lanes, weights.neighbour[entry]), weights.scaled[entry], even)
     slope = even + odd
     top = splat(np.float32(-np.inf), WIDTH)
-    for state in range(sites.counts[node]):
-        logit = multiply_add(slope, state, _bias(lanes, node * len(sites.logits) + state))
+    for state in range(count):
+        logit = multiply_add(slope, state, _bias(lanes, node * len(interaction.statistic) + state))
         store(lanes.logits, state * WIDTH, logit)
         top = larger(top, logit)
     return top
 
 
-@inlined
-def _potts_logits(sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int) -> Vector:
+@_logits.register(PottsInteraction)
+def _potts_logits(
+    interaction: Interaction, count: int, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
+) -> Vector:
     top = splat(np.float32(-np.inf), WIDTH)
-    for state in range(sites.counts[node]):
+    for state in range(count):
         logit = splat(np.float32(0), WIDTH)
         for entry in range(weights.start[node], weights.start[node + 1]):
             logit += select(_values(lanes, weights.neighbour[entry]) == state, weights.scaled[entry], 0.0)
-        logit += _bias(lanes, node * len(sites.logits) + state)
+        logit += _bias(lanes, node * len(interaction.statistic) + state)
         store(lanes.logits, state * WIDTH, logit)
         top = larger(top, logit)
     return top
@@ -239,20 +255,41 @@ def _settle(
     node = weights.order[position]
     start_logits(sites, target, lanes.chain[lane], node)
     for entry in range(weights.start[node], weights.start[node + 1]):
-        add_neighbour(sites, weights.J[entry], x[weights.neighbour[entry], lane])
+        add_neighbour(sites, target.J, node, weights.edge[entry], x[weights.neighbour[entry], lane])
     x[node, lane] = draw_site(sites, target.beta * lanes.share[lane], 0, node, lanes.key[lane], position)
     lanes.values[node, lane] = x[node, lane] - 1
 
 
 @part
-def sum_pairs(sites: CategoricalSites, weights: NonzeroCouplings, lanes: CategoricalLaneWork) -> None:
+def sum_pairs(sites: CategoricalSites, J: np.ndarray, lanes: CategoricalLaneWork) -> None:
     """Put the edges' part of each lane's exponent in ``lanes.sums``, in float64."""
+    ends = sites.graph.ends
     sums = splat(0.0, WIDTH)
-    for node in range(len(lanes.values)):
-        own = _values(lanes, node)
-        for entry in range(weights.start[node], weights.start[node + 1]):
-            if weights.neighbour[entry] < node:
-                other = _values(lanes, weights.neighbour[entry])
-                statistic = own * other if sites.is_ordinal else select(own == other, np.float32(1), 0.0)
-                sums += convert(statistic, np.float64) * weights.J[entry]
+    for edge in range(len(ends)):
+        if largest_coupling(sites.interaction, J, edge):
+            sums += _edge_terms(sites.interaction, J, edge, ends[edge, 0], ends[edge, 1], lanes)
     store(lanes.sums, 0, sums)
+
+
+@by_type
+def _edge_terms(
+    interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int, lanes: CategoricalLaneWork
+) -> Vector:
+    """Each lane's `edge_term`, for the edge between these nodes."""
+    for lane in range(WIDTH):
+        lanes.sums[lane] = edge_term(interaction, J, edge, lanes.values[first, lane], lanes.values[second, lane])
+    return load(lanes.sums, 0, WIDTH)
+
+
+@_edge_terms.register(PottsInteraction)
+def _potts_terms(
+    interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int, lanes: CategoricalLaneWork
+) -> Vector:
+    return convert(select(_values(lanes, first) == _values(lanes, second), np.float32(1), 0.0), np.float64) * J[edge]
+
+
+@_edge_terms.register(OrdinalInteraction)
+def _ordinal_terms(
+    interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int, lanes: CategoricalLaneWork
+) -> Vector:
+    return convert(_values(lanes, first) * _values(lanes, second), np.float64) * J[edge]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Adjacency, Run, Target
-from ..compile import inlined, kernel, part, summing
+from ..compile import by_type, inlined, kernel, part, summing
+from ..interactions import Interaction, OrdinalInteraction, edge_term, term_from_end
 from ..random import ONE
 from ..reference import copy_spins, n_rounds, row, sweep_key
 from ..sigmoid import WIDTH
@@ -21,7 +22,7 @@ class CategoricalSites(NamedTuple):
 
     graph: Adjacency
     counts: np.ndarray  # of each node's states
-    is_ordinal: bool
+    interaction: Interaction
     logits: np.ndarray  # scratch: one float64 for each of the K states
 
 
@@ -38,7 +39,7 @@ def run_reference(sites: CategoricalSites, order: np.ndarray, target: Target, ru
                         continue
                     start_logits(sites, target, chain, node)
                     for entry in range(sites.graph.start[node], sites.graph.start[node + 1]):
-                        add_neighbour(sites, target.J[sites.graph.edge[entry]], x[sites.graph.neighbour[entry]])
+                        add_neighbour(sites, target.J, node, sites.graph.edge[entry], x[sites.graph.neighbour[entry]])
                     x[node] = draw_site(sites, target.beta, row(target.clamp, chain)[node], node, key, position)
             record(sites, target, run, chain, draw)
 
@@ -51,12 +52,12 @@ def start_logits(sites: CategoricalSites, target: Target, chain: int, node: int)
 
 
 @inlined
-def add_neighbour(sites: CategoricalSites, coupling: float, code: int) -> None:
-    if sites.is_ordinal:
-        for state in range(1, len(sites.logits)):
-            sites.logits[state] += coupling * (state * (code - 1))
-    else:
-        sites.logits[state_of(code, len(sites.logits))] += coupling
+def add_neighbour(sites: CategoricalSites, J: np.ndarray, node: int, edge: int, code: int) -> None:
+    """Add to a node's logits the terms of an edge whose other end has this code."""
+    is_first = sites.graph.ends[edge, 0] == node
+    other = state_of(code, len(sites.logits))
+    for state in range(len(sites.logits)):
+        sites.logits[state] += term_from_end(sites.interaction, J, edge, is_first, state, other)
 
 
 @inlined
@@ -80,13 +81,8 @@ def pair_sum(sites: CategoricalSites, J: np.ndarray, x: np.ndarray) -> float:
     """The edges' part of the exponent."""
     ends = sites.graph.ends
     pairs = 0.0
-    if sites.is_ordinal:
-        for edge in range(len(J)):
-            pairs += J[edge] * np.int32((x[ends[edge, 0]] - 1) * (x[ends[edge, 1]] - 1))
-    else:
-        for edge in range(len(J)):
-            # 1 where the codes are equal, by arithmetic: a comparison would become a branch on chance.
-            pairs += J[edge] * np.int32(((x[ends[edge, 0]] ^ x[ends[edge, 1]]) - 1) >> 7 & 1)
+    for edge in range(len(ends)):
+        pairs += edge_term(sites.interaction, J, edge, x[ends[edge, 0]] - 1, x[ends[edge, 1]] - 1)
     return pairs
 
 
@@ -98,16 +94,12 @@ def field_sum(fields: np.ndarray, x: np.ndarray, n_states: np.uint64) -> float:
     return total
 
 
-@part
-def order_parameter(x: np.ndarray, n_states: int, is_ordinal: bool) -> int:
-    """The sum of the values of ordinal sites, or the size of the largest Potts class."""
+@by_type
+def order_parameter(interaction: Interaction, x: np.ndarray) -> int:
+    """The size of the largest class."""
     result = 0
-    if is_ordinal:
-        for node in range(len(x)):
-            result += x[node] - 1
-        return result
     whole = len(x) // WIDTH * WIDTH
-    for code in range(1, n_states + 1):
+    for code in range(1, len(interaction.statistic) + 1):
         size = 0
         for start in range(0, whole, WIDTH):
             size += count_set(load(x, start, WIDTH) == code)
@@ -117,12 +109,20 @@ def order_parameter(x: np.ndarray, n_states: int, is_ordinal: bool) -> int:
     return result
 
 
+@order_parameter.register(OrdinalInteraction)
+def _total_score(interaction: Interaction, x: np.ndarray) -> int:
+    total = 0
+    for node in range(len(x)):
+        total += x[node] - 1
+    return total
+
+
 @inlined
 def record_with_pairs(pairs: float, sites: CategoricalSites, target: Target, run: Run, chain: int, draw: int) -> None:
     """Write a draw from ``run.spins``, given the edges' part of its exponent."""
     x = run.spins[chain]
     run.totals[chain, draw, 0] = pairs + field_sum(row(target.fields, chain), x, np.uint64(len(sites.logits)))
-    run.totals[chain, draw, 1] = order_parameter(x, len(sites.logits), sites.is_ordinal)
+    run.totals[chain, draw, 1] = order_parameter(sites.interaction, x)
     if run.states.shape[1]:
         copy_spins(x, run.states[chain, draw])
 

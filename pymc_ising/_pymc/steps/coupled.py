@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from ..._kernels.coloured import accept_pairs, choose_pairs, draw_colour
 from ..._kernels.folded import GaussianTerm, gain_at, run_folded
+from ..._kernels.interactions import Interaction
 from ..._kernels.layout import adjacency
 from ..._kernels.pairwise import PairwiseSites, add_neighbours, draw_sites
 from ..._samplers import CHAIN_METHODS
@@ -37,6 +38,7 @@ class CoupledSweeps(ABC):
 
     def __init__(self, conditional: Conditional, by_cell: csr_array) -> None:
         self._family = family = conditional.family
+        self._interaction = Interaction(*family.interaction)
         self._shape = conditional.template.shape
         self._n_sites = conditional.template.size
         self._cells = conditional.cells
@@ -78,8 +80,8 @@ class CoupledSweeps(ABC):
             self._last = target, *self._tabulate(target)
         _, couplings, group, fields = self._last
         graph = self._family.unit_graph._derived(adjacency)
-        table = self._family.pair_table
-        sites = PairwiseSites(graph, couplings, group, table, self._levels(states), fields.copy(), np.empty(len(table)))
+        scores = np.empty(fields.shape[1])
+        sites = PairwiseSites(graph, couplings, group, self._interaction, self._levels(states), fields.copy(), scores)
         add_neighbours(sites)
         if len(self._latent):
             draw_sites(sites, self._latent, _key(rng))
