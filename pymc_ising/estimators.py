@@ -142,7 +142,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
             check_gaps(spins, density.family)
             for number in np.flatnonzero(~spins.all(axis=1)):
                 rest = density.given(spins[number])
-                block[number] = rest.family.solver.moments(rest.couplings, rest.fields)[2][-self.model_.n_hidden :]
+                block[number] = rest.solver.moments(rest.couplings, rest.fields)[2][-self.model_.n_hidden :]
         return features
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:

@@ -4,6 +4,18 @@ from .binary import BinaryFamily
 from .categorical import OrdinalFamily, PottsFamily
 from .family import Density, Family
 from .ising import IsingFamily
+from .protocols import ClusterMoves, LatentUnits, Learnable
 from .rbm import RBMFamily
 
-__all__ = ["BinaryFamily", "Density", "Family", "IsingFamily", "OrdinalFamily", "PottsFamily", "RBMFamily"]
+__all__ = [
+    "BinaryFamily",
+    "ClusterMoves",
+    "Density",
+    "Family",
+    "IsingFamily",
+    "LatentUnits",
+    "Learnable",
+    "OrdinalFamily",
+    "PottsFamily",
+    "RBMFamily",
+]

@@ -7,24 +7,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, logit
 
 from .._base.coding import LOW, SCALE_AND_SHIFT, from_spins, recode, to_spins
 from .._base.intake import Observations, read_values
 from .._exact.solver import bit_table, summable
 from .._kernels.interactions import Interaction
-from .._kernels.updates import Moving
-from .family import Density, Family
+from .exact import ExactSums
+from .family import Density
+from .protocols import Learnable
 
 _MOST_TABULATED = 10
 
 
 @dataclass(frozen=True)
-class BinaryFamily(Family):
+class BinaryFamily(Learnable, ExactSums):
     kernel_encoding: ClassVar[str]
-    # For the learners: the fewest free chains by default, and the cost of one weight's gradient on one row.
-    least_chains: ClassVar[int]
-    gradient_seconds: ClassVar[float]
 
     @abstractmethod
     def sum_at_units(self, couplings: np.ndarray) -> np.ndarray:
@@ -35,15 +32,8 @@ class BinaryFamily(Family):
         """The entries of the first axis at the two ends of each coupling. They broadcast to the couplings' shape."""
 
     @abstractmethod
-    def pair_totals(self, weighted: np.ndarray, values: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
     def neighbourhood(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
         """A unit's couplings, flat, and the neighbour across each."""
-
-    @abstractmethod
-    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
-        """What a unit's neighbours add to its field."""
 
     @property
     def _kernel_step(self) -> int:
@@ -110,10 +100,6 @@ class BinaryFamily(Family):
     def field_table(self, fields: np.ndarray) -> np.ndarray:
         return np.stack([LOW[self.kernel_encoding] * fields, fields], axis=-1)
 
-    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
-        field = fields[unit] + self.local_field(couplings, state, unit)
-        return (code - int(state[unit])) / 2 * self._kernel_step * field
-
     @np.errstate(invalid="ignore")
     def fields_from(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray | None] | None:
         fields = np.subtract(log_factors[1], log_factors[0], dtype=float)
@@ -137,47 +123,6 @@ class BinaryFamily(Family):
     def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
         low = self.space.values[0]
         return ((1 - low) * totals / n_units + 1 + low) / 2
-
-    def uncoupled_log_z(self, fields: np.ndarray) -> float:
-        return float(sum_out_units(fields, self.kernel_encoding))
-
-    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-        return to_spins(rng.random((n_draws, self.n_units), np.float32) < expit(self._kernel_step * fields))
-
-    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
-        return logit(((rows > 0).sum(axis=0) + 0.5) / ((rows != 0).sum(axis=0) + 1)) / self._kernel_step
-
-    # Learning, which is in binary coding
-
-    @property
-    @abstractmethod
-    def site_edges(self) -> np.ndarray:
-        """The pairs of sites that are coupled directly."""
-
-    @property
-    @abstractmethod
-    def learning_rate(self) -> float:
-        """RMSProp moves every weight by about the rate, and a unit's input feels all of its weights."""
-
-    @abstractmethod
-    def gap_seconds(self, n_gaps: int) -> float:
-        """About how long the exact sum over so many missing cells of a row takes."""
-
-    @abstractmethod
-    def expected_statistics(
-        self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Given rows of zeros and ones, each coupling's weighted total, and the rows' means in each of `parts`."""
-
-    @abstractmethod
-    def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For each cell, the log of how much likelier its row would be with that cell flipped."""
-
-    @abstractmethod
-    def step_couplings(
-        self, moving: Moving, gradients: tuple, offsets: np.ndarray, decays: np.ndarray, rule: tuple
-    ) -> None:
-        """The optimiser's centred step, given the couplings' and the fields' gradients and a decay for each site."""
 
 
 def sum_out_units(inputs: np.ndarray, encoding: str) -> np.ndarray:

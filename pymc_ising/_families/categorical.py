@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from .._base.graph import Graph
 from .._base.intake import Observations
@@ -21,8 +20,10 @@ from .._exact import Solver, categorical_plan
 from .._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from .._samplers import Sampler
 from .._samplers.categorical import categorical_sampler
+from .exact import ExactSums
 from .family import Density
 from .graphical import GraphFamily
+from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
 
 # The kernels take finite fields, and never draw a value with this one.
@@ -33,7 +34,7 @@ _LEAST_LOG_WEIGHT = -40
 
 
 @dataclass(frozen=True)
-class CategoricalFamily(GraphFamily):
+class CategoricalFamily(GraphFamily, ExactSums):
     form: ClassVar[type[Interaction]]
     # The user's fields start at this value. Any below it have a field of 0.
     first_field: ClassVar[int]
@@ -137,9 +138,6 @@ class CategoricalFamily(GraphFamily):
             exponents[rows] += self._edge_table(states[rows]) @ density.couplings
         return np.where((states > self.counts).any(axis=1), -np.inf, exponents)
 
-    def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
-        return self.exponents(density, states)
-
     def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
         table = self.site_features.astype(np.float32)
         features = np.ascontiguousarray(table.take(states.T - 1, axis=1).swapaxes(0, 1))
@@ -162,15 +160,6 @@ class CategoricalFamily(GraphFamily):
     def field_table(self, fields: np.ndarray) -> np.ndarray:
         by_site = self._by_site(fields)
         return np.where(self.has_value & (by_site > _RULED_OUT / 2), by_site, -np.inf)
-
-    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
-        if code > self.counts[unit]:
-            return -np.inf
-        edges, neighbours = self.neighbourhood(unit)
-        old = int(state[unit]) - 1
-        by_neighbour = (self.interaction.statistic[code - 1] - self.interaction.statistic[old])[state[neighbours] - 1]
-        start = unit * self.n_values
-        return fields[start + code - 1] - fields[start + old] + couplings[edges] @ by_neighbour
 
     def condition(self, density: Density, known: np.ndarray) -> Density:
         indicators = self._one_hot(known).astype(float)
@@ -201,10 +190,6 @@ class CategoricalFamily(GraphFamily):
     def exact_seconds(self) -> float:
         return categorical_plan(self.graph, self.counts, self.form).seconds
 
-    @property
-    def row_cost(self) -> int:
-        return 8 * self.n_sites + 3 * self.n_couplings
-
     def probabilities(self, means: np.ndarray) -> np.ndarray:
         return self._by_site(means)
 
@@ -215,24 +200,12 @@ class CategoricalFamily(GraphFamily):
     def sweep_seconds(self) -> float:
         return 1e-9 * self.n_values * self.n_units + 2e-10 * self.n_couplings
 
-    def uncoupled_log_z(self, fields: np.ndarray) -> float:
-        return float(logsumexp(np.where(self.has_value, self._by_site(fields), -np.inf), axis=1).sum())
-
-    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-        logits = np.where(self.has_value, self._by_site(fields), -np.inf)
-        draws = [(logits + rng.gumbel(size=logits.shape)).argmax(axis=1) for _ in range(n_draws)]
-        return self.space.to_states(np.array(draws, np.int8))
-
-    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
-        return np.log([(rows == code).sum(axis=0) + 0.5 for code in self.space.codes]).T.ravel()
-
 
 @dataclass(frozen=True)
-class PottsFamily(CategoricalFamily):
+class PottsFamily(CategoricalFamily, ClusterMoves):
     name = "Potts"
     form = PottsInteraction
     first_field = 0
-    tries_clusters = True
 
     @property
     def site_features(self) -> np.ndarray:

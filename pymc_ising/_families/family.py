@@ -1,18 +1,14 @@
-"""The one description of a kind of model, and a member of it.
+"""The core of a kind of model, and a member of it. What only some kinds offer is in `exact` and `protocols`.
 
-Parameters come in blocks, such as (J, b) or (W, b_visible, b_hidden). The first block is the couplings, and the others
-side by side are the fields. The exponent is all of them times a state's statistics.
-
-A value has `n_sites` sites. A state has `n_units` units: the sites, then any latent ones, which are summed out or
-drawn. States are int8 codes (see `_base/states.py`).
+The exponent is all the parameters times a state's statistics. States are int8 codes (see `_base/states.py`).
 """
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,17 +18,9 @@ from .._base.states import StateSpace
 from .._exact.solver import Advance, Solver, unwatched
 from .._kernels.interactions import Interaction
 from .._samplers import PerfectSampler, Sampler
+from .exact import exact_sums
+from .shapes import Shapes
 from .smoothing import ConditionalMeans
-
-Labels = tuple[Hashable, ...] | None
-
-
-class Part(NamedTuple):
-    """A stretch of a state's units, as results name it."""
-
-    name: str
-    shape: tuple[int, ...]
-    labels: Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +56,21 @@ class Density:
         """The log of each value's term, with latent units summed out."""
         return self.offset + self.family.log_weights(self, states)
 
+    @property
+    def solver(self) -> Solver:
+        """Raises `TooLargeError` past the limits."""
+        return exact_sums(self.family).solver
+
     def log_z(self, advance: Advance = unwatched) -> float:
-        return self.offset + self.family.solver.log_z(self.couplings, self.fields, advance)
+        return self.offset + self.solver.log_z(self.couplings, self.fields, advance)
 
     def marginals(self, advance: Advance = unwatched) -> tuple[float, np.ndarray]:
         """log Z, and the probabilities that `pymc_ising.marginals` gives, by site."""
-        log_z, _, means = self.family.solver.moments(self.couplings, self.fields, advance)
-        return self.offset + log_z, self.family.probabilities(means)[: self.family.n_sites]
+        log_z, _, means = self.solver.moments(self.couplings, self.fields, advance)
+        return self.offset + log_z, exact_sums(self.family).probabilities(means)[: self.family.n_sites]
 
     def draw_exactly(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-        return self.family.solver.draw(self.couplings, self.fields, n_draws, rng)
+        return self.solver.draw(self.couplings, self.fields, n_draws, rng)
 
     def is_symmetric(self) -> bool:
         """Whether a global relabelling of the values, such as a sign flip, leaves the distribution as it is."""
@@ -89,12 +82,10 @@ class Density:
 
 
 @dataclass(frozen=True)
-class Family(ABC):
+class Family(Shapes):
     """An exponential family without its parameters. It is hashable, so PyTensor Ops can hold it."""
 
     name: ClassVar[str]
-    # Whether cluster moves are worth a pilot run.
-    tries_clusters: ClassVar[bool] = False
     has_conditional_means: ClassVar[bool] = False
     # Whether a coupling multiplies the values at its two ends, so that their sds standardise it.
     multiplies_values: ClassVar[bool] = False
@@ -105,58 +96,6 @@ class Family(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "memo": {}}
-
-    # Shapes and names
-
-    @property
-    @abstractmethod
-    def block_shapes(self) -> tuple[tuple[int, ...], ...]: ...
-
-    @property
-    @abstractmethod
-    def parts(self) -> tuple[Part, ...]: ...
-
-    @property
-    def value_shape(self) -> tuple[int, ...]:
-        return self.parts[0].shape
-
-    @property
-    def value_labels(self) -> Labels:
-        return self.parts[0].labels
-
-    @property
-    def site_labels(self) -> Labels:
-        """The names of a value's first sites: of all, unless it holds hidden units too."""
-        return self.value_labels
-
-    @property
-    def coupling_graph(self) -> Graph | None:
-        """The graph whose edges the couplings follow, if there is one."""
-        return None
-
-    @property
-    def coupling_labels(self) -> Labels:
-        return None
-
-    @cached_property
-    def n_sites(self) -> int:
-        return math.prod(self.value_shape)
-
-    @cached_property
-    def n_units(self) -> int:
-        return sum(math.prod(part.shape) for part in self.parts)
-
-    @property
-    def n_latent(self) -> int:
-        return self.n_units - self.n_sites
-
-    @cached_property
-    def n_couplings(self) -> int:
-        return math.prod(self.block_shapes[0])
-
-    @cached_property
-    def n_fields(self) -> int:
-        return sum(map(math.prod, self.block_shapes[1:]))
 
     @abstractmethod
     def read(self, data: Any, name: str, labels: Sequence[Hashable] | None, shape: tuple[int, ...]) -> Observations:
@@ -176,12 +115,8 @@ class Family(ABC):
     def moments(self, packed: np.ndarray) -> tuple[float, np.ndarray]:
         """log Z and its gradient, which is the mean of the statistics."""
         density = self.unpack(packed)
-        log_z, pairs, sites = self.solver.moments(density.couplings, density.fields)
-        return log_z + density.offset, np.concatenate(self.recode_means(pairs, sites), axis=None)
-
-    @abstractmethod
-    def recode_means(self, pairs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The means of the user's statistics, from those that the solver gives."""
+        log_z, pairs, sites = density.solver.moments(density.couplings, density.fields)
+        return log_z + density.offset, np.concatenate(exact_sums(self).recode_means(pairs, sites), axis=None)
 
     @abstractmethod
     def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -199,19 +134,15 @@ class Family(ABC):
     def unit_statistics(self, states: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
         """What would multiply those if the unit took each of its values, as integers (parameters, values, states)."""
 
-    def latent_fields(self, states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
-        """What values add to the fields of the latent units, which are binary and independent given a value."""
-        return np.empty((len(states), 0))
-
     # Conditionals, for a density
 
     @abstractmethod
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         """The exponent of each whole state, without the offset."""
 
-    @abstractmethod
     def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
         """The same for many values and one row of fields, with latent units summed out."""
+        return self.exponents(density, states)
 
     def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
         """For one row of fields, in the user's coding. Only if `has_conditional_means`."""
@@ -220,10 +151,6 @@ class Family(ABC):
     @abstractmethod
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
         """The fields' part of each state's exponent."""
-
-    @abstractmethod
-    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
-        """The rise in one state's exponent if a unit took this code."""
 
     @property
     @abstractmethod
@@ -254,31 +181,6 @@ class Family(ABC):
     def asymmetry(self, density: Density) -> np.ndarray:
         """For each unit, how strongly its fields break the family's symmetry, on the scale of a spin's field."""
 
-    # Exact sums
-
-    @property
-    @abstractmethod
-    def solver(self) -> Solver:
-        """Raises `TooLargeError` past the limits."""
-
-    @property
-    @abstractmethod
-    def exact_seconds(self) -> float:
-        """About how long log Z and its gradient take. Infinite past the limits."""
-
-    @property
-    def is_tractable(self) -> bool:
-        return math.isfinite(self.exact_seconds)
-
-    @property
-    @abstractmethod
-    def row_cost(self) -> int:
-        """About how many nanoseconds `log_weights` takes a row."""
-
-    @abstractmethod
-    def probabilities(self, means: np.ndarray) -> np.ndarray:
-        """Each unit's marginal probabilities, from the solver's means."""
-
     # Samplers
 
     @abstractmethod
@@ -293,9 +195,29 @@ class Family(ABC):
         """A bound on how far a unit's neighbours together can sway it. Below 1, Gibbs sweeps mix (Dobrushin 1968)."""
         return math.inf
 
-    def suits_clusters(self, density: Density, surely: bool) -> bool:
-        """Whether the couplings favour cluster moves, and if `surely`, the fields and clamps too."""
-        return False
+    @abstractmethod
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        """The second of a sampler's totals, for each state."""
+
+    @abstractmethod
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        """The order parameter, from those."""
+
+    # Costs, estimated from counts
+
+    @property
+    def exact_seconds(self) -> float:
+        """About how long log Z and its gradient take. Infinite past the limits, or without `ExactSums`."""
+        return math.inf
+
+    @property
+    def is_tractable(self) -> bool:
+        return math.isfinite(self.exact_seconds)
+
+    @property
+    def row_cost(self) -> int:
+        """About how many nanoseconds `log_weights` takes a row."""
+        return 8 * self.n_sites + 3 * self.n_couplings
 
     @property
     def sweep_work(self) -> int:
@@ -305,33 +227,3 @@ class Family(ABC):
     @property
     def sweep_seconds(self) -> float:
         return 2e-9 * self.n_units + 1e-10 * self.n_couplings
-
-    @abstractmethod
-    def order_totals(self, states: np.ndarray) -> np.ndarray:
-        """The second of a sampler's totals, for each state."""
-
-    @abstractmethod
-    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
-        """The order parameter, from those."""
-
-    # Independent units, the base of annealing
-
-    @abstractmethod
-    def uncoupled_log_z(self, fields: np.ndarray) -> float: ...
-
-    @abstractmethod
-    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray: ...
-
-    @abstractmethod
-    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
-        """The fields that have the frequencies of some values, kept off 0 and 1."""
-
-    def rival_bases(self, density: Density) -> list[np.ndarray]:
-        """Fields that may be a far better base than none, for pilot runs to try."""
-        return []
-
-    def log_weight_ratios(
-        self, density: Density, base: np.ndarray, states: np.ndarray, lower: float, upper: float
-    ) -> np.ndarray:
-        """On the way from `base` to the density, the log of each state's weight at the upper β over the lower."""
-        return (upper - lower) * (self.log_weights(density, states) - self.field_terms(base, states))

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._base.graph import Graph
 from .._kernels.layout import adjacency
-from .family import Density, Family, Labels, Part
+from .family import Density, Family
+from .shapes import Labels, Part
 
 
 @dataclass(frozen=True)

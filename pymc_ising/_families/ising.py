@@ -18,14 +18,14 @@ from .._samplers.gauge import ferromagnetic_gauge
 from .binary import BinaryFamily
 from .family import Density
 from .graphical import GraphFamily
+from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
 
 
 @dataclass(frozen=True)
-class IsingFamily(GraphFamily, BinaryFamily):
+class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
     name = "Ising"
     kernel_encoding = "spin"
-    tries_clusters = True
     multiplies_values = True
     least_chains = 16
     gradient_seconds = 1e-10
@@ -39,10 +39,6 @@ class IsingFamily(GraphFamily, BinaryFamily):
 
     def ends(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return by_unit[self.graph.edges[:, 0]], by_unit[self.graph.edges[:, 1]]
-
-    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
-        edges, neighbours = self.neighbourhood(unit)
-        return couplings[edges] @ state[neighbours]
 
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         totals = np.empty((len(states), 1, 2))

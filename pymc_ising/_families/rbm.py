@@ -16,14 +16,16 @@ from .._kernels.updates import Moving, step_matrix
 from .._samplers import Sampler, ising_sampler
 from .._samplers.rbm import RBMSampler, RecodedRBMSampler, sum_at_layers
 from .binary import BinaryFamily, sum_out_units
-from .family import Density, Labels, Part
+from .family import Density
+from .protocols import LatentUnits
+from .shapes import Labels, Part
 
 # In nats. With smaller biases, flipping every unit hardly changes a state's weight.
 _NEARLY_SYMMETRIC = 5.0
 
 
 @dataclass(frozen=True)
-class RBMFamily(BinaryFamily):
+class RBMFamily(BinaryFamily, LatentUnits):
     """The hidden layer is latent, unless a value is `joint` and holds both layers."""
 
     name = "RBM"
@@ -73,10 +75,6 @@ class RBMFamily(BinaryFamily):
             return unit * self.n_hidden + hidden, self.n_visible + hidden
         return visible * self.n_hidden + unit - self.n_visible, visible
 
-    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
-        visible, hidden = self.split(state > 0)
-        return couplings[unit] @ hidden if unit < self.n_visible else visible @ couplings[:, unit - self.n_visible]
-
     def latent_fields(self, states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
         return self.space.to_values(states, np.float32) @ couplings.reshape(self.block_shapes[0])
 
@@ -125,8 +123,8 @@ class RBMFamily(BinaryFamily):
     def sweep_work(self) -> int:
         return self.n_units + self.n_couplings // 8
 
-    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
-        a = super().fit_uncoupled(density, rows)
+    def complete_base(self, density: Density, base: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        a, rows = self.split(base)[0], self.split(rows)[0]
         visible = np.where(rows == 0, expit(a), rows > 0).astype(np.float32)
         totals = expit(visible @ density.couplings + self.split(density.fields)[1]).sum(axis=0)
         return np.append(a, logit((totals + 0.5) / (len(rows) + 1)))

@@ -11,7 +11,7 @@ from scipy.special import log_expit
 
 from .._base.coding import to_spins
 from .._base.states import BINARY
-from .._families import BinaryFamily, RBMFamily
+from .._families import Learnable, RBMFamily
 from .._kernels.products import binary_product, log_weight_ratios
 from .._models.base import BinaryModel
 from .._models.labelled import UNLABELLED
@@ -24,7 +24,7 @@ _WARM_UP_SWEEPS = 1024
 
 
 class Machine:
-    def __init__(self, model: BinaryModel, family: BinaryFamily, n_columns: int, settings: Settings) -> None:
+    def __init__(self, model: BinaryModel, family: Learnable, n_columns: int, settings: Settings) -> None:
         self.family = family
         self.n_columns = n_columns
         self.settings = settings

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import log_softmax
 
-from .._families import BinaryFamily, Density
+from .._families import Density, Learnable
 from .._likelihood.rows import SET_UP_COST, can_list, mixed_log_weights
 from .._models.base import BinaryModel
 from .._models.labelled import UNLABELLED
@@ -132,7 +132,7 @@ def _update_seconds(machine: Machine) -> float:
     )
 
 
-def _exact_seconds(family: BinaryFamily, tables: list[Table]) -> float:
+def _exact_seconds(family: Learnable, tables: list[Table]) -> float:
     """About how long log Z and the weights of all rows take."""
     seconds = family.exact_seconds
     for table in tables:

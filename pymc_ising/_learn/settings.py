@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import check_choice, check_count
+from .._families import ClusterMoves
 from .._kernels.updates import MOMENTUM, SQUARE_MEMORY
 from .._models.base import BinaryModel
 from .._samplers import CHAIN_METHODS
@@ -110,7 +111,7 @@ def _check_method(model: BinaryModel, method: Any) -> None:
     check_choice("method", method, CHAIN_METHODS)
     if model._classes and method != "gibbs":
         raise ValueError(f'With `y`, the free chains can only move by "gibbs", not by {method!r}.')
-    if method == "cluster" and not model._family.tries_clusters:
+    if method == "cluster" and not isinstance(model._family, ClusterMoves):
         raise ValueError('Cluster moves do not suit an RBM: use method="gibbs" or "tempering".')
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from .._base.memory import check_memory
 from .._exact.solver import Advance, unwatched
-from .._families import Density
+from .._families import Density, LatentUnits
 from .._samplers import Chains
 from .._simulation.independent import draw_independent
 
@@ -46,7 +46,7 @@ def anneal(
     path = AnnealingPath(density, effort.runs)
     if rows is not None and trust_rows:
         path.base = path.fit_base(rows)
-    elif rivals := family.rival_bases(density):
+    elif isinstance(family, LatentUnits) and (rivals := family.rival_bases(density)):
         _choose_base(path, rivals if rows is None else [*rivals, path.fit_base(rows)], effort, rng)
     if not reverse:
         return path.forward(path.draw_base(effort.runs, rng), effort.steps, advance)
@@ -68,10 +68,25 @@ class AnnealingPath:
         self.base = np.zeros_like(density.fields)
 
     def fit_base(self, rows: np.ndarray) -> np.ndarray:
-        return self._family.fit_uncoupled(self._density, rows[:, : self._family.n_sites])
+        """The fields that have the frequencies of some values, kept off 0 and 1."""
+        family = self._family
+        rows = rows[:, : family.n_sites]
+        fitted = family.fields_from(np.log([(rows == code).sum(axis=0) + 0.5 for code in family.space.codes])[:, None])
+        assert fitted is not None
+        base = fitted[0][0]
+        return family.complete_base(self._density, base, rows) if isinstance(family, LatentUnits) else base
 
     def draw_base(self, runs: int, rng: np.random.Generator) -> Chains:
-        return Chains.at(self._family.draw_uncoupled(self.base, runs, rng), rng)
+        chances = softmax(self._family.field_table(self.base), axis=1)
+        uniforms = rng.random((runs, len(chances)), np.float32)
+        levels = np.zeros(uniforms.shape, np.int8)
+        for upper_tail in chances[:, :0:-1].cumsum(axis=1).T:
+            levels += uniforms < upper_tail
+        return Chains.at(self._family.space.codes[levels], rng)
+
+    def _base_log_z(self) -> float:
+        """With the density's offset."""
+        return self._density.offset + float(logsumexp(self._family.field_table(self.base), axis=1).sum())
 
     def start_at(self, rows: np.ndarray, rng: np.random.Generator) -> Chains:
         """Chains at rows of data, with their gaps drawn from the model."""
@@ -84,7 +99,7 @@ class AnnealingPath:
         return chains
 
     def forward(self, chains: Chains, steps: int, advance: Advance) -> np.ndarray:
-        estimates = np.full(len(chains.spins), self._density.offset + self._family.uncoupled_log_z(self.base))
+        estimates = np.full(len(chains.spins), self._base_log_z())
         excess = None
         for step in range(1, steps + 1):
             estimates += self._log_ratios(chains, excess, (step - 1) / steps, step / steps)
@@ -93,7 +108,7 @@ class AnnealingPath:
         return estimates
 
     def reverse(self, chains: Chains, steps: int, advance: Advance) -> np.ndarray:
-        estimates = np.full(len(chains.spins), self._density.offset + self._family.uncoupled_log_z(self.base))
+        estimates = np.full(len(chains.spins), self._base_log_z())
         for step in range(steps, 0, -1):
             estimates += self._log_ratios(chains, self._sweep(chains, step / steps), (step - 1) / steps, step / steps)
             advance(1 / steps)
@@ -111,7 +126,10 @@ class AnnealingPath:
 
     def _log_ratios(self, chains: Chains, excess: np.ndarray | None, lower: float, upper: float) -> np.ndarray:
         if excess is None:
-            return self._family.log_weight_ratios(self._density, self.base, chains.spins, lower, upper)
+            if isinstance(self._family, LatentUnits):
+                return self._family.log_weight_ratios(self._density, self.base, chains.spins, lower, upper)
+            excess = self._family.log_weights(self._density, chains.spins)
+            excess -= self._family.field_terms(self.base, chains.spins)
         return (upper - lower) * excess
 
 

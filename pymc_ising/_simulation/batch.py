@@ -9,7 +9,7 @@ import scipy.sparse
 from scipy.special import expit
 
 from .._base.arrays import distinct_rows
-from .._families import Density, Family
+from .._families import Density, Family, LatentUnits
 from .._samplers import Chains
 from .cache import SamplerCache
 from .choice import choose_chain
@@ -94,6 +94,7 @@ class Batch:
         family = self.family
         if states.shape[1] == family.n_units:
             return states
+        assert isinstance(family, LatentUnits)
         inputs = self.fields[self.field_row, -family.n_latent :]
         for row, members in self.by_couplings():
             inputs[members] += family.latent_fields(states[members], self.couplings[row])

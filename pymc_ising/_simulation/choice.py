@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._families import Density, Family
+from .._families import ClusterMoves, Density, Family
 from .._samplers import Chains, PerfectSampler
 from .._samplers.tempering import count_rungs
 
@@ -86,7 +86,7 @@ def choose_chain(
     density: Density, rng: np.random.Generator, may_temper: bool = True, pilots_clusters: bool = True
 ) -> Choice:
     family = density.family
-    if not (may_temper or family.tries_clusters):
+    if not (may_temper or isinstance(family, ClusterMoves)):
         return Choice("gibbs", "no other method applies")
     density = _weakest_row(density)
     if family.influence(density) < _WEAK_INFLUENCE:
@@ -94,11 +94,11 @@ def choose_chain(
     if _mixes(density, "gibbs", rng):
         return Choice("gibbs", "Gibbs sweeps mixed quickly in a pilot run")
     can_temper = may_temper and _can_temper(family)
-    if family.suits_clusters(density, surely=can_temper):
+    if isinstance(family, ClusterMoves) and family.suits_clusters(density, surely=can_temper):
         return Choice("cluster", "Gibbs sweeps mixed slowly in a pilot run, and the couplings are not frustrated")
     if not can_temper:
         return Choice("gibbs", UNRESOLVED)
-    if not (family.tries_clusters and pilots_clusters):
+    if not (isinstance(family, ClusterMoves) and pilots_clusters):
         return Choice("tempering", "Gibbs sweeps mixed slowly in a pilot run")
     if _mixes(density, "cluster", rng):
         return Choice("cluster", "cluster moves mixed quickly in a pilot run, and Gibbs sweeps did not")

@@ -67,7 +67,7 @@ def _perfect_sampler(density: Density, rng: np.random.Generator) -> PerfectSampl
     if perfect and perfect.pilot(CHEAP_COUPLING if family.is_tractable else MAX_SWEEPS, rng):
         return perfect
     try:
-        _ = family.solver
+        _ = density.solver
     except TooLargeError as error:
         others = 'Coupling from the past serves only Ising models that are not frustrated: use method="tempering".'
         raise TooLargeError(f"{error} {perfect.refusal() if perfect else others}") from None

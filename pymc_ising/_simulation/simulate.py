@@ -18,7 +18,7 @@ from .._base.intake import shape_of
 from .._base.memory import check_memory
 from .._base.naming import in_site_order, label_texts
 from .._compat import InferenceData, inference_data
-from .._families import Density, Family
+from .._families import ClusterMoves, Density, Family
 from .._models import PlainModel, check_model
 from .._samplers import CHAIN_METHODS, Chains, Sampler
 from .choice import UNRESOLVED, Budget, choose_chain, choose_draws
@@ -141,7 +141,7 @@ def simulate(
         "ising_reason": reason,
         "ising_encoding": family.space.encoding,
         "ising_symmetric": int(density.is_symmetric()),
-        "ising_tries_clusters": int(family.tries_clusters),
+        "ising_tries_clusters": int(isinstance(family, ClusterMoves)),
         "ising_free_sites": n_sites - (0 if density.clamp is None else int(np.count_nonzero(density.clamp))),
         "tuning_steps": tune,
         "sampling_time": time.perf_counter() - started,

@@ -1,4 +1,4 @@
-"""Sweeps under children in which one observation depends on several sites, where their structure is known."""
+"""Sweeps under children in which one observation depends on several sites."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ..._kernels.coloured import accept_pairs, choose_pairs, draw_colour
 from ..._kernels.folded import GaussianTerm, gain_at, run_folded
 from ..._kernels.interactions import Interaction
 from ..._kernels.layout import adjacency
-from ..._kernels.pairwise import PairwiseSites, add_neighbours, draw_sites
+from ..._kernels.pairwise import Incidence, PairwiseSites, add_neighbours, draw_sites
 from ..._samplers import CHAIN_METHODS
 from ..._samplers.core import new_streams
 from ..compiled import Point, PointFunction
@@ -36,7 +36,7 @@ class CoupledSweeps(ABC):
     method: ClassVar[int]
     default_sweeps = 1
 
-    def __init__(self, conditional: Conditional, by_cell: csr_array) -> None:
+    def __init__(self, conditional: Conditional) -> None:
         self._family = family = conditional.family
         self._interaction = Interaction(*family.interaction)
         self._shape = conditional.template.shape
@@ -47,10 +47,14 @@ class CoupledSweeps(ABC):
         self._level_of_code = np.zeros(256, np.uint8)
         self._level_of_code[family.space.codes] = np.arange(len(family.space.codes))
         self._last: tuple[ConditionalTarget, np.ndarray, np.ndarray, np.ndarray] | None = None
+        self._value_shape = conditional.shape
+        self._values = np.array(family.space.values, conditional.value.dtype)
+
+    def _incidence_of(self, by_cell: csr_array) -> tuple[Incidence, Incidence]:
+        """Each site's observations, and each observation's sites."""
         starts = np.append(0, self._by_site(np.diff(by_cell.indptr)).cumsum())
         by_site = csr_array((by_cell.data, by_cell.indices, starts), (self._n_sites, by_cell.shape[1]))
-        self._incidence = incidence(by_site), incidence(by_site.T.tocsr())
-        self._n_observations = by_cell.shape[1]
+        return incidence(by_site), incidence(by_site.T.tocsr())
 
     @abstractmethod
     def run(
@@ -73,6 +77,9 @@ class CoupledSweeps(ABC):
 
     def _levels(self, states: np.ndarray) -> np.ndarray:
         return self._level_of_code.take(states.ravel().view(np.uint8))
+
+    def _value_at(self, levels: np.ndarray) -> np.ndarray:
+        return self._values.take(levels[self._cells]).reshape(self._value_shape)
 
     def _start(self, target: ConditionalTarget, states: np.ndarray, rng: np.random.Generator) -> PairwiseSites:
         """A value comes without its latent units, so they are drawn first."""
@@ -130,7 +137,8 @@ class FoldedSweeps(CoupledSweeps):
     def __init__(
         self, conditional: Conditional, children: GaussianChildren, model: pm.Model, compile_kwargs: dict
     ) -> None:
-        super().__init__(conditional, children.pattern)
+        super().__init__(conditional)
+        self._incidence = self._incidence_of(children.pattern)
         self._children = children
         slabs = children.slabs
         prior = [slabs.mean, slabs.sd] if slabs else []
@@ -192,10 +200,10 @@ class ColouredSweeps(CoupledSweeps):
     def __init__(
         self, conditional: Conditional, children: LocalChildren, model: pm.Model, compile_kwargs: dict
     ) -> None:
-        super().__init__(conditional, children.pattern.T.tocsr())
+        super().__init__(conditional)
+        self._incidence = self._incidence_of(children.pattern.T.tocsr())
+        self._n_observations = children.pattern.shape[0]
         self._colours = [self._places[cells] for cells in children.colours]
-        self._value_shape = conditional.shape
-        self._values = np.array(self._family.space.values, conditional.value.dtype)
         self._evaluate = PointFunction(model, [conditional.value], [children.logp, children.valid], compile_kwargs)
 
     def run(
@@ -243,7 +251,7 @@ class ColouredSweeps(CoupledSweeps):
             accept_pairs(sites, pairs, logp, second_key)
 
     def _logp(self, levels: np.ndarray) -> np.ndarray:
-        logp, is_valid = self._evaluate(self._values.take(levels[self._cells]).reshape(self._value_shape))
+        logp, is_valid = self._evaluate(self._value_at(levels))
         if not is_valid:
             raise _InvalidParameterError
         return logp

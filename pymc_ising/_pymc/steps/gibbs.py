@@ -12,6 +12,7 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from ..._base.checks import check_choice, check_count
 from ..._compat import PortableStep
+from ..._families import ClusterMoves
 from ..._samplers import CHAIN_METHODS
 from ..._simulation.moving import MovingSampler, Outcome
 from ..compiled import Point
@@ -22,7 +23,6 @@ from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
 
-_SITE_BY_SITE = len(CHAIN_METHODS)
 _STATISTICS = {
     "energy": np.float64,
     "magnetization": np.float64,
@@ -164,17 +164,9 @@ class FieldGibbs(PortableStep, BlockedStep):
         coupled = self._coupled_sweeps if target.remainder is self._conditional.coupled else None
         if coupled and coupled.run(state, target, states, point, self.sweeps, self.rng):
             return coupled.method
-        self._by_site(target, states, point)
-        return _SITE_BY_SITE
-
-    def _by_site(self, target: ConditionalTarget, states: np.ndarray, point: Point) -> None:
-        assert target.remainder is not None
-        target.remainder.function.condition_on(point)
         self._say_slow("has an invalid parameter for some values of its sites")
-        value = np.array(point[self._value.name], self._value.dtype, order="C")
-        walker = SiteBySite(self._conditional, target, states, value)
-        for _ in range(self.sweeps):
-            walker.sweep(self.rng)
+        SiteBySite(self._conditional).run(state, target, states, point, self.sweeps, self.rng)
+        return SiteBySite.method
 
     def _report(
         self,
@@ -195,7 +187,7 @@ class FieldGibbs(PortableStep, BlockedStep):
             np.count_nonzero(after != before) / len(after),
             target.is_symmetric,
             *max(outcomes, key=lambda outcome: outcome.method)[1:],
-            family.tries_clusters,
+            isinstance(family, ClusterMoves),
             self.sweeps,
         )
         return dict(zip(self.stats_dtypes[0], values, strict=True))

@@ -1,95 +1,91 @@
-"""Exact updates where one observation depends on several sites: its log-probability is evaluated for every change."""
+"""Exact updates under children of no known structure, whose log-probability is evaluated for every change."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .conditional import Conditional, ConditionalTarget
+from ..._kernels.pairwise import PairwiseSites, change_level
+from ..._samplers import CHAIN_METHODS
+from ..compiled import Point, PointFunction
+from .conditional import ConditionalTarget
+from .coupled import CoupledSweeps
 
 
-class SiteBySite:
-    """Moves `states`, and with them `value`, which the target's remainder reads."""
+class SiteBySite(CoupledSweeps):
+    """Barker (1965) updates, then changes of pairs, which pass constraints that single sites cannot."""
 
-    def __init__(
-        self, conditional: Conditional, target: ConditionalTarget, states: np.ndarray, value: np.ndarray
-    ) -> None:
+    method = len(CHAIN_METHODS)
+
+    def run(
+        self,
+        state: dict[str, Any],
+        target: ConditionalTarget,
+        states: np.ndarray,
+        point: Point,
+        sweeps: int,
+        rng: np.random.Generator,
+    ) -> bool:
         assert target.remainder is not None
-        self._family = conditional.family
-        self._target = target
-        self._remainder = target.remainder.function
-        self._states = states
-        self._value = value
-        self._flat_value = value.ravel()
-        self._codes = self._family.space.codes.tolist()
-        self._value_of = dict(zip(self._codes, self._family.space.values, strict=True))
-        self._couplings: list = [None] * len(states)
-        self._fields = np.empty((len(states), target.groups[0].density.fields.shape[1]))
-        self._clamp = target.clamp(states.shape)
-        for rows, density in target.groups:
-            self._fields[rows] = density.fields
-            for row in np.arange(len(states))[rows]:
-                self._couplings[row] = density.couplings
-        self._cells = np.arange(states.size)[conditional.cells]
-        self._places = np.column_stack(np.divmod(self._cells, states.shape[1])).tolist()
-        self._free = np.flatnonzero(self._clamp.ravel()[self._cells] == 0)
-        self._latent = np.setdiff1d(np.flatnonzero(self._clamp == 0), self._cells)
-        self._assign(states)
-        self._current = float(self._remainder(value)[0])
+        target.remainder.function.condition_on(point)
+        clamp = target.clamp(self._shape)
+        np.copyto(states, clamp, where=clamp != 0)
+        free = np.flatnonzero(clamp.ravel()[self._cells] == 0)
+        for _ in range(sweeps):
+            self._sweep(self._start(target, states, rng), target.remainder.function, free, states, rng)
+        return True
 
-    def sweep(self, rng: np.random.Generator) -> None:
-        """Barker (1965) updates, then changes of pairs and of everything, which pass constraints that those cannot."""
-        low = self._codes[0]
-        high = self._codes[-1]
-        for place, noise in zip(self._latent, rng.logistic(size=len(self._latent)), strict=True):
-            row, unit = divmod(place, self._states.shape[1])
-            self._states[row, unit] = low
-            self._states[row, unit] = high if noise < self._gain(row, unit, high) else low
-        self._propose(self._free[:, None], rng.logistic(size=len(self._free)), rng)
-        if n_pairs := len(self._free) // 2:
-            self._propose(rng.choice(self._free, (n_pairs, 2)), -rng.exponential(size=n_pairs), rng)
-        before = self._states.copy()
-        exponent = self._exponent()
-        self._assign(self._family.space.reflect(before))
-        if not self._accepts(self._exponent() - exponent, rng.logistic()):
-            self._assign(before)
+    def _sweep(
+        self,
+        sites: PairwiseSites,
+        remainder: PointFunction,
+        free: np.ndarray,
+        states: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        n_pairs = len(free) // 2
+        self._propose(sites, remainder, free[:, None], rng.logistic(size=len(free)), rng)
+        logp = self._propose(sites, remainder, rng.choice(free, (n_pairs, 2)), -rng.exponential(size=n_pairs), rng)
+        self._finish(sites, states, rng, lambda levels: float(remainder(self._value_at(levels))[0]) - logp)
 
-    def _propose(self, sets: np.ndarray, thresholds: np.ndarray, rng: np.random.Generator) -> None:
-        """Give each set of cells other values, and keep them if the log-probability rises by over its threshold."""
-        shifts = rng.integers(1, len(self._codes), sets.shape)
-        for cells, own_shifts, threshold in zip(sets.tolist(), shifts.tolist(), thresholds, strict=True):
+    def _propose(
+        self,
+        sites: PairwiseSites,
+        remainder: PointFunction,
+        sets: np.ndarray,
+        thresholds: np.ndarray,
+        rng: np.random.Generator,
+    ) -> float:
+        """Give each set of cells other values, and keep them if the log-probability rises by over its threshold.
+
+        Returns the remainder's log-probability at the end.
+        """
+        n_levels = len(self._values)
+        value = self._value_at(sites.levels)
+        by_cell = value.ravel()
+        current = float(remainder(value)[0])
+
+        def change(cell: int, level: int) -> float:
+            by_cell[cell] = self._values[level]
+            return change_level(sites, self._places.item(cell), level)
+
+        shifts = rng.integers(1, n_levels, sets.shape)
+        for cells, own_shifts, threshold in zip(sets.tolist(), shifts.tolist(), thresholds.tolist(), strict=True):
             gain = 0.0
             undo = []
             for cell, shift in zip(cells, own_shifts, strict=True):
-                row, site = self._places[cell]
-                undo.append((cell, old := self._states.item(row, site)))
-                new = self._codes[self._codes.index(old) - shift]
-                gain += self._gain(row, site, new)
-                self._set(cell, new)
-            if not self._accepts(gain, threshold):
+                undo.append((cell, old := sites.levels.item(self._places.item(cell))))
+                gain += change(cell, (old - shift) % n_levels)
+            if gain > -math.inf and _accepts(current, proposed := float(remainder(value)[0]), gain, threshold):
+                current = proposed
+            else:
                 for cell, old in reversed(undo):
-                    self._set(cell, old)
+                    change(cell, old)
+        return current
 
-    def _accepts(self, own_gain: float, threshold: float) -> bool:
-        proposed = float(self._remainder(self._value)[0])
-        if math.isfinite(self._current):
-            accepted = threshold < own_gain + proposed - self._current
-        else:
-            # The chain started outside the support, and wanders until it finds it.
-            accepted = math.isfinite(proposed) or threshold < 0
-        if accepted:
-            self._current = proposed
-        return accepted
 
-    def _gain(self, row: int, unit: int, code: int) -> float:
-        return self._family.gain(self._couplings[row], self._fields[row], self._states[row], unit, code)
-
-    def _exponent(self) -> float:
-        return sum(map(np.sum, self._target.exponents(self._states)))
-
-    def _set(self, cell: int, code: int) -> None:
-        self._states[*self._places[cell]] = code
-        self._flat_value[cell] = self._value_of[code]
-
-    def _assign(self, states: np.ndarray) -> None:
-        self._states[:] = np.where(self._clamp, self._clamp, states)
-        self._flat_value[:] = self._family.space.to_values(self._states.ravel()[self._cells])
+def _accepts(current: float, proposed: float, own_gain: float, threshold: float) -> bool:
+    if math.isfinite(current):
+        return threshold < own_gain + proposed - current
+    # The chain started outside the support, and wanders until it finds it.
+    return math.isfinite(proposed) or threshold < 0
