@@ -18,6 +18,12 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(rows)), np.arange(len(rows))
 
 
+def members_by(keys: np.ndarray) -> list[np.ndarray]:
+    """The places of each distinct key, with the keys and the places in rising order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else []
+
+
 def sparse_columns(columns: Iterable[np.ndarray], height: int) -> scipy.sparse.csc_array:
     """A sparse matrix from dense columns, of which only one is held at a time."""
     places = []

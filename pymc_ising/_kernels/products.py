@@ -1,10 +1,8 @@
 """The sums over hidden units that take most of an RBM's training time, on rows of float32 zeros and ones."""
 
-import math
-
 import numpy as np
 
-from .compile import fastmath_kernel, kernel
+from .compile import kernel
 from .four_russians import LEAST_ROWS, STRIP, mask_columns, mask_rows, product_workspace, sum_selected
 from .sigmoid import WIDTH
 from .simd import lane_product, load, multiply_add, splat
@@ -13,9 +11,6 @@ from .simd import lane_product, load, multiply_add, splat
 _RANGES = {np.dtype(np.float32): (80.0, 40.0), np.dtype(np.float64): (300.0, 230.0)}
 _ROWS_AT_ONCE = 4
 _SIGMOID_CUT_OFF = np.float32(50)
-_TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(6, -1, -1))
-# On fewer numbers than this, NumPy's passes cost too little to compile for.
-_LEAST_FUSED = 2**14
 
 
 def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -47,25 +42,7 @@ def _multiply(
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
     """Cut off far in the tails, which keeps subnormal numbers out of later products."""
-    if x.size < _LEAST_FUSED or not _is_plain(x):
-        return 1 / (1 + np.exp(np.minimum(-x, _SIGMOID_CUT_OFF)))
-    result = np.empty_like(x)
-    _fill_sigmoid(x.ravel(), result.ravel())
-    return result
-
-
-@fastmath_kernel
-def _fill_sigmoid(x: np.ndarray, result: np.ndarray) -> None:
-    """exp is a power of two times a Taylor series, since a call of the C library's would not vectorise."""
-    for index in range(len(x)):
-        exponent = min(max(-x[index], -_SIGMOID_CUT_OFF), _SIGMOID_CUT_OFF)
-        twos = np.rint(exponent * np.float32(1 / math.log(2)))
-        rest = exponent - twos * np.float32(math.log(2))
-        series = np.float32(0)
-        for coefficient in _TAYLOR:
-            series = series * rest + coefficient
-        power = np.int32(np.int32(twos) + np.int32(127) << np.int32(23)).view(np.float32)
-        result[index] = np.float32(1) / (np.float32(1) + series * power)
+    return 1 / (1 + np.exp(np.minimum(-x, _SIGMOID_CUT_OFF)))
 
 
 def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray) -> np.ndarray:

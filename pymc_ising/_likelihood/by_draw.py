@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import distinct_rows
+from .._base.arrays import distinct_rows, members_by
 from .._base.progress import ProgressBar
 from .._simulation.batch import Batch
 from .bridging import Allowance, Bridge, exponents_by_row
@@ -46,7 +46,7 @@ def log_likelihoods_by_draw(
 ) -> DrawLikelihoods:
     """Missing cells, which are 0 in `states`, are summed out."""
     centre, merged = _merge(posterior, n_draws)
-    kinds = _members_by(centre.kinds)
+    kinds = members_by(centre.kinds)
     seconds_a_draw = (
         len(kinds) * centre.family.exact_seconds + _GAPPY_ROW_SECONDS * _has_many_gaps(centre, states).sum()
     )
@@ -106,10 +106,6 @@ def _has_many_gaps(centre: Batch, states: np.ndarray) -> np.ndarray:
     return ~np.isin(gaps, [count for count in np.unique(gaps).tolist() if can_list(centre.family, count)])
 
 
-def _members_by(keys: np.ndarray) -> list[np.ndarray]:
-    return [np.flatnonzero(keys == key) for key in np.unique(keys)]
-
-
 class _Use(NamedTuple):
     """A bridge, the rows that take its sums, which sum each takes, and with which sign."""
 
@@ -157,7 +153,7 @@ def _by_bridges(
 def _plan_bridges(centre: Batch, states: np.ndarray, has_many_gaps: np.ndarray, rng: np.random.Generator) -> list[_Use]:
     """One for the normalisers round each centre, and one for its rows whose completions are too many to list."""
     uses = []
-    for members in _members_by(centre.kinds if len(centre.fields) <= _MOST_CENTRES else centre.coupling_row):
+    for members in members_by(centre.kinds if len(centre.fields) <= _MOST_CENTRES else centre.coupling_row):
         _, firsts, sums, counts = np.unique(centre.kinds[members], True, True, True)
         uses.append(_Use(Bridge(centre, members[firsts], counts, None, rng), members, sums, -1))
         if len(rows := members[has_many_gaps[members]]):
@@ -178,7 +174,7 @@ def _log_weights(draw: Batch, states: np.ndarray) -> np.ndarray:
             density = family.density(draw.couplings[row], draw.fields[draw.field_row[members]])
             values[members] = exponents_by_row(density, states[members])
     left = np.flatnonzero(is_left)
-    for places in _members_by(draw.kinds[left]):
+    for places in members_by(draw.kinds[left]):
         members = left[places]
         values[members] = row_log_weights(draw.density_of(members[0]), states[members])
     return values

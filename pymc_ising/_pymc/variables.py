@@ -16,6 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 from pytensor.tensor.variable import TensorVariable
 
+from .._base.arrays import members_by
 from .._base.memory import check_memory
 from .._families import Family
 from .._simulation.batch import Batch
@@ -112,7 +113,7 @@ def _scattered_start(op: FieldRV, rv: TensorVariable, rng: Any, size: Any, *bloc
 def _draw_members(batch: Batch, sweeps: int | None, rng: np.random.Generator) -> np.ndarray:
     family = batch.family
     states = np.empty((len(batch), family.n_sites), np.int8)
-    kinds = batch.by_kinds()
+    kinds = members_by(batch.kinds)
     has_many_fields = len(kinds) > _MANY_FIELDS * len(batch.couplings) and _is_finite(batch)
     if has_many_fields and family.exact_seconds > _QUICK_SECONDS:
         # One pilot serves all the members that differ only in their fields, as with covariates.
@@ -179,7 +180,7 @@ class SeededCompletion(SeededDraw):
             raise ValueError("There is no distribution to draw from: every coupling and field must be finite.")
         states = rows[has_gaps]
         is_missing = states == 0
-        for members in batch.by_kinds():
+        for members in members_by(batch.kinds):
             states[members] = draw_completions(batch.density_of(members[0]), states[members], self._op.sweeps, rng)
         return [family.space.to_values(states[is_missing], self._op.dtype)]
 

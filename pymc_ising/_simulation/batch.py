@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit
 
-from .._base.arrays import distinct_rows
+from .._base.arrays import distinct_rows, members_by
 from .._families import Density, Family, LatentUnits
 from .._samplers import Chains
 from .cache import SamplerCache
@@ -77,12 +77,6 @@ class Batch:
         for row in np.unique(self.coupling_row):
             yield row, np.flatnonzero(self.coupling_row == row)
 
-    def by_kinds(self) -> list[np.ndarray]:
-        """The members of each kind."""
-        kinds = self.kinds
-        order = np.argsort(kinds, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1) if len(order) else []
-
     def density_of(self, member: int) -> Density:
         return self.family.density(self.couplings[self.coupling_row[member]], self.fields[self.field_row[member]])
 
@@ -137,7 +131,7 @@ class Batch:
 
     def draw_exactly(self, rng: np.random.Generator) -> np.ndarray:
         states = np.empty((len(self), self.family.n_units), np.int8)
-        for members in self.by_kinds():
+        for members in members_by(self.kinds):
             states[members] = self.density_of(members[0]).draw_exactly(len(members), rng)
         return states
 

@@ -89,8 +89,8 @@ def test_products_of_bits_equal_blas_at_awkward_sizes(shape, order, share_of_one
     np.testing.assert_array_equal(binary_product(bits, matrix), bits @ matrix)
 
 
-@pytest.mark.parametrize("size", [101, 100_001])
-def test_sigmoid_is_accurate_into_the_tail(size):
+def test_sigmoid_is_accurate_into_the_tail():
+    size = 100_001
     x = np.append(np.linspace(-49, 60, size), [np.inf, np.nan]).astype(np.float32)
     np.testing.assert_allclose(sigmoid(x), special.expit(x.astype(float)), rtol=3e-6)
     assert 0 < sigmoid(np.full(size, -np.inf, np.float32)).max() < 1e-21
