@@ -9,7 +9,7 @@ import pandas as pd
 from .checks import some_of, warn
 from .containers import as_pandas
 from .exports import explain_unreadable
-from .items import read_frame
+from .items import check_frame
 from .missing import answer_key, is_mark
 from .naming import label_text, plain_spelling
 
@@ -32,7 +32,7 @@ def split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, Groups
         if (is_blank := frame.isna().all(axis=1)).any():
             warn(f"The rows {some_of(frame.index[is_blank])} have no group and no answer, and were left out.")
             frame = frame[~is_blank]
-        return read_frame(frame.drop(columns=[groups])), _read_groups(frame[groups], frame)
+        return check_frame(frame.drop(columns=[groups])), _read_groups(frame[groups], frame)
     if np.shape(groups) != (len(frame),):
         raise ValueError(f"`groups` must be a column's name, or one group for each of the {len(frame):,} rows.")
     if not isinstance(groups, pd.Series):

@@ -66,6 +66,11 @@ def read_frame(data: Any) -> pd.DataFrame:
             f"`data` must be a table with one row a person and one column an item, not a {type(data).__name__}. Read "
             "a file with `pandas.read_csv` first."
         )
+    return check_frame(frame)
+
+
+def check_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame, if it has rows, and two or more columns whose names differ."""
     check_header(frame)
     is_repeated = frame.columns.duplicated() | pd.Index(map(label_text, frame.columns)).duplicated()
     if is_repeated.any():

@@ -14,7 +14,7 @@ from .exports import explain_unreadable
 from .intake import NO_WORDS, YES_WORDS, Observations, as_cells, flatten_sites
 from .missing import MISSING_WORDS, SiteMissing, answer_key, by_column, is_no_answer, refuse_codes
 from .naming import in_site_order, names_of
-from .states import MAX_STATES
+from .states import MAX_STATES, StateSpace
 
 Levels: TypeAlias = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]]
 # For each site, its answers in order, or None where they were not given.
@@ -28,6 +28,12 @@ _READ_AS_NAN = ("none", "null", "na", "n/a")
 @dataclass(frozen=True)
 class Scores(Observations):
     """Its cells are already states."""
+
+    @classmethod
+    def of(cls, scores: np.ndarray, space: StateSpace) -> "Scores":
+        """From checked whole scores, with -1 where missing."""
+        states = np.append(space.codes, np.int8(0))[scores]
+        return cls(states.shape, None, space.encoding, not states.all(), states, True)
 
     def states(self, rows: Any = ...) -> np.ndarray:
         return np.array(self._cells[rows], order="C")

@@ -18,7 +18,7 @@ from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.checks import TooLargeError, check_choice, check_count, some_of
-from .._base.intake import shape_of
+from .._base.intake import Observations, shape_of
 from .._base.naming import names_of
 from .._compat import minibatch_source
 from .._families import Family
@@ -109,12 +109,11 @@ class VariableSpec:
         dims = convert_dims(dims)
         family = self.op.family
         labels, orders = settle_orders(model, family, dims, list(self.blocks.values()), observed)
-        states = None
-        columns = None if isinstance(observed, Variable) or not names_of(observed) else labels or names_of(observed)
+        states = columns = None
         if isinstance(observed, Variable):
             _check_symbolic_data(family, observed)
         elif observed is not None:
-            states = _read_observed(family, observed, labels, name)
+            states, columns = _read_observed(family, observed, labels, name)
             observed = family.space.to_values(states, self.op.dtype)
         if shape is None and size is None:
             shape = _implied_shape(model, dims, observed)
@@ -143,11 +142,17 @@ class _Built(Discrete):
         return variable
 
 
-def _read_observed(family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str) -> np.ndarray:
-    table = family.read(observed, f"the data of {name!r}", labels, family.value_shape)
+def _read_observed(
+    family: Family, observed: Any, labels: Sequence[Hashable] | None, name: str
+) -> tuple[np.ndarray, Sequence[Hashable] | None]:
+    """The states, and the columns' names if the data had any. `Observations` have been read and checked already."""
+    if isinstance(observed, Observations):
+        table, names = observed, None
+    else:
+        table, names = family.read(observed, f"the data of {name!r}", labels, family.value_shape), names_of(observed)
     if 0 in table.shape:
         raise ValueError(f"The data of {name!r} has no rows: leave `observed` out to sample from the prior.")
-    return table.states().reshape(*table.shape[:-1], *family.value_shape)
+    return table.states().reshape(*table.shape[:-1], *family.value_shape), (labels or names) if names else None
 
 
 def _warn_of_imputation(name: str, states: np.ndarray, columns: Sequence[Hashable] | None) -> None:

@@ -12,6 +12,7 @@ from pymc.step_methods import STEP_METHODS
 from pytensor.tensor.variable import TensorVariable
 
 from .._base.graph import Graph
+from .._base.intake import Observations
 from .._base.levels import Levels, SiteLevels, read_levels, score_answers
 from .._base.missing import Missing, read_missing
 from .._base.naming import in_site_order, names_of, places_of
@@ -237,7 +238,7 @@ def _read_ordinal(
         raise ValueError("`missing` lists codes in a table of answers. Pass the table itself as `observed`.")
     if is_symbolic(observed):
         _check_container_holds_scores(by_item)
-    elif observed is not None:
+    elif observed is not None and not isinstance(observed, Observations):
         what = f"the data of {name!r}"
         codes = read_missing(missing, labels or range(graph.n_nodes))
         observed, n_levels = score_answers(in_site_order(what, observed, labels, graph.shape), by_item, what, codes)

@@ -16,9 +16,10 @@ from .._base.builders import complete
 from .._base.graph import Graph, check_graph
 from .._base.groups import describe_groups, split_groups
 from .._base.items import read_frame, read_items
-from .._base.levels import Levels
+from .._base.levels import Levels, Scores
 from .._base.missing import Missing
 from .._base.naming import in_label_order, label_text
+from .._base.states import BINARY, CategoricalSpace
 from .._results import layout
 from .._results.groups import contrast_labels
 from .categorical import Ordinal
@@ -151,21 +152,15 @@ def _observe(survey: Survey, graph: Graph, couplings: TensorVariable | None, thr
         couplings = None if couplings is None else couplings[survey.groups.of_rows]
         thresholds = thresholds[survey.groups.of_rows]
     J = 0.0 if couplings is None else couplings
-    scores = items.scores.to_numpy()
     # A result's observed_data has no table if cells are missing, and predictive checks need one.
     pm.Data(layout.scores_name("x"), survey.table, dims=("row", "item"))
-    shared = {"graph": graph, "observed": scores, "dims": ("row", "item"), "dtype": "int8"}
+    is_binary = items.n_levels.max() == 2
+    scores = Scores.of(survey.table, BINARY if is_binary else CategoricalSpace.of(items.n_levels))
+    shared: dict[str, Any] = {"graph": graph, "observed": scores, "dims": ("row", "item"), "dtype": "int8"}
     with warnings.catch_warnings():
         # The log says so.
         warnings.simplefilter("ignore", ImputationWarning)
-        if items.n_levels.max() == 2:
+        if is_binary:
             Ising("x", J, thresholds, encoding="binary", **shared)
         else:
-            Ordinal(
-                "x",
-                J,
-                thresholds,
-                n_states=items.n_levels,
-                levels={name: range(count) for name, count in zip(items.scores.columns, items.n_levels, strict=True)},
-                **shared,
-            )
+            Ordinal("x", J, thresholds, n_states=items.n_levels, **shared)

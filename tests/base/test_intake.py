@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+import pymc_ising as pmi
 from pymc_ising._base.intake import read_binary
+from pymc_ising._families.binary import BinaryFamily
+from pymc_ising._families.categorical import CategoricalFamily
+from pymc_ising._pymc import categorical
 
 CLEAN = pd.DataFrame({"a": [1, 0, 1], "b": [0, 0, 1]})
 SPINS = [[1, -1], [-1, -1], [1, 1]]
@@ -72,3 +76,13 @@ def test_strays_are_named(column, message):
 def test_wrong_labels_are_named():
     with pytest.raises(ValueError, match="absent: 'z'; unknown: 'b'"):
         read_binary(CLEAN, labels=["a", "z"])
+
+
+@pytest.mark.parametrize("n_levels", [2, 3])
+def test_a_network_model_reads_its_table_once(n_levels, monkeypatch):
+    table = pd.DataFrame(np.random.default_rng(0).integers(n_levels, size=(30, 3)), columns=list("abc"))
+    for family in (BinaryFamily, CategoricalFamily):
+        monkeypatch.delattr(family, "read")
+    monkeypatch.delattr(categorical, "score_answers")
+    model = pmi.network_model(table)
+    np.testing.assert_array_equal(model.rvs_to_values[model["x"]].data, table)
