@@ -1,7 +1,7 @@
 """Sites with K values on a graph: Potts fields and ordinal items, as two parameterisations of one family.
 
-An edge adds its coupling times ``pair_table[x_i, x_j]`` to the exponent. Kernels and solvers take one field for each
-site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.
+An edge adds its coupling times ``interaction.statistic[x_i, x_j]`` to the exponent. Kernels and solvers take one field
+for each site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.
 """
 
 from abc import abstractmethod
@@ -11,18 +11,19 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from .._base.graph import Graph
 from .._base.intake import Observations
 from .._base.levels import read_scores
 from .._base.states import CategoricalSpace
-from .._exact import Solver
-from .._exact.categorical import categorical_seconds, categorical_solver
+from .._exact import Solver, categorical_plan
+from .._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from .._samplers import Sampler
 from .._samplers.categorical import categorical_sampler
+from .exact import ExactSums
 from .family import Density
 from .graphical import GraphFamily
+from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
 
 # The kernels take finite fields, and never draw a value with this one.
@@ -33,8 +34,8 @@ _LEAST_LOG_WEIGHT = -40
 
 
 @dataclass(frozen=True)
-class CategoricalFamily(GraphFamily):
-    interaction: ClassVar[str]
+class CategoricalFamily(GraphFamily, ExactSums):
+    form: ClassVar[type[Interaction]]
     # The user's fields start at this value. Any below it have a field of 0.
     first_field: ClassVar[int]
 
@@ -42,7 +43,7 @@ class CategoricalFamily(GraphFamily):
 
     @abstractmethod
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """`pair_table` at the codes of the edges' ends."""
+        """The interaction's statistic at the codes of the edges' ends."""
 
     @property
     @abstractmethod
@@ -50,8 +51,8 @@ class CategoricalFamily(GraphFamily):
         """As (features, K). The sum of their products at an edge's ends is its statistic."""
 
     @cached_property
-    def pair_table(self) -> np.ndarray:
-        return self.site_features.T @ self.site_features
+    def interaction(self) -> Interaction:
+        return self.form.of(self.n_values)
 
     @property
     def n_values(self) -> int:
@@ -137,9 +138,6 @@ class CategoricalFamily(GraphFamily):
             exponents[rows] += self._edge_table(states[rows]) @ density.couplings
         return np.where((states > self.counts).any(axis=1), -np.inf, exponents)
 
-    def log_weights(self, density: Density, states: np.ndarray) -> np.ndarray:
-        return self.exponents(density, states)
-
     def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
         table = self.site_features.astype(np.float32)
         features = np.ascontiguousarray(table.take(states.T - 1, axis=1).swapaxes(0, 1))
@@ -163,18 +161,9 @@ class CategoricalFamily(GraphFamily):
         by_site = self._by_site(fields)
         return np.where(self.has_value & (by_site > _RULED_OUT / 2), by_site, -np.inf)
 
-    def gain(self, couplings: np.ndarray, fields: np.ndarray, state: np.ndarray, unit: int, code: int) -> float:
-        if code > self.counts[unit]:
-            return -np.inf
-        edges, neighbours = self.neighbourhood(unit)
-        old = int(state[unit]) - 1
-        by_neighbour = (self.pair_table[code - 1] - self.pair_table[old])[state[neighbours] - 1]
-        start = unit * self.n_values
-        return fields[start + code - 1] - fields[start + old] + couplings[edges] @ by_neighbour
-
     def condition(self, density: Density, known: np.ndarray) -> Density:
         indicators = self._one_hot(known).astype(float)
-        inputs = self.coupling_matrix(density) @ indicators @ self.pair_table
+        inputs = self.coupling_matrix(density) @ indicators @ self.interaction.statistic
         fields = self._by_site(density.fields)
         offset = density.offset + np.vdot(indicators, inputs / 2 + fields)
         family, couplings = self.among(density, known == 0)
@@ -195,44 +184,28 @@ class CategoricalFamily(GraphFamily):
 
     @property
     def solver(self) -> Solver:
-        return categorical_solver(self.graph, self.counts, self.interaction)
+        return categorical_plan(self.graph, self.counts, self.form).solver
 
     @cached_property
     def exact_seconds(self) -> float:
-        return categorical_seconds(self.graph, self.counts, self.interaction)
-
-    @property
-    def row_cost(self) -> int:
-        return 8 * self.n_sites + 3 * self.n_couplings
+        return categorical_plan(self.graph, self.counts, self.form).seconds
 
     def probabilities(self, means: np.ndarray) -> np.ndarray:
         return self._by_site(means)
 
     def sampler(self, method: str, n_chains: int) -> Sampler:
-        return categorical_sampler(self.graph, self.counts, self.interaction, method, n_chains)
+        return categorical_sampler(self.graph, self.counts, self.form, method, n_chains)
 
     @property
     def sweep_seconds(self) -> float:
         return 1e-9 * self.n_values * self.n_units + 2e-10 * self.n_couplings
 
-    def uncoupled_log_z(self, fields: np.ndarray) -> float:
-        return float(logsumexp(np.where(self.has_value, self._by_site(fields), -np.inf), axis=1).sum())
-
-    def draw_uncoupled(self, fields: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-        logits = np.where(self.has_value, self._by_site(fields), -np.inf)
-        draws = [(logits + rng.gumbel(size=logits.shape)).argmax(axis=1) for _ in range(n_draws)]
-        return self.space.to_states(np.array(draws, np.int8))
-
-    def fit_uncoupled(self, density: Density, rows: np.ndarray) -> np.ndarray:
-        return np.log([(rows == code).sum(axis=0) + 0.5 for code in self.space.codes]).T.ravel()
-
 
 @dataclass(frozen=True)
-class PottsFamily(CategoricalFamily):
+class PottsFamily(CategoricalFamily, ClusterMoves):
     name = "Potts"
-    interaction = "potts"
+    form = PottsInteraction
     first_field = 0
-    tries_clusters = True
 
     @property
     def site_features(self) -> np.ndarray:
@@ -263,7 +236,7 @@ class PottsFamily(CategoricalFamily):
 @dataclass(frozen=True)
 class OrdinalFamily(CategoricalFamily):
     name = "Ordinal"
-    interaction = "ordinal"
+    form = OrdinalInteraction
     first_field = 1
     multiplies_values = True
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._exact import Solver, exact_seconds, exact_solver
+from .._exact import Solver, spin_plan
 from .._exact.enumeration import enumeration_seconds
 from .._kernels.arrays import Run
 from .._kernels.layout import adjacency
@@ -18,14 +18,14 @@ from .._samplers.gauge import ferromagnetic_gauge
 from .binary import BinaryFamily
 from .family import Density
 from .graphical import GraphFamily
+from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
 
 
 @dataclass(frozen=True)
-class IsingFamily(GraphFamily, BinaryFamily):
+class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
     name = "Ising"
     kernel_encoding = "spin"
-    tries_clusters = True
     multiplies_values = True
     least_chains = 16
     gradient_seconds = 1e-10
@@ -39,10 +39,6 @@ class IsingFamily(GraphFamily, BinaryFamily):
 
     def ends(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return by_unit[self.graph.edges[:, 0]], by_unit[self.graph.edges[:, 1]]
-
-    def local_field(self, couplings: np.ndarray, state: np.ndarray, unit: int) -> float:
-        edges, neighbours = self.neighbourhood(unit)
-        return couplings[edges] @ state[neighbours]
 
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         totals = np.empty((len(states), 1, 2))
@@ -68,11 +64,11 @@ class IsingFamily(GraphFamily, BinaryFamily):
 
     @property
     def solver(self) -> Solver:
-        return exact_solver(self.graph)
+        return spin_plan(self.graph).solver
 
     @property
     def exact_seconds(self) -> float:
-        return exact_seconds(self.graph)
+        return spin_plan(self.graph).seconds
 
     @property
     def row_cost(self) -> int:
@@ -108,6 +104,11 @@ class IsingFamily(GraphFamily, BinaryFamily):
 
     def gap_seconds(self, n_gaps: int) -> float:
         return min(self.exact_seconds, enumeration_seconds(n_gaps))
+
+    def expected_statistics(
+        self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self.pair_totals(rows * weights[:, None], rows), [rows]
 
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return -rows * ((self.graph._matrix(couplings) @ (rows > 0).T).T + fields)
