@@ -195,7 +195,7 @@ def plot_edges(
     nodes = panels[0].nodes
     name_rows(ax, [f"{text_of(nodes[first])} – {text_of(nodes[second])}" for first, second in shown])
     some = f", {len(shown)} strongest of {len(means):,}" if len(shown) < len(means) else ""
-    ax.set_xlabel(f"{panels[0].quantity(var_name)} ({100 * level:g}% interval{some})", **PLAIN)
+    ax.set_xlabel(f"{panels[0].quantity(var_name)}\n({100 * level:g}% interval{some})", **PLAIN)
     keys = [(handle, panel.title) for handle, panel in zip(handles, panels, strict=True) if panel.title]
     if panels[0].rule:
         keys.append((Line2D([], [], marker="o", markersize=4, color=INK, linestyle=""), f"filled: {panels[0].rule}"))
