@@ -30,7 +30,8 @@ def prior_sensitivity(
 
     A wider slab favours absence, so a verdict that holds at every width does not depend on that choice. The draws are
     reweighted by the ratio of the two slabs' densities, for one edge at a time, while the other edges keep their
-    priors. A new run with every slab changed can differ a little.
+    priors. A new run with every slab changed can differ, most for edges that
+    stand in for each other.
 
     Parameters
     ----------

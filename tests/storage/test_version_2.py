@@ -1,0 +1,31 @@
+"""Posteriors written in format version 2 must load for ever. Never write the files in `version_2` again."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import pymc_ising as pmi
+
+FOLDER = Path(__file__).parent / "version_2"
+
+
+def test_a_posterior_gives_the_tables_that_it_gave():
+    idata = pmi.load(FOLDER / "posterior.nc")
+    expected = json.loads((FOLDER / "tables.json").read_text())
+    for name in ("J", "shared", "difference"):
+        columns = pd.DataFrame(expected[name])
+        pd.testing.assert_frame_equal(pmi.edge_table(idata, name)[list(columns)], columns, rtol=1e-4)
+    errors = pmi.prior_sensitivity(idata, "shared", widths=[2])["log_mcse"].tolist()
+    assert errors == pytest.approx(expected["sensitivity"], rel=1e-4, nan_ok=True)
+    assert pmi.centrality(idata).attrs["any_difference"] == pytest.approx(expected["any_difference"])
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    idata = pmi.load(FOLDER / "posterior.nc")
+    attrs = idata["posterior"].attrs
+    attrs["ising_description"] = attrs["ising_description"].replace('"version":2', '"version":99')
+    pmi.save(idata, tmp_path / "newer.nc")
+    with pytest.raises(ValueError, match="format version 99"):
+        pmi.load(tmp_path / "newer.nc")
