@@ -46,6 +46,7 @@ def edge_table(
         The probability in each central interval.
     threshold
         The Bayes factor from which an edge is ``"present"``. From its inverse down, the edge is ``"absent"``.
+        Under a learnt rate, and with groups, ``inclusion`` must also be on that side of a half.
     graph
         Needed only for a result of `pymc.sample` whose coordinates are not the graph's ``edge_labels``.
     prior_inclusion
@@ -80,7 +81,9 @@ def summarise_edges(
         table["bayes_factor"] = bayes_factors(network, network.log_priors(prior_inclusion))
     table = table.mask(~network.is_informed[:, None] & np.ones(table.shape, bool))
     if network.is_selected:
-        table["evidence"] = verdicts(table["bayes_factor"].to_numpy(), threshold)
+        is_learnt = network.indicator.is_learnt and prior_inclusion is None
+        odds = posterior_odds(network) if is_learnt else None
+        table["evidence"] = verdicts(table["bayes_factor"].to_numpy(), odds, threshold)
     if (units := network.units) is not None:
         table[["weight", "weight_lower", "weight_upper"]] = table[["mean", "lower", "upper"]].mul(units, axis=0)
     return network.names.join(table)
@@ -112,8 +115,15 @@ def bayes_factors(network: NetworkDraws, log_priors: list[np.ndarray]) -> np.nda
     return np.concatenate(found)
 
 
-def verdicts(factors: np.ndarray, threshold: float) -> np.ndarray:
-    return np.select([factors >= threshold, factors <= 1 / threshold], ["present", "absent"], "undecided")
+def posterior_odds(network: NetworkDraws) -> np.ndarray:
+    return bayes_factors(network, [network.flat(np.zeros(()))] * 2)
+
+
+def verdicts(factors: np.ndarray, odds: np.ndarray | None, threshold: float) -> np.ndarray:
+    """An edge's own factor ignores how rare the rest of the data make it, so any posterior `odds` must agree."""
+    odds = factors if odds is None else odds
+    is_present, is_absent = (factors >= threshold) & (odds > 1), (factors <= 1 / threshold) & (odds < 1)
+    return np.select([is_present, is_absent], ["present", "absent"], "undecided")
 
 
 def _summary(values: np.ndarray, level: float) -> pd.DataFrame:

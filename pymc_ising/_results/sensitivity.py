@@ -9,7 +9,7 @@ from scipy import stats
 from .._compat import InferenceData
 from . import layout
 from .description import SlabDescription
-from .edges import bayes_factors, check_threshold, chunks_of, verdicts
+from .edges import bayes_factors, check_threshold, chunks_of, posterior_odds, verdicts
 from .network import NetworkDraws
 
 # The Monte Carlo error comes from so many batches of each chain.
@@ -67,6 +67,7 @@ def prior_sensitivity(
         layout.log_weight_name(network.variable.description.indicator or ""), network.variable.places
     )
     log_weights = -np.where(network.is_included, *log_priors) if log_weights is None else network.flat(log_weights)
+    odds = posterior_odds(network) if network.indicator.is_learnt else None
     tables = []
     for width in scalings:
         log_ratios = network.flat(
@@ -76,8 +77,9 @@ def prior_sensitivity(
         table = pd.concat([_reweighted(*(each[..., chunk] for each in arrays)) for chunk in chunks_of(network)])
         change, error, count = table.to_numpy().T
         is_reliable = ((error <= _LARGEST_ERROR) & (count >= _FEWEST_DRAWS)) | (width == 1) | np.isnan(factors)
-        moved = factors if width == 1 else np.where(is_reliable, factors * change, np.nan)
-        evidence = np.where(is_reliable, verdicts(moved, threshold), "unknown")
+        change = np.where(is_reliable, 1.0 if width == 1 else change, np.nan)
+        moved = factors * change
+        evidence = np.where(is_reliable, verdicts(moved, None if odds is None else odds * change, threshold), "unknown")
         columns = {"bayes_factor": moved, "evidence": evidence, "log_mcse": error, "effective_draws": count}
         tables.append(network.names.assign(width=width, **columns, reliable=is_reliable))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)

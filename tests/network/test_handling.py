@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import pymc_ising as pmi
-from pymc_ising._compat import inference_data, result_groups
+from pymc_ising._compat import ARVIZ_1, inference_data, result_groups
 from tests.categorical import examples
 from tests.pymc.conftest import _compile_nothing  # noqa: F401
 from tests.pymc.posteriors import QUIET
@@ -100,7 +100,11 @@ def test_predictive_groups_and_files_keep_the_description(fitted, tmp_path):
     _, model, idata = fitted
     extended = changed(idata, lambda group: group.copy(), ["posterior"])
     pm.sample_posterior_predictive(extended, model, extend_inferencedata=True, progressbar=False, random_seed=0)
-    extended.update(pm.sample_prior_predictive(2, model=model, random_seed=0))
+    prior = pm.sample_prior_predictive(2, model=model, random_seed=0)
+    if ARVIZ_1:
+        extended.update(prior)
+    else:
+        extended.extend(prior, join="right")
     pmi.save(extended, tmp_path / "result.nc")
     assert_same(pmi.load(tmp_path / "result.nc"), idata)
 

@@ -44,6 +44,7 @@ def test_real_edges_are_not_called_absent_however_finely_the_answers_are_cut(n_l
     assert (evidence == "present").sum() >= 5
 
 
+@pytest.mark.thorough
 def test_reverse_scoring_changes_only_signs():
     table = pd.DataFrame(np.clip(np.round(8 + 1.6 * one_factor(150, [0.7] * 5)), 0, 10))
     flipped = table.copy()
@@ -55,6 +56,7 @@ def test_reverse_scoring_changes_only_signs():
     assert (abs(first["mean"] - signs * second["mean"]) < 0.4 * first["sd"]).all()
 
 
+@pytest.mark.thorough
 def test_a_learnt_rate_gives_the_verdicts_of_a_fixed_one():
     scores = np.digitize(one_factor(400, [0.6] * 10), [-0.5, 0.5])
     learnt, fixed = (

@@ -117,6 +117,13 @@ def test_an_edge_s_factor_does_not_count_the_rate_that_the_others_gave():
     assert (pmi.edge_table(idata, prior_inclusion=0.5)["bayes_factor"] < factors / 30).all()
 
 
+def test_under_a_learnt_rate_a_verdict_needs_the_posterior_on_its_side():
+    idata, factors = one_edge_at_a_time(np.array([0.0, 0.9, 1.5]), 0.3, np.full((2, 1000), 0.01))
+    assert 10 < factors[1] < 99 < factors[2]
+    assert pmi.edge_table(idata)["evidence"].tolist() == ["undecided", "undecided", "present"]
+    assert pmi.prior_sensitivity(idata, widths=[1])["evidence"].tolist() == ["undecided", "undecided", "present"]
+
+
 def test_reweighted_factors_are_right_within_their_errors_or_unknown():
     estimates, error = np.array([0.0, 0.25, 1.5]), 0.1
     idata, _ = one_edge_at_a_time(estimates, error, np.full((2, 1000), 0.5))
