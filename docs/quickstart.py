@@ -34,7 +34,8 @@ def segment(grey, n_classes, coupling, random_seed):
         print("Compiling, unless an earlier run has, and then sampling.", flush=True)
         # PottsGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel: `diagnose` is quicker.
         return pm.sample(
-            500,
+            # With more classes, neighbouring means overlap and mix more slowly.
+            max(500, 200 * n_classes - 100),
             tune=500,
             chains=2,
             potts_gibbs={"method": "gibbs", "sweeps": 50},
