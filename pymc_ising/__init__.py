@@ -14,8 +14,7 @@ from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PottsModel, RBM
 from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.log_likelihood import compute_log_likelihood
-from ._pymc.markov import check_posterior_mode, markov_chain_model
-from ._pymc.markov_mode import PosteriorModeCheck
+from ._pymc.markov import PosteriorModeCheck, check_posterior_mode, markov_chain_model
 from ._pymc.network import network_model
 from ._pymc.posterior.report import MixingWarning
 from ._pymc.sample import sample

@@ -101,6 +101,12 @@ def arviz_statistics() -> ModuleType:
     return import_module("arviz_stats" if ARVIZ_1 else "arviz")
 
 
+def estimate(statistic: str, draws: np.ndarray, **options: Any) -> np.ndarray:
+    """ArviZ's "ess", "mcse" or "rhat" for each series of `draws`, which is (chain, draw, series)."""
+    series = xr.Dataset({"value": (("chain", "draw", "series"), draws)})
+    return getattr(arviz_statistics(), statistic)(series, **options)["value"].values
+
+
 def joined_places(node: Apply) -> list[int]:
     """Where a `Join` has its tensors. In PyTensor 2, its first input is the axis."""
     return [place for place, part in enumerate(node.inputs) if part.ndim]

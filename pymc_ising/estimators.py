@@ -1,7 +1,6 @@
 """Restricted Boltzmann machines as scikit-learn estimators. Install with ``pip install 'pymc-ising[sklearn]'``."""
 
 import math
-import numbers
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ except ImportError as error:
         "pymc_ising.estimators needs scikit-learn 1.6 or later: pip install 'pymc-ising[sklearn]'"
     ) from error
 
-from ._base.checks import RandomSeed, check_choice, check_count
+from ._base.checks import RandomSeed, check_choice, check_count, check_number
 from ._base.containers import as_pandas
 from ._base.intake import read_binary
 from ._learn import fit_cd, fit_younes
@@ -254,9 +253,7 @@ def _has_gaps(y: Any) -> bool:
 
 def _above(X: Any, threshold: Any) -> Any:
     """Ones above the threshold and zeros elsewhere. NaN stays."""
-    if isinstance(threshold, bool) or not isinstance(threshold, numbers.Real):
-        raise TypeError(f"`threshold` must be a number or None, not {threshold!r}.")
-    if not math.isfinite(threshold):
+    if not math.isfinite(check_number("threshold", threshold)):
         raise ValueError(f"`threshold` must be finite, not {threshold}.")
     if scipy.sparse.issparse(X):
         if threshold < 0:

@@ -33,11 +33,16 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
+def check_number(name: str, value: Any) -> float:
+    """Return `value` as a float, if it is one real number."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    return float(value)
+
+
 def check_level(level: float) -> float:
     """Return the probability of an interval as a float, if it is one."""
-    if not isinstance(level, numbers.Real):
-        raise TypeError(f"`level` must be a number such as 0.95, not {level!r}.")
-    if not 0 < level < 1:
+    if not 0 < check_number("level", level) < 1:
         raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level}.")
     return float(level)
 

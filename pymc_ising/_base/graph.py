@@ -236,13 +236,20 @@ def check_graph_size(n_nodes: int, n_edges: int) -> None:
 def read_labels(labels: Iterable[Hashable] | None, count: int) -> tuple[Hashable, ...] | None:
     if labels is None:
         return None
-    if isinstance(labels, str):
-        raise TypeError(f"`labels` must be a list of names, not the one string {labels!r}.")
-    names = tuple(label.item() if isinstance(label, np.str_ | np.number) else label for label in as_pandas(labels))
+    names = distinct_names("labels", labels)
     if len(names) != count:
         raise ValueError(f"There are {len(names)} labels for {count} nodes: give one label a node.")
+    return names
+
+
+def distinct_names(argument: str, given: Iterable[Hashable]) -> tuple[Hashable, ...]:
+    if isinstance(given, str):
+        raise TypeError(f"`{argument}` must be a list of names, not the one string {given!r}.")
+    names = tuple(
+        name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name for name in as_pandas(given)
+    )
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"Labels must differ, but these are repeated: {some_of(repeated)}.")
+        raise ValueError(f"{argument.capitalize()} must differ, but these are repeated: {some_of(repeated)}.")
     return names
 
 

@@ -1,21 +1,23 @@
-"""From a result to a diagnosis."""
+"""From a result to a diagnosis, with the checks of the run as a whole."""
 
-import numbers
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from .._base.checks import some_of
+from .._base.checks import check_number, some_of
 from .._compat import InferenceData
 from .._results.reading import Result
 from .field_checks import check_field
 from .fields import FieldDraws, find_fields, is_binary_array
-from .parameter_checks import check_parameter, some_elements
+from .parameter_checks import check_parameter, check_selection, some_elements
 from .report import Diagnosis, Findings
-from .run_checks import FEWEST_DRAWS, check_divergences, check_method, check_size
-from .selection_checks import check_selection
 from .statistics import COLUMNS, Limits
+
+_FEWEST_DRAWS = 50
+# Fewer divergences than this, as a share of the draws, are a note.
+_DIVERGENT_SHARE = 1e-3
 
 
 def diagnose(
@@ -62,8 +64,8 @@ def diagnose(
     if independent:
         found.notes.append("The draws are exact and independent, so there is no mixing to check.")
     else:
-        found.add(check_size(len(chains), n_draws))
-    judged = None if independent or n_draws < FEWEST_DRAWS else limits
+        found.add(_check_size(len(chains), n_draws))
+    judged = None if independent or n_draws < _FEWEST_DRAWS else limits
     for field in fields:
         found.add(check_field(field, chains, judged))
     for described in map(result.variable, others):
@@ -80,16 +82,14 @@ def diagnose(
             # A discrete value may be certain, but something in the chain has to move.
             must_move = variable.dtype.kind == "f" or (not fields and len(others) == 1)
             found.add(check_parameter(variable, chains, judged, must_move))
-    found.add(check_divergences(stats))
-    found.add(check_method(posterior.attrs))
+    found.add(_check_divergences(stats))
+    found.add(_check_method(posterior.attrs))
     tables = [table for table in found.tables if len(table)]
     return Diagnosis(found.problems, found.notes, pd.concat(tables) if tables else pd.DataFrame(columns=COLUMNS))
 
 
 def _check_limit(name: str, value: float, least: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"`{name}` must be a number, not {value!r}.")
-    if not float(value) >= least:
+    if not check_number(name, value) >= least:
         raise ValueError(f"`{name}` must be at least {least}, not {value}.")
     return float(value)
 
@@ -116,3 +116,49 @@ def _choose(result: Result, var_names: str | Iterable[str] | None) -> tuple[list
         [field for field in fields if wanted & field.variables],
         [name for name in variables if name in wanted - in_fields],
     )
+
+
+def _check_size(n_chains: int, n_draws: int) -> Findings:
+    found = Findings()
+    if n_draws < _FEWEST_DRAWS:
+        found.problems.append(
+            f"The run is too short to judge: a chain has {n_draws} draw{'s' * (n_draws > 1)}, and the "
+            f"checks need {_FEWEST_DRAWS}. Raise `draws`."
+        )
+    if n_chains == 1:
+        found.notes.append(
+            "There is one chain, so only its halves were compared, and a mode that it never left would go "
+            "unseen. Run four chains."
+        )
+    return found
+
+
+def _check_divergences(stats: xr.Dataset) -> Findings:
+    found = Findings()
+    if "diverging" in stats and (count := int(stats["diverging"].sum())):
+        n_draws = stats.sizes["chain"] * stats.sizes["draw"]
+        (found.problems if count > _DIVERGENT_SHARE * n_draws else found.notes).append(
+            f"NUTS had {count:,} divergence{'s' * (count > 1)} in {n_draws:,} draws, so it may have missed "
+            "part of the posterior. Raise `target_accept`, or write hierarchical priors in non-centred "
+            "form."
+        )
+    return found
+
+
+def _check_method(attrs: dict) -> Findings:
+    """What `sample` recorded about its treatment of log Z."""
+    found = Findings()
+    method = str(attrs.get("ising_method", ""))
+    if warning := attrs.get("ising_warning"):
+        found.problems.append(str(warning))
+    if "pseudo" in method:
+        found.notes.append(
+            "The draws come from a pseudo-likelihood. However well they mix, their intervals are too "
+            "narrow: leave `likelihood` out for the full likelihood."
+        )
+    elif attrs.get("ising_approximate"):
+        found.notes.append(
+            f"The {method} step is approximate here, and R-hat and ESS cannot see its bias. To gauge that, "
+            f'run again with more sweeps in `{method}=`, or with method="exact" if the model is small.'
+        )
+    return found

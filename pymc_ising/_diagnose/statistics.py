@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._compat import arviz_statistics
+from .._compat import estimate
 from .report import listed
 
 COLUMNS = ["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
@@ -54,19 +54,15 @@ def summarise(draws: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _arviz_columns(draws: np.ndarray) -> np.ndarray:
-    def dataset(values: np.ndarray) -> xr.Dataset:
-        return xr.Dataset({"value": (("chain", "draw", "series"), values)})
-
-    arviz = arviz_statistics()
     half = draws.shape[1] // 2
     several = draws if len(draws) > 1 else np.concatenate([draws[:, :half], draws[:, -half:]])
     columns = (
-        arviz.mcse(dataset(draws), method="mean"),
-        arviz.ess(dataset(draws), method="bulk"),
-        arviz.ess(dataset(draws), method="tail", prob=(0.05, 0.95)),
-        arviz.rhat(dataset(several)),
+        estimate("mcse", draws, method="mean"),
+        estimate("ess", draws, method="bulk"),
+        estimate("ess", draws, method="tail", prob=(0.05, 0.95)),
+        estimate("rhat", several),
     )
-    return np.column_stack([column["value"].values for column in columns])
+    return np.column_stack(columns)
 
 
 def without_rounding_errors(draws: np.ndarray) -> np.ndarray:

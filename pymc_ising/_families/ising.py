@@ -13,8 +13,8 @@ from .._kernels.products import sigmoid
 from .._kernels.reference import record_states
 from .._kernels.updates import Moving, step_edges
 from .._samplers import PerfectSampler, Sampler, ising_sampler
+from .._samplers.cluster import ferromagnetic_gauge
 from .._samplers.core import new_target
-from .._samplers.gauge import ferromagnetic_gauge
 from .binary import BinaryFamily
 from .family import Density
 from .graphical import GraphFamily

@@ -1,6 +1,5 @@
 """The restricted Boltzmann machine with class labels among its visible units."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Self
@@ -13,6 +12,7 @@ from scipy.special import softmax
 from .._base.checks import TooLargeError, some_of
 from .._base.coding import SCALE_AND_SHIFT, check_encoding, from_spins
 from .._base.containers import as_pandas
+from .._base.graph import distinct_names
 from .._base.naming import in_label_order, names_of
 from .._base.parameters import read_numbers, read_site_values
 from .._base.states import BinarySpace
@@ -82,13 +82,13 @@ class LabelledRBMModel(BinaryModel):
     ) -> None:
         W, labels, hidden_names = read_weight_names(W, labels)
         rbm = RBMModel(W, b_visible, b_hidden, encoding=encoding, labels=labels)
-        classes = names_of(U, 0) if classes is None else _read_classes(classes)
+        classes = names_of(U, 0) if classes is None else distinct_names("classes", classes)
         if names_of(U, 0):
             U = in_label_order("U", U, classes, axis=0, is_strict=False)
         class_weights = read_numbers("U", in_hidden_order("U", U, hidden_names, rbm.n_hidden))
         if class_weights.shape[1:] != (rbm.n_hidden,) or not len(class_weights):
             raise ValueError(f"`U` must have shape (classes, {rbm.n_hidden}), not {class_weights.shape}.")
-        names = _read_classes(range(len(class_weights)) if classes is None else classes)
+        names = distinct_names("classes", range(len(class_weights)) if classes is None else classes)
         if len(names) != len(class_weights):
             raise ValueError(
                 f"There are {len(names)} classes for the {len(class_weights)} rows of `U`: name one class a row."
@@ -211,13 +211,3 @@ def read_y(y: Any, n_rows: int, classes: tuple[Hashable, ...] | None = None) -> 
     if unknown := [name for name in names if name not in classes]:
         raise ValueError(f"`y` holds {some_of(unknown)}, but the model's classes are {some_of(classes)}.")
     return np.array([*map(classes.index, names), UNLABELLED])[numbers], classes
-
-
-def _read_classes(classes: Iterable[Hashable]) -> tuple[Hashable, ...]:
-    if isinstance(classes, str):
-        raise TypeError(f"`classes` must be a list of names, not the one string {classes!r}.")
-    given = as_pandas(classes)
-    names = tuple(name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name for name in given)
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"Classes must differ, but these are repeated: {some_of(repeated)}.")
-    return names

@@ -68,6 +68,11 @@ def present_shape(tensor: TensorVariable) -> Shape:
     return present_lengths(tuple(tensor.shape))
 
 
+def may_equal(one: Shape, other: Shape) -> bool:
+    """A length that is None may be any."""
+    return len(one) == len(other) and all(a == b or None in (a, b) for a, b in zip(one, other, strict=True))
+
+
 def read_couplings(J: Any, graph: Graph) -> TensorVariable:
     """Couplings that end in the edges, or in 1 where all edges share one."""
     wanted = f"be a scalar, or end in one value for each of the {graph.n_edges:,} edges"

@@ -22,7 +22,7 @@ from .._base.intake import Observations, shape_of
 from .._base.naming import names_of
 from .._compat import minibatch_source
 from .._families import Family
-from .arguments import check_batches, present_lengths, present_shape
+from .arguments import check_batches, may_equal, present_lengths, present_shape
 from .coords import keep_orders, settle_orders
 from .density import check_data_container
 from .missing import register_partly_observed
@@ -80,8 +80,7 @@ class VariableSpec:
             raise ValueError("Pass `shape` or `size`, not both.")
         core = self.op.family.value_shape
         lengths = present_lengths(shape)
-        ending = lengths[-len(core) :]
-        if len(ending) < len(core) or any(a not in (None, b) for a, b in zip(ending, core, strict=True)):
+        if not may_equal(lengths[-len(core) :], core):
             raise ValueError(
                 f"`shape` or `dims` give the shape {lengths}, but one value has shape {core}: the last axes "
                 "must match it, and batch axes lead."
@@ -186,9 +185,7 @@ def _check_observed_shape(variable: TensorVariable, observed: Any) -> None:
         return
     shape = present_shape(variable)
     found = present_shape(observed) if isinstance(observed, Variable) else observed.shape
-    if len(found) != len(shape) or any(
-        None not in pair and pair[0] != pair[1] for pair in zip(found, shape, strict=True)
-    ):
+    if not may_equal(found, shape):
         raise ValueError(f"The observed data has shape {found}, but `shape`, `size` or `dims` give {shape}.")
 
 

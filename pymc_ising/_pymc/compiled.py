@@ -1,17 +1,20 @@
-"""Graphs of a model's value variables, as functions that steps call."""
+"""Graphs of a model's variables as functions: of a step's point, or of a result's draws."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
 import pytensor
+import xarray as xr
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs, graph_inputs
+from pytensor.tensor.variable import TensorVariable
 
 from .._mcmc.rows import Point
 
-__all__ = ["Point", "PointFunction", "plain_function"]
+__all__ = ["Point", "PointFunction", "at_draws", "free_parents", "in_terms_of", "plain_function"]
 
 
 class PointFunction:
@@ -47,3 +50,31 @@ def plain_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> p
     """A function that NumPy runs, for graphs that are used too little to repay compiling."""
     mode = Mode(linker="py", optimizer="fast_compile")
     return pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore")
+
+
+def free_parents(variable: TensorVariable, model: pm.Model) -> set[TensorVariable]:
+    return set(ancestors([variable], model.basic_RVs)).intersection(model.free_RVs)
+
+
+def in_terms_of(
+    sources: list[TensorVariable], graphs: list[TensorVariable], model: pm.Model
+) -> tuple[list[TensorVariable], list[TensorVariable]]:
+    """An input for a draw of each source, and the graphs as functions of those and of the observed data."""
+    inputs = [source.type() for source in sources]
+    values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} | dict(zip(sources, inputs, strict=True))
+    return inputs, replace_rvs_by_values(graphs, rvs_to_values=values)
+
+
+def at_draws(graph: TensorVariable, model: pm.Model, posterior: xr.Dataset) -> np.ndarray | None:
+    """As (chain, draw, ...), or None if the posterior lacks a variable that the graph needs."""
+    sources = list(free_parents(graph, model))
+    if not all(source.name in posterior for source in sources):
+        return None
+    function = plain_function(*in_terms_of(sources, [graph], model))
+    shape = posterior.sizes.get("chain", 1), posterior.sizes.get("draw", 1)
+    if not sources:
+        [value] = function()
+        return np.broadcast_to(value, (*shape, *value.shape))
+    arrays = [np.asarray(posterior[source.name].values, source.dtype) for source in sources]
+    found = np.array([function(*(array[draw] for array in arrays))[0] for draw in np.ndindex(shape)])
+    return found.reshape(*shape, *found.shape[1:])

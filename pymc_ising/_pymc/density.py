@@ -21,7 +21,7 @@ from .._families import Family
 from .._symbolic import in_support, log_pseudo_likelihood, log_weights, total_log_weight
 from .._symbolic.normaliser import log_normaliser
 from .._symbolic.totals import WithTotal
-from .arguments import present_shape
+from .arguments import may_equal, present_shape
 from .coords import check_orders
 from .lookups import is_random
 from .variables import FieldRV, shared_blocks
@@ -35,8 +35,11 @@ def _field_logp(op: FieldRV, values: Sequence, rng: Any, size: Any, *blocks: Any
     value = _before_cast(pt.as_tensor_variable(values[0]))
     if isinstance(value, SharedVariable):
         check_data_container(op.family, value)
-    _check_value_shape(op.family, value)
-    logp = log_density(op, value, shared_blocks(op, blocks), is_unknown=_is_placeholder(value))
+    core = op.family.value_shape
+    if not may_equal(value.type.shape[-len(core) :], core):
+        raise ValueError(f"The value has shape {value.type.shape}, but it must end in {core}.")
+    is_placeholder = value.owner is None and not isinstance(value, Constant | SharedVariable)
+    logp = log_density(op, value, shared_blocks(op, blocks), is_unknown=is_placeholder)
     batch_ndim = blocks[0].ndim - op.ndims_params[0]
     if logp.ndim >= batch_ndim:
         return logp
@@ -117,17 +120,6 @@ def _before_cast(value: TensorVariable) -> TensorVariable:
     node = value.owner
     is_cast = node and isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Cast)
     return node.inputs[0] if is_cast and isinstance(node.inputs[0], SharedVariable) else value
-
-
-def _is_placeholder(value: TensorVariable) -> bool:
-    return value.owner is None and not isinstance(value, Constant | SharedVariable)
-
-
-def _check_value_shape(family: Family, value: TensorVariable) -> None:
-    core = family.value_shape
-    known = value.type.shape[-len(core) :]
-    if len(known) < len(core) or any(a not in (None, b) for a, b in zip(known, core, strict=True)):
-        raise ValueError(f"The value has shape {value.type.shape}, but it must end in {core}.")
 
 
 def _flatten(family: Family, value: TensorVariable) -> TensorVariable:

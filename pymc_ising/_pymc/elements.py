@@ -127,16 +127,16 @@ class Evaluation:
         if isinstance(node.op, (Elemwise, *COPIES)):
             return self._elementwise(node, place, rows, columns)
         if isinstance(node.op, CAReduce):
-            return _links(rows if op.axis is None else np.expand_dims(rows, op.axis), columns)
+            return make_links(rows if op.axis is None else np.expand_dims(rows, op.axis), columns)
         if isinstance(node.op, CumOp):
             return _cumulative(rows, columns, op.axis or 0)
         if isinstance(op, PRODUCTS) and place < 2:
             return self._product(node, place, rows, columns)
         if is_increment(node) and place < 2:
-            return _links(rows if place == 0 else self._incremented(node, rows), columns)
+            return make_links(rows if place == 0 else self._incremented(node, rows), columns)
         if place in moved_places(node):
             origins = self.move(node, {place: columns})[output.index]
-            return _links(rows[origins != NOTHING], origins[origins != NOTHING])
+            return make_links(rows[origins != NOTHING], origins[origins != NOTHING])
         raise UnknownStructureError
 
     def _incremented(self, node: Apply, rows: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ class Evaluation:
     def _elementwise(self, node: Apply, place: int, rows: np.ndarray, columns: np.ndarray) -> Links:
         op = core_op(node)
         if isinstance(op, ps.Second) and place == 0:
-            return _links(rows.ravel()[:0], columns.ravel()[:0])
+            return make_links(rows.ravel()[:0], columns.ravel()[:0])
         scale = np.float64(-1 if isinstance(op, ps.Neg) or (isinstance(op, ps.Sub) and place) else 1)
         random = []
         for source, symbolic, numeric in _multipliers(node, place):
@@ -157,10 +157,10 @@ class Evaluation:
                 with np.errstate(divide="ignore"):
                     scale = scale * numeric(np.asarray(self.fixed(source), float))
         if not random:
-            return _links(rows, columns, scale)
+            return make_links(rows, columns, scale)
         weights, shapes = zip(*random, strict=True)
         shape = np.broadcast_shapes(*shapes)
-        return _links(rows, columns, scale, pt.mul(*weights), np.arange(math.prod(shape)).reshape(shape))
+        return make_links(rows, columns, scale, pt.mul(*weights), np.arange(math.prod(shape)).reshape(shape))
 
     def _product(self, node: Apply, place: int, rows: np.ndarray, columns: np.ndarray) -> Links:
         weight = node.inputs[1 - place]
@@ -169,14 +169,14 @@ class Evaluation:
         if isinstance(op := core_op(node), AbstractConvolveNd):
             rows, columns, index = _convolution(rows, columns, self.numbers(weight), op.ndim)
             if weight in self.moving:
-                return _links(rows, columns, 1.0, weight, index)
-            return _links(rows, columns, np.ravel(self.fixed(weight))[index])
+                return make_links(rows, columns, 1.0, weight, index)
+            return make_links(rows, columns, np.ravel(self.fixed(weight))[index])
         if weight not in self.moving:
             return _matrix_product(rows, columns, self.fixed(weight), place)
         if scipy.sparse.issparse(self.values[weight]):
             raise UnknownStructureError
         links = _matrix_product(rows, columns, self.numbers(weight) + 1, place)
-        return _links(links.rows, links.columns, 1.0, weight, links.scale.astype(int) - 1)
+        return make_links(links.rows, links.columns, 1.0, weight, links.scale.astype(int) - 1)
 
 
 def core_op(node: Apply) -> Any:
@@ -223,7 +223,7 @@ def _multipliers(node: Apply, place: int) -> list[tuple[Variable, Variable, Any]
     return []
 
 
-def _links(rows: Any, columns: Any, scale: Any = 1.0, weight: Variable | None = None, index: Any = 0) -> Links:
+def make_links(rows: Any, columns: Any, scale: Any = 1.0, weight: Variable | None = None, index: Any = 0) -> Links:
     """From arrays that broadcast together."""
     *arrays, scale = np.broadcast_arrays(rows, columns, index, np.asarray(scale, float))
     is_kept = scale != 0
@@ -235,7 +235,7 @@ def _cumulative(rows: np.ndarray, columns: np.ndarray, axis: int) -> Links:
     if rows.size * rows.shape[axis] > _MOST_LINKS:
         raise UnknownStructureError
     later, earlier = np.tril_indices(rows.shape[axis])
-    return _links(rows.take(later, axis), columns.reshape(rows.shape).take(earlier, axis))
+    return make_links(rows.take(later, axis), columns.reshape(rows.shape).take(earlier, axis))
 
 
 def _matrix_product(rows: np.ndarray, columns: np.ndarray, weights: Any, place: int) -> Links:
@@ -258,7 +258,7 @@ def _matrix_product(rows: np.ndarray, columns: np.ndarray, weights: Any, place: 
     if len(scale) * rows.shape[-1] > max(_MOST_LINKS, len(scale)):
         raise UnknownStructureError
     columns = np.broadcast_to(columns, batch + columns.shape[-2:])
-    return _links(rows[*at[:-1]], columns[*at[:-2], at[-1]], scale[:, None])
+    return make_links(rows[*at[:-1]], columns[*at[:-2], at[-1]], scale[:, None])
 
 
 def _convolution(rows: np.ndarray, columns: np.ndarray, index: np.ndarray, ndim: int) -> list[np.ndarray]:

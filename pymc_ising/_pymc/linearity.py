@@ -60,7 +60,8 @@ def is_linear(node: Apply, varying: Collection[Variable]) -> bool:
         return places == [0] or (len(places) == 1 and isinstance(op, ps.Mul))
     if is_increment(node):
         return set(places) <= {0, 1}
-    return isinstance(node.op, Sum) or isinstance(op, ps.Add | ps.Sub | ps.Neg | ps.Cast) or _is_cumulative_sum(node)
+    is_sum = isinstance(node.op, Sum) or (isinstance(node.op, CumOp) and node.op.mode == "add")
+    return is_sum or isinstance(op, ps.Add | ps.Sub | ps.Neg | ps.Cast)
 
 
 def _output_holds(node: Apply, places: Iterable[int]) -> bool:
@@ -82,10 +83,6 @@ def _has_exact_arithmetic(node: Apply) -> bool:
     # Of three operands or more, two narrow ones may be combined first, in their own type.
     has_narrow_step = isinstance(core_op(node), ps.Add | ps.Mul) and sum(x not in _EXACT_TYPES for x in operands) > 1
     return not has_narrow_step and all(_holds(target, x) for x in operands for target in (accumulator, dtype))
-
-
-def _is_cumulative_sum(node: Apply) -> bool:
-    return isinstance(node.op, CumOp) and node.op.mode == "add"
 
 
 def linear_inputs(

@@ -1,25 +1,23 @@
 """The `log_likelihood` group of a result, for models whose log Z is costly or out of reach."""
 
 import math
-import numbers
 from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
-from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, some_of, warn
+from .._base.checks import RandomSeed, TooLargeError, as_generator, check_choice, check_number, some_of, warn
 from .._base.memory import check_memory
 from .._compat import InferenceData, inference_data, result_group, set_group
 from .._likelihood.bridging import Allowance
 from .._likelihood.by_draw import DrawLikelihoods, Posterior, log_likelihoods_by_draw
 from .._simulation.batch import Batch
 from .arguments import present_shape
-from .compiled import plain_function
-from .delegate import delegated_copy
+from .compiled import in_terms_of, plain_function
+from .copies import delegated_copy
 from .fitted import as_fitted, in_model_order
 from .terms import FlatParameters, Term, terms_of
 
@@ -110,9 +108,7 @@ def compute_log_likelihood(
 
 
 def _check_positive(name: str, value: float) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"`{name}` must be a number, not {value!r}.")
-    if not 0 < value < math.inf:
+    if not 0 < check_number(name, value) < math.inf:
         raise ValueError(f"`{name}` must be positive and finite, not {value}.")
     return float(value)
 
@@ -158,9 +154,7 @@ def _by_pymc(
 def _parameters_by_draw(model: pm.Model, term: Term, posterior: xr.Dataset, rows: np.ndarray) -> Posterior:
     blocks = list(term.field.blocks)
     sources = _recorded_sources(model, blocks, posterior)
-    inputs = [source.type() for source in sources]
-    data = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    blocks = replace_rvs_by_values(blocks, rvs_to_values={**data, **dict(zip(sources, inputs, strict=True))})
+    inputs, blocks = in_terms_of(sources, blocks, model)
     term.check_size(flat := FlatParameters.of(term.family, blocks))
     function = plain_function(inputs, flat.blocks)
     arrays = [_draws_of(source, posterior) for source in sources]

@@ -30,8 +30,7 @@ from .._symbolic.blocks import pack_blocks
 from .._symbolic.python_op import PythonOp
 from .coords import check_orders
 from .density import log_density
-from .fields import PartlyObserved
-from .variables import FieldRV, SeededCompletion, seeded_inputs, shared_blocks
+from .variables import FieldRV, PartlyObserved, SeededCompletion, seeded_inputs, shared_blocks
 
 
 def register_partly_observed(

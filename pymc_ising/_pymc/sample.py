@@ -15,10 +15,7 @@ from .._compat import InferenceData, fold_backend, forward_nuts_settings, result
 from .arguments import has_dims
 from .claims import claimed_variables
 from .compiled import Point
-from .delegate import delegated_copy
-from .densities import add_densities, needs_missing_log_z, take_density_requests
-from .fields import field_of
-from .lowering import lowered_model
+from .copies import delegated_copy, lowered_model
 from .network_priors import BOOKKEEPING
 from .posterior import report
 from .posterior.exchange import Exchange
@@ -29,8 +26,15 @@ from .posterior.routes import METHODS, OtherSampler, Route, choose_route
 from .steps.gibbs import FieldGibbs
 from .survey import survey_of
 from .terms import Term, parents_of, start_of, terms_of
-from .trace import check_trace_size, completed_tables, label_missing_cells
-from .variables import FieldRV
+from .trace import (
+    add_densities,
+    check_trace_size,
+    completed_tables,
+    label_missing_cells,
+    needs_missing_log_z,
+    take_density_requests,
+)
+from .variables import FieldRV, field_of
 
 _HIDDEN_SWEEPS = 30
 _STEPS = {"exchange": Exchange, "langevin": Langevin}

@@ -19,8 +19,8 @@ from .._symbolic.blocks import join_blocks
 from .arguments import present_shape
 from .compiled import Point, plain_function
 from .density import check_data_container
-from .fields import Field, field_of
 from .lookups import split_lookups
+from .variables import Field, field_of
 
 # Evaluating a block and finding its distinct rows holds this many copies of it.
 _COPIES = 4

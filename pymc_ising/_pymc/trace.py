@@ -1,4 +1,4 @@
-"""What a run of `sample` stores, and whether that fits in memory."""
+"""What a run of `sample` stores, with the log densities that it is asked for, and whether that fits in memory."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from pymc.sampling.parallel import _cpu_count
 from pytensor.tensor.variable import TensorVariable
 
@@ -13,13 +14,17 @@ from .._base.checks import some_of
 from .._base.memory import available_bytes, check_memory
 from .._compat import InferenceData, result_group, set_group
 from .arguments import present_shape
-from .fields import field_of
+from .copies import delegated_copy
+from .missing import check_likelihood_known
 from .posterior.langevin import Langevin
 from .terms import Term
+from .variables import field_of
 
 _DEFAULT_TUNE = 1000
 # A draw's sampler statistics, as arrays and as Python objects.
 _BYTES_OF_STATISTICS = 300
+# The group that has the dimensions of each kind of density.
+_LABELLED_LIKE = {"log_likelihood": "observed_data", "log_prior": "posterior"}
 
 
 def completed_tables(terms: Sequence[Term], kwargs: dict[str, Any]) -> list[str]:
@@ -72,7 +77,7 @@ def check_trace_size(
     # PyMC records warm-up too, and without `var_names` each transformed value. The result is a copy of what it keeps.
     copied = sum(sizes.values()) + _BYTES_OF_STATISTICS
     recorded = copied + sum(sizes[rv.name] for rv in model.free_RVs if names is None and model.rvs_to_transforms[rv])
-    per_draw = float(chains) * (recorded + copied + _bytes_of_densities(model, kwargs.get("idata_kwargs") or {}))
+    per_draw = float(chains) * (recorded + copied + _bytes_of_densities(model, kwargs))
     of_warmup = float(chains) * tune * (recorded + (0 if kwargs.get("discard_tuned_samples", True) else copied))
 
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -100,13 +105,80 @@ def _count(shape: Sequence[int | None]) -> int:
     return math.prod(1 if length is None else length for length in shape)
 
 
-def _bytes_of_densities(model: pm.Model, idata_kwargs: dict[str, Any]) -> int:
+def _bytes_of_densities(model: pm.Model, kwargs: dict[str, Any]) -> int:
     """A draw's pointwise log densities, where they are asked for."""
+    names = set().union(*_asked_densities(model, kwargs).values())
     total = 0
-    for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
-        asked = idata_kwargs.get(kind) or ()
-        for rv in variables:
-            if asked is True or rv.name in asked:
-                whole = field.whole if (field := field_of(rv)) else rv
-                total += 8 * _count(present_shape(whole)[: whole.ndim - (getattr(whole.owner.op, "ndim_supp", 0) or 0)])
+    for rv in (rv for rv in model.basic_RVs if rv.name in names):
+        whole = field.whole if (field := field_of(rv)) else rv
+        total += 8 * _count(present_shape(whole)[: whole.ndim - (getattr(whole.owner.op, "ndim_supp", 0) or 0)])
     return total
+
+
+def needs_missing_log_z(term: Term) -> bool:
+    return term.field.op.likelihood != "pseudo" and not term.family.is_tractable
+
+
+def _asked_densities(model: pm.Model, kwargs: dict[str, Any]) -> dict[str, list[str]]:
+    """The names of the variables that `idata_kwargs` asks each kind of pointwise log density for."""
+    found = {}
+    for kind, variables in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
+        if asked := (kwargs.get("idata_kwargs") or {}).get(kind):
+            names = [rv.name for rv in variables] if asked is True else asked
+            found[kind] = [names] if isinstance(names, str) else list(names)
+    return found
+
+
+def take_density_requests(
+    model: pm.Model, terms: Sequence[Term], kwargs: dict[str, Any], is_on_copy: bool
+) -> dict[str, list[str]]:
+    """Refuse log densities that cannot be right, before any sampling. Those of a copy are left for afterwards."""
+    requests = {}
+    for kind, names in _asked_densities(model, kwargs).items():
+        for term in terms:
+            is_partial = term.field.clamp is not None
+            if {output.name for output in term.rv.owner.outputs}.isdisjoint(names):
+                continue
+            if is_partial or (needs_missing_log_z(term) and (term.is_observed or term.parents)):
+                check_likelihood_known(term.family, term.field.op.likelihood)
+        if is_on_copy:
+            requests[kind] = names
+            kwargs["idata_kwargs"] = {key: value for key, value in kwargs["idata_kwargs"].items() if key != kind}
+    return requests
+
+
+def add_densities(
+    idata: InferenceData,
+    model: pm.Model,
+    delegated: Sequence[Term],
+    requests: dict[str, list[str]],
+    kwargs: dict[str, Any],
+) -> None:
+    """Taken from a copy that leaves out only the terms that are out of reach. None of those was asked for."""
+    # PyMC sets the one that is left out itself.
+    settings = {key: value for key, value in (kwargs.get("compile_kwargs") or {}).items() if key != "on_unused_input"}
+    for kind, names in requests.items():
+        source = delegated_copy(model, [term for term in delegated if not term.family.is_tractable])
+        # PyMC cannot compute densities on a model with initial values.
+        source.rvs_to_initial_values.update(dict.fromkeys(source.free_RVs))
+        getattr(pm.stats, f"compute_{kind}")(
+            idata, var_names=names, model=source, progressbar=False, compile_kwargs=settings
+        )
+    if {"dims", "coords"} & set(kwargs.get("idata_kwargs") or ()):
+        for kind, like in _LABELLED_LIKE.items():
+            _label_like(idata, kind, result_group(idata, like))
+
+
+def _label_like(idata: InferenceData, kind: str, reference: xr.Dataset | None) -> None:
+    """PyMC labels densities by the model's own dimensions only, and not by those in `idata_kwargs`."""
+    if reference is None or (group := result_group(idata, kind)) is None:
+        return
+    labelled = {}
+    for name, density in group.data_vars.items():
+        like = reference.get(name, density)
+        dims = [dim for dim in like.dims if dim not in ("chain", "draw")][: density.ndim - 2]
+        if tuple(like.sizes[dim] for dim in dims) == density.shape[2:]:
+            coords = {"chain": density["chain"], "draw": density["draw"], **{dim: like[dim] for dim in dims}}
+            density = xr.DataArray(density.data, coords, list(coords), attrs=density.attrs)
+        labelled[name] = density
+    set_group(idata, kind, xr.Dataset(labelled, attrs=group.attrs))

@@ -1,12 +1,13 @@
-"""The random Ops behind `Ising` and `RBM`: their forward draws and their starting values."""
+"""The random Ops behind our distributions: their forward draws, their starting values, and what steps read."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.distribution import _support_point
+from pymc.distributions.distribution import PartialObservedRV, _support_point
 from pytensor.compile import optdb
 from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
@@ -23,6 +24,7 @@ from .._simulation.batch import Batch
 from .._simulation.cache import SamplerCache
 from .._simulation.completion import draw_completions
 from .._simulation.independent import draw_table
+from .._symbolic.blocks import expand_blocks
 from .._symbolic.python_op import PythonOp
 from .lookups import split_lookups
 
@@ -207,3 +209,56 @@ def local_draw_from_seed(fgraph: FunctionGraph, node: Apply) -> list:
 
 
 optdb.register("local_draw_from_seed", in2out(local_draw_from_seed), "fast_run", "fast_compile", "numba", position=0.9)
+
+
+class PartlyObserved(PartialObservedRV):
+    """Splits a variable of ours into its observed and its missing cells, both flat and in C order.
+
+    Its inputs are the whole variable, the constant mask of missing cells, and the constant observed states.
+    """
+
+
+@dataclass(frozen=True)
+class Field:
+    """A variable of ours in a model's graph.
+
+    The whole value has the shape (*batch, *family.value_shape), in the family's coding. If `clamp` is None, the
+    variable's value is the whole value. If not, it is the vector ``whole[clamp == 0]`` of the missing cells.
+
+    Attributes
+    ----------
+    whole
+        The random variable of the whole value.
+    blocks
+        The family's blocks, in its coding and at their full size. Leading axes broadcast against the batch; a block
+        that the whole batch shares has none. They refer to random variables: see `Model.replace_rvs_by_values`.
+    clamp
+        For a partly observed variable, states of the whole value's shape, with 0 where missing.
+    """
+
+    whole: TensorVariable
+    blocks: tuple[TensorVariable, ...]
+    clamp: np.ndarray | None
+
+    @property
+    def op(self) -> FieldRV:
+        return self.whole.owner.op
+
+    @property
+    def family(self) -> Family:
+        return self.op.family
+
+
+def field_of(rv: TensorVariable) -> Field | None:
+    """The field behind a model's variable, or behind either part of a partly observed one. None for any other."""
+    if rv.owner is None:
+        return None
+    whole = rv
+    clamp = None
+    if isinstance(rv.owner.op, PartlyObserved):
+        whole = rv.owner.inputs[0]
+        clamp = rv.owner.inputs[2].data
+    op = whole.owner.op
+    if not isinstance(op, FieldRV):
+        return None
+    return Field(whole, tuple(expand_blocks(op.family, shared_blocks(op, op.dist_params(whole.owner)))), clamp)

@@ -1,17 +1,15 @@
 """One row an edge: its coupling, and under selection the evidence that it exists."""
 
 import math
-import numbers
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, logsumexp
 
-from .._base.checks import check_level
+from .._base.checks import check_level, check_number
 from .._base.graph import Graph
-from .._compat import InferenceData, arviz_statistics
+from .._compat import InferenceData, estimate
 from .network import NetworkDraws
 
 _EDGES_AT_ONCE = 1024
@@ -90,9 +88,7 @@ def summarise_edges(
 
 
 def check_threshold(threshold: float) -> None:
-    if isinstance(threshold, bool) or not isinstance(threshold, numbers.Real):
-        raise TypeError(f"`threshold` must be a Bayes factor such as 10, not {threshold!r}.")
-    if not threshold > 1:
+    if not check_number("threshold", threshold) > 1:
         raise ValueError(f"`threshold` must be a Bayes factor above 1, such as 10, not {threshold}.")
 
 
@@ -139,6 +135,5 @@ def _inclusion(log_odds: np.ndarray) -> pd.DataFrame:
     varies = np.ptp(included, axis=(0, 1)) > 0
     error = np.full(len(inclusion), 0.0 if included.shape[1] >= _FEWEST_DRAWS else np.nan)
     if varies.any() and included.shape[1] >= _FEWEST_DRAWS:
-        series = xr.Dataset({"value": (("chain", "draw", "edge"), included[..., varies])})
-        error[varies] = arviz_statistics().mcse(series, method="mean")["value"].values
+        error[varies] = estimate("mcse", included[..., varies], method="mean")
     return pd.DataFrame({"inclusion": inclusion, "inclusion_mcse": error})

@@ -42,8 +42,6 @@ def categorical_sites(graph: Graph, n_states: ArrayLike, form: type[Interaction]
 
 
 class CategoricalGibbs(Sampler):
-    method = "gibbs"
-
     def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
         self.fields_per_site = len(sites.logits)
         self.kernel = _quickest_kernel(graph, sites, n_chains)
@@ -59,8 +57,6 @@ class CategoricalGibbs(Sampler):
 
 class PottsCluster(Sampler):
     """A sweep is one Swendsen-Wang move and one Gibbs sweep, which still mixes where fields pin large clusters."""
-
-    method = "cluster"
 
     def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
         self._graph = graph

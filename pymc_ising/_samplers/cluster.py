@@ -1,6 +1,8 @@
 """Cluster moves: Swendsen and Wang's (1987) for any model, and Wolff's (1989) single clusters where quicker."""
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._base.graph import Graph
 from .._kernels import cluster, wolff
@@ -8,7 +10,6 @@ from .._kernels.arrays import Run, Target
 from .._kernels.layout import adjacency
 from .._kernels.reference import record_states
 from .core import Chains, Sampler, same_couplings
-from .gauge import ferromagnetic_gauge
 from .gibbs import GibbsSampler, Packed
 
 # Warm-up sweeps by Swendsen-Wang: the first ones settle the chain, and the rest measure the mean cluster.
@@ -22,8 +23,6 @@ class ClusterSampler(Sampler):
     On a uniform lattice with no field, a tuned chain takes Wolff moves instead: as many a sweep as flip each site
     about once. That number is fixed in warm-up, since stopping at a count of flips would bias the draws.
     """
-
-    method = "cluster"
 
     def __init__(self, graph: Graph, n_chains: int) -> None:
         self._graph = graph
@@ -91,3 +90,20 @@ class ClusterSampler(Sampler):
     def _swendsen_wang(self, chains: Chains) -> None:
         cluster.swendsen_wang(self._adjacency, self._thresholds, self.target, self._next_run(chains, 1))
         self._gibbs.advance(chains, 1)
+
+
+def ferromagnetic_gauge(graph: Graph, J: np.ndarray, clamp: np.ndarray | None = None) -> np.ndarray | None:
+    """Spins that satisfy every edge between free sites, or None if the couplings are frustrated."""
+    n_nodes = graph.n_nodes
+    if J.min(initial=0.0) >= 0:
+        return np.ones(n_nodes, np.int8)
+    counts = J != 0
+    if clamp is not None:
+        counts &= (clamp[graph.edges] == 0).all(axis=1)
+    # Node i stands for "site i is high" and n + i for "low". An edge links the statements that satisfy it together.
+    first, second = graph.edges[counts].T.astype(np.int32)
+    opposed = (J[counts] < 0) * np.int32(n_nodes)
+    ends = np.append(first, first + n_nodes), np.append(second + opposed, second + n_nodes - opposed)
+    links = scipy.sparse.coo_array((np.ones(len(ends[0]), bool), ends), shape=(2 * n_nodes, 2 * n_nodes))
+    high, low = connected_components(links, directed=False)[1].reshape(2, n_nodes)
+    return None if (high == low).any() else np.where(high < low, 1, -1).astype(np.int8)

@@ -45,7 +45,6 @@ class Sampler(ABC):
     share each sweep of one chain.
     """
 
-    method: str
     statistics: tuple[str, ...] = ()
     fields_per_site = 1
     shares_sweeps = False

@@ -34,12 +34,11 @@ class Kernel(Protocol):
 
 
 class GibbsSampler(Sampler):
-    method = "gibbs"
-
     def __init__(self, graph: Graph, n_chains: int) -> None:
         self._graph = graph
         self._n_chains = n_chains
-        self._packed = Packed(graph) if _could_pack(graph) else None
+        could_pack = graph.n_nodes >= packed.WIDTH and 0 < 2 * graph.n_edges <= packed.MAX_DEGREE * graph.n_nodes
+        self._packed = Packed(graph) if could_pack else None
         self._general: Kernel | None = None
         self._general_target: Target | None = None
 
@@ -223,10 +222,6 @@ class Packed:
         assert self._work is not None
         arguments = (self._graph, self._layout, self._weights, target, run, self._work)
         _run_team(packed.run_packed, arguments, min(threads, len(self._work.partial)))
-
-
-def _could_pack(graph: Graph) -> bool:
-    return graph.n_nodes >= packed.WIDTH and 0 < 2 * graph.n_edges <= packed.MAX_DEGREE * graph.n_nodes
 
 
 def _partial_totals(graph: Graph) -> np.ndarray:

@@ -16,8 +16,6 @@ _NO_EDGES = np.empty(0)
 class RBMSampler(Sampler):
     """Block Gibbs: a sweep draws the hidden layer, then the visible one."""
 
-    method = "gibbs"
-
     def __init__(self, n_visible: int, n_hidden: int) -> None:
         self._hidden = _layer(n_visible, 0, n_hidden, n_visible)
         self._visible = _layer(0, n_visible, n_visible, n_hidden)
@@ -46,7 +44,6 @@ class RecodedRBMSampler(Sampler):
 
     def __init__(self, inner: Sampler) -> None:
         self._inner = inner
-        self.method = inner.method
         self.statistics = inner.statistics
 
     def _set_target(self, target: Target) -> None:

@@ -42,7 +42,6 @@ class TemperingSampler(Sampler):
     fixed or drift slowly, but this is no valid step inside a chain that also moves them.
     """
 
-    method = "tempering"
     statistics = ("swap_rate", "round_trips")
 
     def __init__(self, graph: Graph, n_chains: int, lanes: LaneKernel, fields_per_site: int = 1) -> None:

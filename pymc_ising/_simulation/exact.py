@@ -19,7 +19,6 @@ class ExactSampler(Sampler):
     One call draws for a whole group of chains, so the draws do depend on `draws_at_once`.
     """
 
-    method = "exact"
     chains_at_once = 32
 
     def __init__(self, density: Density, beta: float, rng: np.random.Generator) -> None:

@@ -1,7 +1,6 @@
 """Draws from a model whose parameters are known."""
 
 import math
-import numbers
 import time
 import warnings
 from concurrent.futures import Executor
@@ -13,7 +12,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from .._base.checks import RandomSeed, as_generator, check_choice, check_count
+from .._base.checks import RandomSeed, as_generator, check_choice, check_count, check_number
 from .._base.intake import shape_of
 from .._base.memory import check_memory
 from .._base.naming import in_site_order, label_texts
@@ -113,7 +112,8 @@ def simulate(
     else:
         start = Chains.at(_read_initial(initial, family, n_chains), rng)
     check_choice("method", method, ("auto", *CHAIN_METHODS, "exact"))
-    beta = _check_beta(beta)
+    if not math.isfinite(beta := check_number("beta", beta)):
+        raise ValueError(f"`beta` must be finite, not {beta}.")
     density = replace(density, clamp=_read_clamp(clamp, family))
     if density.clamp is not None:
         np.copyto(start.spins, density.clamp, where=density.clamp != 0)
@@ -156,14 +156,6 @@ def _build_sampler(density: Density, method: str, beta: float, n_chains: int, pi
     sampler = density.family.sampler(method, n_chains)
     sampler.set_parameters(density.couplings, density.fields, density.clamp, beta)
     return sampler
-
-
-def _check_beta(beta: object) -> float:
-    if isinstance(beta, bool) or not isinstance(beta, numbers.Real):
-        raise TypeError(f"`beta` must be one number, not {beta!r}.")
-    if not math.isfinite(beta):
-        raise ValueError(f"`beta` must be finite, not {beta}.")
-    return float(beta)
 
 
 def _read_states(values: Any, family: Family, name: str) -> tuple[np.ndarray, bool]:

@@ -1,7 +1,6 @@
 """Results of sampling as netCDF files, which ArviZ and xarray read too."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -43,7 +42,8 @@ def read_draws(path: Path) -> InferenceData:
 
 
 def _packed_group(group: xr.Dataset) -> xr.Dataset:
-    stacked = {dim: list(index.names) for dim, index in group.indexes.items() if _is_stacked(dim, index, group)}
+    indexes = {dim: index for dim, index in group.indexes.items() if dim in group.dims}
+    stacked = {dim: list(index.names) for dim, index in indexes.items() if isinstance(index, pd.MultiIndex)}
     flat = group.reset_index(list(stacked))
     variables = {name: packed(variable) for name, variable in flat.variables.items()}
     # netCDF's own list of coordinates is split at spaces.
@@ -51,10 +51,6 @@ def _packed_group(group: xr.Dataset) -> xr.Dataset:
     layout = {key: value for key, value in ((_LEVELS, stacked), (_COORDS, spaced)) if value}
     coords = [name for name in flat.coords if name not in spaced]
     return xr.Dataset(variables, attrs=packed_attrs({**group.attrs, **layout})).set_coords(coords)
-
-
-def _is_stacked(name: Any, index: pd.Index, group: xr.Dataset) -> bool:
-    return name in group.dims and isinstance(index, pd.MultiIndex)
 
 
 def _unpacked_group(group: xr.Dataset) -> xr.Dataset:

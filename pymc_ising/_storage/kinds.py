@@ -19,7 +19,8 @@ Saved = (
     Graph | IsingModel | PottsModel | OrdinalModel | RBMModel | LabelledRBMModel | MarkovChainFit | fits.BoltzmannFit
 )
 
-_RBM_FIELDS = ("W", "b_visible", "b_hidden", "encoding")
+_Kind = tuple[type, Callable[[Any], Fields], Callable[[Fields], Saved]]
+_RBM_FIELDS = ("W", "b_visible", "b_hidden", "encoding", "labels")
 
 
 def describe(obj: object) -> Fields:
@@ -41,7 +42,7 @@ def rebuild(fields: Fields) -> Saved:
 
 
 def _write_graph(graph: Graph) -> Fields:
-    return {**_attributes(graph, "shape", "edges", "edge_direction"), "labels": write_labels(graph.labels)}
+    return _attributes(graph, "shape", "edges", "edge_direction", "labels")
 
 
 def _read_graph(fields: Fields) -> Graph:
@@ -51,22 +52,6 @@ def _read_graph(fields: Fields) -> Graph:
     if direction is not None and np.shape(direction) != (checked.n_edges,):
         raise ValueError("the edges and their directions differ in number")
     return Graph._trusted(shape, checked.edges, checked.labels, direction)
-
-
-def _write_ising(model: IsingModel) -> Fields:
-    return {**_attributes(model, "J", "b", "encoding"), "graph": _write_graph(model.graph)}
-
-
-def _read_ising(fields: Fields) -> IsingModel:
-    return IsingModel(**_pick(fields, "J", "b", "encoding"), graph=_read_graph(fields["graph"]))
-
-
-def _write_potts(model: PottsModel) -> Fields:
-    return {**_attributes(model, "J", "b", "n_states"), "graph": _write_graph(model.graph)}
-
-
-def _read_potts(fields: Fields) -> PottsModel:
-    return PottsModel(**_pick(fields, "J", "b", "n_states"), graph=_read_graph(fields["graph"]))
 
 
 def _write_ordinal(model: OrdinalModel) -> Fields:
@@ -79,24 +64,6 @@ def _read_ordinal(fields: Fields) -> OrdinalModel:
     by_item = zip(graph.labels or range(graph.n_nodes), fields["levels"] or [None] * graph.n_nodes, strict=True)
     levels = {item: read_labels(own) or () for item, own in by_item if own}
     return OrdinalModel(**_pick(fields, "J", "thresholds", "n_states"), graph=graph, levels=levels)
-
-
-def _write_rbm(model: RBMModel | LabelledRBMModel) -> Fields:
-    return {**_attributes(model, *_RBM_FIELDS), "labels": write_labels(model.labels)}
-
-
-def _read_rbm(fields: Fields) -> RBMModel:
-    return RBMModel(**_pick(fields, *_RBM_FIELDS), labels=read_labels(fields["labels"]))
-
-
-def _write_labelled(model: LabelledRBMModel) -> Fields:
-    return {**_write_rbm(model), **_attributes(model, "U", "b_class"), "classes": write_labels(model.classes)}
-
-
-def _read_labelled(fields: Fields) -> LabelledRBMModel:
-    classes = read_labels(fields["classes"])
-    labels = read_labels(fields["labels"])
-    return LabelledRBMModel(**_pick(fields, *_RBM_FIELDS, "U", "b_class"), classes=classes, labels=labels)
 
 
 def _write_markov(fit: MarkovChainFit) -> Fields:
@@ -117,21 +84,28 @@ def _read_markov(fields: Fields) -> MarkovChainFit:
 
 def _attributes(obj: object, *names: str) -> Fields:
     """Public attributes, whose names are as fixed as the format's."""
-    return {name: getattr(obj, name) for name in names}
+    return {name: _WRITERS[name](getattr(obj, name)) if name in _WRITERS else getattr(obj, name) for name in names}
 
 
 def _pick(fields: Fields, *names: str) -> Fields:
-    return {name: fields[name] for name in names}
+    return {name: _READERS[name](fields[name]) if name in _READERS else fields[name] for name in names}
 
 
+def _by_arguments(cls: type, *names: str) -> _Kind:
+    """For a class whose attributes of these names are its constructor's arguments."""
+    return cls, lambda obj: _attributes(obj, *names), lambda fields: cls(**_pick(fields, *names))
+
+
+_WRITERS: dict[str, Callable] = {"graph": _write_graph, "labels": write_labels, "classes": write_labels}
+_READERS: dict[str, Callable] = {"graph": _read_graph, "labels": read_labels, "classes": read_labels}
 # The class, the writer and the reader of each kind.
-_KINDS: dict[str, tuple[type, Callable[[Any], Fields], Callable[[Fields], Saved]]] = {
+_KINDS: dict[str, _Kind] = {
     "Graph": (Graph, _write_graph, _read_graph),
-    "IsingModel": (IsingModel, _write_ising, _read_ising),
-    "PottsModel": (PottsModel, _write_potts, _read_potts),
+    "IsingModel": _by_arguments(IsingModel, "J", "b", "encoding", "graph"),
+    "PottsModel": _by_arguments(PottsModel, "J", "b", "n_states", "graph"),
     "OrdinalModel": (OrdinalModel, _write_ordinal, _read_ordinal),
-    "RBMModel": (RBMModel, _write_rbm, _read_rbm),
-    "LabelledRBMModel": (LabelledRBMModel, _write_labelled, _read_labelled),
+    "RBMModel": _by_arguments(RBMModel, *_RBM_FIELDS),
+    "LabelledRBMModel": _by_arguments(LabelledRBMModel, *_RBM_FIELDS, "U", "b_class", "classes"),
     "MarkovChainFit": (MarkovChainFit, _write_markov, _read_markov),
     "BoltzmannFit": (
         fits.BoltzmannFit,

@@ -200,16 +200,7 @@ def plot_edges(
     if panels[0].rule:
         keys.append((Line2D([], [], marker="o", markersize=4, color=INK, linestyle=""), f"filled: {panels[0].rule}"))
     if keys:
-        legend(
-            ax,
-            *zip(*keys, strict=True),
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=3,
-            borderaxespad=0,
-            handletextpad=0.2,
-            columnspacing=1,
-        )
+        _legend_above(ax, *zip(*keys, strict=True))
     return ax
 
 
@@ -257,18 +248,7 @@ def plot_centrality(
         one.tick_params(labelleft=one is all_axes[0])
         one.set_xlabel(name.replace("_", " "))
     if leading:
-        names = [", ".join(map(text_of, key)) for key in groups]
-        legend(
-            all_axes[-1],
-            handles,
-            names,
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=3,
-            borderaxespad=0,
-            handletextpad=0.2,
-            columnspacing=1,
-        )
+        _legend_above(all_axes[-1], handles, [", ".join(map(text_of, key)) for key in groups])
     return as_result(all_axes)
 
 
@@ -285,3 +265,8 @@ def _draw_intervals(ax: Axes, tables: list[pd.DataFrame], filled: list[pd.Series
         handles.append(Line2D([], [], marker=marker, markersize=4, color=colour, linestyle=""))
     ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
     return handles
+
+
+def _legend_above(ax: Axes, handles: Sequence[Line2D], labels: Sequence[str]) -> None:
+    spacing = {"borderaxespad": 0, "handletextpad": 0.2, "columnspacing": 1}
+    legend(ax, handles, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, **spacing)

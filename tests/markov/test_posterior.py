@@ -9,7 +9,7 @@ from scipy import stats
 
 from pymc_ising import check_posterior_mode, fit_markov_chain, markov_chain_model
 from pymc_ising._markov import MarkovChainFit
-from pymc_ising._pymc import markov, markov_mode
+from pymc_ising._pymc import markov
 
 from ..datasets import data_file
 from .oracle import ignore_warnings_of_the_data
@@ -96,7 +96,7 @@ def test_the_search_follows_the_model_and_not_the_counts(monkeypatch):
 
 
 def test_a_search_cut_short_does_not_agree(monkeypatch):
-    monkeypatch.setattr(markov_mode, "_MAX_STEPS", 15)
+    monkeypatch.setattr(markov, "_MAX_STEPS", 15)
     report = check_posterior_mode(fit_markov_chain(TOY))
     assert not report.agrees
     assert "did not converge" in repr(report)

@@ -10,7 +10,7 @@ import pytest
 
 import pymc_ising as pmi
 from pymc_ising._compat import inference_data, result_groups
-from pymc_ising._pymc.lowering import lowered_model
+from pymc_ising._pymc.copies import lowered_model
 
 from ..symbolic.backends import NUMPY
 

@@ -6,6 +6,7 @@ is never given up, since that would favour the states that couple quickly.
 
 import numpy as np
 
+from ..._base.arrays import members_by
 from ..._families import Density
 from ..._samplers import PerfectSampler
 from ..._simulation.batch import Batch
@@ -41,8 +42,7 @@ class CoupledDraws:
 
     def draw(self, parameters: Batch) -> np.ndarray | None:
         """None, before anything is drawn, if some member is frustrated or too strongly coupled."""
-        kinds = parameters.kinds
-        groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+        groups = members_by(parameters.kinds)
         samplers = []
         for members in groups:
             if (sampler := self._sampler(parameters.density_of(members[0]), len(members))) is None:

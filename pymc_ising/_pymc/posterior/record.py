@@ -22,7 +22,7 @@ from ..._results.description import (
     VariableDescription,
     plain_labels,
 )
-from ..by_draw import at_draws, free_parents
+from ..compiled import at_draws, free_parents
 from ..group_couplings import GroupParts
 from ..rates import rate_of, read_rate_prior
 from ..survey import survey_of

@@ -14,18 +14,19 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 
+from ..._base.arrays import members_by
 from ..._base.checks import TooLargeError
 from ..._compat import spell_out
 from ..._families import Density
 from ..._simulation.batch import Batch
 from ..compiled import Point, PointFunction
-from ..delegate import delegated_copy
+from ..copies import delegated_copy
 from ..elements import ALONG_AXES
-from ..fields import Field, field_of
 from ..linearity import varying_with
 from ..lookups import split_lookups
 from ..missing import Rejoin
 from ..terms import terms_of
+from ..variables import Field, field_of
 from .children import Children
 
 # A ladder is tuned at one value of the parameters, and helps a large field only while they stay there.
@@ -127,7 +128,7 @@ class Conditional:
             return self._last[1]
         self._evaluate.condition_on(point)
         outputs = self._evaluate()
-        if not self._last or not all(map(_equal, outputs, self._last[0])):
+        if not self._last or not all(map(np.array_equal, outputs, self._last[0])):
             self._last = outputs, self._read(outputs)
         return self._last[1]
 
@@ -165,8 +166,7 @@ class Conditional:
         if by_row[0] and len(batch) > 1 and (len(batch) <= FEW_ROWS or self._one_group_a_row):
             members = [slice(row, row + 1) for row in range(len(batch))]
         elif by_row[0] and len(batch) > 1:
-            sets = batch.merged().coupling_row
-            members = [np.flatnonzero(sets == number) for number in np.unique(sets)]
+            members = members_by(batch.merged().coupling_row)
         groups = []
         for rows in members:
             biases = batch.fields[batch.field_row[rows]] if any(by_row[1:]) else batch.fields
@@ -217,7 +217,3 @@ def _next_composite(graph: FunctionGraph, value: Variable) -> Apply | None:
     varying = varying_with(graph.outputs, [value])
     nodes = (node for node in graph.toposort() if isinstance(node.op, OpFromGraph) and node.outputs[0] in varying)
     return next((node for node in nodes if type(node.op).__name__ not in ALONG_AXES), None)
-
-
-def _equal(new: np.ndarray, old: np.ndarray) -> bool:
-    return new.shape == old.shape and bool((new == old).all())

@@ -16,9 +16,9 @@ from ..._kernels.pairwise import Incidence, PairwiseSites, add_neighbours, draw_
 from ..._samplers import CHAIN_METHODS
 from ..._samplers.core import new_streams
 from ..compiled import Point, PointFunction
+from .children import LocalChildren, incidence
 from .conditional import Conditional, ConditionalTarget
 from .gaussian import GaussianChildren, GaussianValues
-from .local import LocalChildren, incidence
 
 # These cost about as much as one NUTS draw of the variables that wait for the field to mix.
 SWEEPS_BESIDE_OTHER_STEPS = 10

@@ -16,7 +16,7 @@ from ..._families import ClusterMoves
 from ..._samplers import CHAIN_METHODS
 from ..._simulation.moving import MovingSampler, Outcome
 from ..compiled import Point
-from ..fields import field_of
+from ..variables import field_of
 from .conditional import Conditional, ConditionalTarget
 from .coupled import SWEEPS_BESIDE_OTHER_STEPS, CoupledSweeps, sweeps_for
 from .sitewise import SiteBySite

@@ -24,10 +24,10 @@ from ..elements import (
     COPIES,
     PRODUCTS,
     Evaluation,
-    Links,
     UnknownStructureError,
     core_op,
     is_index_array,
+    make_links,
     moved_places,
     perform,
 )
@@ -94,11 +94,11 @@ class Locality:
             axes = range(node.op.batch_ndim(node), columns.ndim) if _is_batched(node) else node.op.axis
             shape = columns.sum(_axes(axes), keepdims=True).shape
             groups = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-            pattern = through(_plain_links(groups, columns), pattern, groups.size, limit)
+            pattern = through(make_links(groups, columns), pattern, groups.size, limit)
             columns = _aligned(groups, node, rows.shape)
         else:
             return through(evaluation.links(output, place), pattern, rows.size, limit)
-        return through(_plain_links(rows, columns), pattern, rows.size, limit)
+        return through(make_links(rows, columns), pattern, rows.size, limit)
 
     def _visit(self, node: Apply) -> None:
         try:
@@ -165,11 +165,6 @@ def _aligned(pooled: np.ndarray, node: Apply, shape: tuple[int, ...]) -> np.ndar
         n_batch = node.op.batch_ndim(node)
         return pooled.reshape(pooled.shape[:n_batch] + (1,) * (len(shape) - n_batch))
     return pooled if pooled.ndim == len(shape) else pooled.reshape(shape if pooled.size != 1 else (1,) * len(shape))
-
-
-def _plain_links(rows: np.ndarray, columns: np.ndarray) -> Links:
-    rows, columns = (np.ravel(x) for x in np.broadcast_arrays(rows, columns))
-    return Links(rows, columns, np.ones(len(rows)), None, rows)
 
 
 def _axes(axes: Any) -> tuple[int, ...] | None:
