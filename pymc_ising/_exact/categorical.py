@@ -115,8 +115,8 @@ class CategoricalEnumeration(Solver):
         means = np.bincount(self._parameter, np.concatenate(by_term), len(J) + len(b))
         return shift + log_z, means[: len(J)], means[len(J) :]
 
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
-        states = self._triangle.draw(self._log_tables(J, b)[0], draws, rng, advance)
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        states = self._triangle.draw(self._log_tables(J, b)[0], draws, rng)
         codes = np.empty((draws, len(self._counts)), np.int8)
         for node, (group, stride, count) in enumerate(zip(self._group, self._stride, self._counts, strict=True)):
             codes[:, node] = states[:, group] // stride % count + 1
@@ -197,10 +197,10 @@ class CategoricalElimination(TwoPasses):
             kernels.fill_means(self._steps, J, b, first, stop, logs, tables, work, slopes, *means)
         return log_z, *means
 
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         work = self._scratch()
         values = np.empty((len(self._steps.order), draws), np.int8)
-        for stretch in self._stretches(J, b, draws, rng, advance):
+        for stretch in self._stretches(J, b, draws, rng):
             first, stop, logs, tables, uniforms = stretch
             kernels.draw_steps(self._steps, J, b, first, stop, logs, tables, work, uniforms, values)
         codes = np.empty(values.shape[::-1], np.int8)

@@ -9,7 +9,7 @@ import numpy as np
 from .._base.graph import Graph
 from .._base.memory import check_memory
 from .ordering import Ordering
-from .solver import Advance, Moments, Solver
+from .solver import Advance, Moments, Solver, unwatched
 from .tables import Steps, draw_steps, locate_bits, needs_logs, run_steps
 
 # Up to this many table entries are all kept. With more, the way back recomputes them a segment at a time.
@@ -68,12 +68,12 @@ class TwoPasses(Solver):
             advance(3 / 4 / len(self._segments))
 
     def _stretches(
-        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance
+        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator
     ) -> Iterator[tuple[int, int, bool, np.ndarray, np.ndarray]]:
         """A few steps at a time, for drawing: their bounds, `logs`, the tables, and a uniform a step and draw."""
-        _, logs, tables = self._forward(J, b, advance, 1 / 4)
+        _, logs, tables = self._forward(J, b, unwatched, 1 / 4)
         at_once = max(1, _ONE_SEGMENT // max(draws, 1))
-        for first, stop in self._backward(J, b, logs, tables, advance):
+        for first, stop in self._backward(J, b, logs, tables, unwatched):
             for end in range(stop, first, -at_once):
                 begin = max(first, end - at_once)
                 yield begin, end, logs, tables, rng.random((end - begin, draws))
@@ -115,9 +115,9 @@ class Elimination(TwoPasses):
             run_steps(self._steps, J, b, first, stop, logs, True, tables, marginals, edge_means, site_means)
         return log_z, edge_means, site_means
 
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         bits = np.empty((len(b), draws), np.int8)
-        for stretch in self._stretches(J, b, draws, rng, advance):
+        for stretch in self._stretches(J, b, draws, rng):
             draw_steps(self._steps, J, b, *stretch, bits)
         spins = np.empty((draws, len(b)), np.int8)
         bits *= 2

@@ -78,7 +78,7 @@ class Enumeration(Solver):
         means = self._own.T @ (pairs.reshape(3, len(self._next), -1) @ self._next)
         return shift + log_z, means.take(self._edge_slots), means.take(self._site_slots)
 
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
-        states = self._triangle.draw(self._log_tables(J, b)[0], draws, rng, advance)
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        states = self._triangle.draw(self._log_tables(J, b)[0], draws, rng)
         spins = self._next[:, :-1].astype(np.int8)[states].reshape(draws, 3 * self._size)
         return np.ascontiguousarray(spins[:, : len(b)])

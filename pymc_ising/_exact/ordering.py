@@ -45,7 +45,8 @@ def best_ordering(graph: Graph, n_states: np.ndarray | int = 2) -> Ordering | No
     adjacency = one_way + one_way.T
     if graph.n_nodes > 4 * _PROBE_NODES:
         # A graph is no easier than a part of it, and a part fails much sooner.
-        part = _ball(*_arrays(adjacency), np.diff(adjacency.indptr).argmax(), _PROBE_NODES)
+        centre = np.diff(adjacency.indptr).argmax()
+        part = csgraph.breadth_first_order(adjacency, centre, return_predecessors=False)[:_PROBE_NODES]
         if _search(adjacency[part][:, part], (len(part),), counts[part]) is None:
             return None
     return _search(adjacency, graph.shape, counts)
@@ -79,25 +80,6 @@ def _candidates(adjacency: scipy.sparse.csr_array, shape: tuple[int, ...]) -> It
         yield _greedy_order(*_arrays(adjacency), False)
     if n_nodes <= _MIN_FILL_NODES:
         yield _greedy_order(*_arrays(adjacency), True)
-
-
-@allocating_kernel
-def _ball(start: np.ndarray, neighbours: np.ndarray, centre: int, size: int) -> np.ndarray:
-    """Up to `size` nodes nearest to the centre."""
-    seen = np.zeros(len(start) - 1, np.bool_)
-    found = np.empty(size, np.int64)
-    found[0] = centre
-    seen[centre] = True
-    done = 0
-    count = 1
-    while done < count:
-        for other in neighbours[start[found[done]] : start[found[done] + 1]]:
-            if count < size and not seen[other]:
-                found[count] = other
-                seen[other] = True
-                count += 1
-        done += 1
-    return found[:count]
 
 
 @allocating_kernel

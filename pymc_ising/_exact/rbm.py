@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 
 from .._base.checks import TooLargeError
 from .._kernels.compile import fastmath_kernel
-from .solver import Advance, Moments, Solver, bit_table, draw_categories
+from .solver import Advance, Moments, Solver, bit_table, draw_categories, unwatched
 
 MAX_TERMS = 2**35
 
@@ -61,11 +61,11 @@ class RBMSolver(Solver):
         return log_z, products, np.append(larger, smaller)
 
     @np.errstate(under="ignore")
-    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         if not J.size:
             return np.where(rng.logistic(size=(draws, len(b))) < b, np.int8(1), np.int8(-1))
         layers = _Layers(J, b)
-        states = layers.draw_states(draws, rng, advance)
+        states = layers.draw_states(draws, rng)
         spins = np.empty((draws, len(b)), np.int8)
         visible, hidden = np.split(spins, [len(J)], axis=1)
         larger, smaller = (hidden, visible) if layers.swapped else (visible, hidden)
@@ -132,16 +132,15 @@ class _Layers:
         log_z = scale + math.log(sums[-1, -1])
         return log_z, means[:-1, :-1].copy(), means[:-1, -1].copy(), means[-1, :-1].copy()
 
-    def draw_states(self, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+    def draw_states(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Numbers of states of the smaller layer: first a chunk for each draw, then a state within it."""
-        log_totals = self.log_totals(lambda share: advance(share / 2)) if len(self.chunks) > 1 else np.zeros(1)
+        log_totals = self.log_totals(unwatched) if len(self.chunks) > 1 else np.zeros(1)
         chunks = draw_categories(np.exp(log_totals - logsumexp(log_totals)), draws, rng)
         states = np.empty(draws, np.int64)
         for chunk in np.unique(chunks):
             rows = np.flatnonzero(chunks == chunk)
             start = self.chunks[chunk]
             states[rows] = (start << self.inner) + draw_categories(self.weigh(start)[2], len(rows), rng)
-            advance(len(rows) / draws / 2)
         return states
 
 

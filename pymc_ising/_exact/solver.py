@@ -60,15 +60,13 @@ class Solver(ABC):
             return np.nan, np.full_like(J, np.nan), np.full_like(b, np.nan)
         return self._moments(J, b, advance)
 
-    def draw(
-        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance = unwatched
-    ) -> np.ndarray:
+    def draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Independent int8 states of shape (draws, units)."""
         J, b = self._read(J, b)
         if not summable(J, b):
             raise ValueError("There is no distribution to draw from: every coupling and field must be finite.")
         check_memory(draws * (2.0 * self._n_nodes + 32), f"{draws:,} exact draws", "Ask for fewer at a time.")
-        return self._draw(J, b, draws, rng, advance)
+        return self._draw(J, b, draws, rng)
 
     def _read(self, J: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Copies are writable and contiguous, so each kernel is compiled for one array type only.
@@ -85,6 +83,4 @@ class Solver(ABC):
     def _moments(self, J: np.ndarray, b: np.ndarray, advance: Advance) -> Moments: ...
 
     @abstractmethod
-    def _draw(
-        self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance
-    ) -> np.ndarray: ...
+    def _draw(self, J: np.ndarray, b: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray: ...

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .solver import Advance, draw_categories
+from .solver import draw_categories
 
 # Each table is scaled to a top of 1 and floored, which keeps slow subnormal numbers out of the products.
 _LOG_FLOOR = -340.0
@@ -48,7 +48,7 @@ class Triangle:
         pairs *= 1 / total
         return top + math.log(total), pairs
 
-    def draw(self, tables: np.ndarray, draws: int, rng: np.random.Generator, advance: Advance) -> np.ndarray:
+    def draw(self, tables: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """The three groups' states, (draws, 3)."""
         pairs = self.pair_probabilities(tables, 1)[1]
         _, middle, last = self.split(tables)
@@ -61,7 +61,6 @@ class Triangle:
             exponents = middle[q] + closing[p]
             cumulative = _floored_exp(exponents - exponents.max(axis=1, keepdims=True)).cumsum(axis=1)
             r[:] = (cumulative < (1 - rng.random((len(r), 1))) * cumulative[:, -1:]).sum(axis=1)
-            advance(len(r) / draws)
         return states
 
     def _frustrated_pairs(self, tables: np.ndarray) -> tuple[np.ndarray, float]:

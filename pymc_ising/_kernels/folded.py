@@ -42,9 +42,7 @@ def run_folded(sites: PairwiseSites, term: GaussianTerm, sweeps: int, stream: np
         term.curvature[site] = _curvature(term, site)
         _set_input(term, site, _input(term, site, sites.levels[site], term.slab[site]))
     for sweep in range(sweeps):
-        if len(term.spread):
-            _sweep_with_slabs(sites, term, word(stream, 2 * sweep))
-        elif len(sites.scores) == 2:
+        if len(sites.scores) == 2 and not len(term.spread):
             _sweep_two_levels(sites, term, word(stream, 2 * sweep))
         else:
             _sweep(sites, term, word(stream, 2 * sweep))
@@ -67,20 +65,29 @@ def gain_at(term: GaussianTerm, levels: np.ndarray, change: np.ndarray) -> float
 
 @part
 def _sweep(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
+    has_slabs = len(term.spread) > 0
     for site in range(len(sites.levels)):
         curvature = term.curvature[site]
         slope = _gradient(term, site) + curvature * term.inputs[site]
         for level in range(len(sites.scores)):
             centre = term.centre[site, level]
             sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
-        new = draw_level(sites.scores, uniform(key, site))
+            if has_slabs and term.spread[site, level]:
+                mean, precision = _slab_posterior(term, site, level, slope)
+                sites.scores[level] += 0.5 * (precision * mean * mean - math.log(precision))
+        new = draw_level(sites.scores, uniform(key, 3 * site if has_slabs else site))
         if new != sites.levels[site]:
-            _move(sites, term, np.int64(site), np.int64(new))
+            set_level(sites, site, new)
+        if has_slabs:
+            mean, precision = _slab_posterior(term, site, new, slope)
+            radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 3 * site + 1)) / precision)
+            term.slab[site] = mean + radius * math.cos(2.0 * math.pi * uniform(key, 3 * site + 2))
+        _set_input(term, site, _input(term, site, new, term.slab[site]))
 
 
 @part
 def _sweep_two_levels(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
-    """The same without its loops over levels, which would take most of the time."""
+    """The same without slabs, and without its loops over levels, which would take most of the time."""
     for site in range(np.uint64(len(sites.levels))):
         old = sites.levels[site]
         new = np.uint64(old) ^ ONE
@@ -96,26 +103,6 @@ def _sweep_two_levels(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) 
 def _move(sites: PairwiseSites, term: GaussianTerm, site: int, level: int) -> None:
     set_level(sites, site, level)
     _set_input(term, site, term.centre[site, level])
-
-
-@part
-def _sweep_with_slabs(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
-    for site in range(len(sites.levels)):
-        curvature = term.curvature[site]
-        slope = _gradient(term, site) + curvature * term.inputs[site]
-        for level in range(len(sites.scores)):
-            centre = term.centre[site, level]
-            sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
-            if term.spread[site, level]:
-                mean, precision = _slab_posterior(term, site, level, slope)
-                sites.scores[level] += 0.5 * (precision * mean * mean - math.log(precision))
-        new = draw_level(sites.scores, uniform(key, 3 * site))
-        if new != sites.levels[site]:
-            set_level(sites, site, new)
-        mean, precision = _slab_posterior(term, site, new, slope)
-        radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 3 * site + 1)) / precision)
-        term.slab[site] = mean + radius * math.cos(2.0 * math.pi * uniform(key, 3 * site + 2))
-        _set_input(term, site, _input(term, site, new, term.slab[site]))
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .compile import by_type, inlined
+from .compile import inlined
 
 
 class Interaction(NamedTuple):
@@ -59,22 +59,11 @@ class OrdinalInteraction(Interaction):
         return scores, scores, np.zeros(1, np.int64)
 
 
-@by_type
+@inlined
 def edge_term(interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int) -> float:
     """What an edge adds to the exponent at these levels of its ends."""
     a, b = np.uint64(first), np.uint64(second)
     return J[np.uint64(np.int64(edge) * interaction.width + interaction.slot[a, b])] * interaction.statistic[a, b]
-
-
-@edge_term.register(PottsInteraction)
-def _potts_term(interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int) -> float:
-    # 1 where the levels are equal, by arithmetic: a comparison would become a branch on chance.
-    return J[edge] * np.int32(((first ^ second) - 1) >> 7 & 1)
-
-
-@edge_term.register(OrdinalInteraction)
-def _ordinal_term(interaction: Interaction, J: np.ndarray, edge: int, first: int, second: int) -> float:
-    return J[edge] * np.int32(first * second)
 
 
 @inlined

@@ -42,7 +42,6 @@ MAX_KINDS = 12
 ROUNDS = 12
 ROUND_WORDS = ROUNDS * WORDS
 _FOUR_ROUNDS = 4 * WORDS
-_TERMS_COMPARED = 48
 _ZERO = np.uint64(0)
 
 
@@ -51,7 +50,6 @@ class PackedWeights(NamedTuple):
     example: np.ndarray  # a node of each kind
     kind_masks: np.ndarray  # (blocks, kinds, words)
     term_masks: np.ndarray  # (terms, 2, words): the lanes in use, and those with a negative coupling
-    mask_of: np.ndarray  # for each term, an early one with the same masks: a large lattice's would outgrow the cache
     thresholds: np.ndarray  # (kinds, counts)
     threshold_bits: np.ndarray  # (kinds, counts, rounds × words): each leading bit, spread over a vector
 
@@ -98,14 +96,6 @@ def fill_weights(graph: Adjacency, layout: Layout, target: Target, weights: Pack
             term = layout.slot[entry] // WIDTH
             weights.term_masks[term, 0, at] |= bit
             weights.term_masks[term, 1, at] |= bit if target.J[graph.edge[entry]] < 0 else _ZERO
-    for term in range(len(weights.mask_of)):
-        for earlier in range(term - 1, max(-1, term - _TERMS_COMPARED), -1):
-            if not any_set(
-                _mask(weights, term, 0) ^ _mask(weights, earlier, 0)
-                | _mask(weights, term, 1) ^ _mask(weights, earlier, 1)
-            ):
-                weights.mask_of[term] = weights.mask_of[earlier]
-                break
     for kind, node in enumerate(weights.example):
         degree = _degree(graph, node)
         clamp = target.clamp[0, node]
@@ -223,7 +213,7 @@ def _settle(
 
 @inlined
 def _mask(weights: PackedWeights, term: int, which: int) -> Vector:
-    return load(weights.term_masks, (2 * weights.mask_of[term] + which) * WORDS, WORDS)
+    return load(weights.term_masks, (2 * term + which) * WORDS, WORDS)
 
 
 @inlined

@@ -30,7 +30,6 @@ from .simd import (
     view,
 )
 
-_TILE = 4 * WIDTH
 _TRANSPOSED_AT_ONCE = 16
 _WORD = 64
 
@@ -160,22 +159,14 @@ def _list_high(spins: np.ndarray, start: int, size: int, active: np.ndarray, n_a
 
 @part
 def _sum_rows(layer: Layer, active: np.ndarray, n_active: np.ndarray, sums: np.ndarray) -> None:
-    """Tiles are outermost, so that all chains use a tile of the weights while it is in the cache."""
-    rows = layer.rows
-    width = rows.shape[1]
-    tiled = width - width % _TILE
-    for column in range(0, tiled, _TILE):
+    """Columns are outermost, so that all chains use a strip of the weights while it is in the cache."""
+    width = layer.rows.shape[1]
+    for column in range(0, len(layer.sizes), WIDTH):
         for chain in range(len(n_active)):
-            wide = splat(np.float32(0), _TILE)
+            subtotal = splat(np.float32(0), WIDTH)
             for unit in active[chain, : n_active[chain]]:
-                wide += load(rows, unit * width + column, _TILE)
-            store(sums, chain * width + column, wide)
-    for column in range(tiled, len(layer.sizes), WIDTH):
-        for chain in range(len(n_active)):
-            narrow = splat(np.float32(0), WIDTH)
-            for unit in active[chain, : n_active[chain]]:
-                narrow += load(rows, unit * width + column, WIDTH)
-            store(sums, chain * width + column, narrow)
+                subtotal += load(layer.rows, unit * width + column, WIDTH)
+            store(sums, chain * width + column, subtotal)
 
 
 @part

@@ -14,12 +14,10 @@ from .compile import inlined, kernel, part
 from .packed import run_packed
 from .random import ONE, STEP, mix, tie_word, uniform, word
 from .reference import copy_spins, n_rounds, record, sweep_key
-from .simd import lane_numbers, mask_bits, view
 from .team import Member
 
 # These cost a fifth as much as the clusters, and halve the energy's autocorrelation at the critical point.
 _GIBBS_SWEEPS = 12
-_FOUR = np.uint64(4)
 _LOW_BITS = np.uint64(0xFFFF)
 _SIXTEEN = np.uint64(16)
 
@@ -91,12 +89,6 @@ def _flip_cluster(
         node = queue[head]
         entry = np.uint64(graph.start[node])
         stop = np.uint64(graph.start[node + ONE])
-        if stop - entry == _FOUR:
-            reached, tail = _grow_by_fours(graph.start, graph.neighbour, threshold, sign, x, queue, head, tail, counter)
-            if reached > head:
-                counter += (reached - head) * STEP
-                head = reached
-                continue
         head += ONE
         joins_if = -sign * x[node]
         while entry < stop:
@@ -112,52 +104,9 @@ def _flip_cluster(
                     bits >>= _SIXTEEN
 
 
-@part
-def _grow_by_fours(
-    start: np.ndarray,
-    neighbour: np.ndarray,
-    threshold: np.uint64,
-    sign: int,
-    x: np.ndarray,
-    queue: np.ndarray,
-    head: np.uint64,
-    tail: np.uint64,
-    counter: np.uint64,
-) -> tuple[np.uint64, np.uint64]:
-    """The same steps in a tighter loop, while sites have four edges and no tie is near. Gives the head and the tail."""
-    while True:
-        bonds, ties = _compare_words(counter, threshold)
-        if ties:
-            return head, tail
-        counter += np.uint64(8) * STEP
-        # A marker past the last bond ends the loop.
-        bonds |= ONE << np.uint64(32)
-        while bonds != ONE:
-            node = queue[head]
-            entry = np.uint64(start[node])
-            if start[node + ONE] - entry != _FOUR:
-                return head, tail
-            joins_if = np.int8(-sign * x[node])
-            for place in range(4):
-                tail = _offer(x, neighbour[entry + np.uint64(place)], joins_if, bonds, queue, tail)
-                bonds >>= ONE
-            head += ONE
-            if head == tail:
-                return head, tail
-
-
-@inlined
-def _compare_words(counter: np.uint64, threshold: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """For each 16 bits of the next eight words: whether they pass the threshold's leading 16, and whether they tie."""
-    # Vectors compare as signed numbers, so both sides move down by half the range.
-    bits = view(mix((lane_numbers(8) + 1) * STEP + counter), np.int16) ^ -(2**15)
-    leading = np.int64(threshold >> np.uint64(48)) - 2**15
-    return mask_bits(bits > leading), mask_bits(bits == leading)
-
-
 @inlined
 def _offer(x: np.ndarray, other: int, joins_if: int, bond: np.uint64, queue: np.ndarray, tail: np.uint64) -> np.uint64:
-    """Take a neighbour in if it agrees and the lowest bit of `bond` is set, with no branch. Gives the new tail."""
+    """Take a neighbour in if it agrees and `bond` is 1, with no branch. Gives the new tail."""
     spin = x[other]
     joins = np.uint64(spin == joins_if) & bond
     x[other] = spin ^ -2 * np.int64(joins)

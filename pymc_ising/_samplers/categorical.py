@@ -13,7 +13,7 @@ from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, 
 from .._kernels.sigmoid import WIDTH
 from .._kernels.team import Member
 from .core import Chains, Sampler, same_couplings
-from .gibbs import LONG_BAND, MANY_CHAINS, Kernel
+from .gibbs import LONG_BAND, MANY_CHAINS, Kernel, Reference
 from .tempering import TemperingSampler
 
 # With fewer edges than this to a strip, bonds are drawn sooner one by one.
@@ -98,7 +98,7 @@ class PottsCluster(Sampler):
 def _quickest_kernel(graph: Graph, sites: CategoricalSites, n_chains: int) -> Kernel:
     """Lanes serve whatever has no layout: even with one chain in them, they keep up with the scalar sweep."""
     if not isinstance(sites.interaction, PottsInteraction | OrdinalInteraction):
-        return CategoricalReference(sites, graph._derived(colour_order))
+        return Reference(run_reference, sites, graph._derived(colour_order))
     many_chains = n_chains >= MANY_CHAINS
     if not graph.n_edges or (many_chains and graph.n_nodes < LONG_BAND):
         return CategoricalLanes(graph, sites)
@@ -106,18 +106,6 @@ def _quickest_kernel(graph: Graph, sites: CategoricalSites, n_chains: int) -> Ke
     if layout is None and not many_chains:
         layout = graph._derived(gathered_layout, WIDTH)
     return CategoricalBlocks(sites, layout) if layout else CategoricalLanes(graph, sites)
-
-
-class CategoricalReference:
-    def __init__(self, sites: CategoricalSites, order: np.ndarray) -> None:
-        self._sites = sites
-        self._order = order
-
-    def aim(self, target: Target) -> None:
-        """It reads the target as it is."""
-
-    def run(self, target: Target, run: Run, threads: int) -> None:
-        run_reference(self._sites, self._order, target, run)
 
 
 class CategoricalBlocks:

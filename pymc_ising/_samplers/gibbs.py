@@ -6,7 +6,7 @@ how the chains are shared out, so that a seed gives the same draws everywhere.
 
 import threading
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -71,20 +71,23 @@ def general_kernel(graph: Graph, n_chains: int) -> Kernel:
         return Blocks(graph, layout)
     if many_chains:
         return Lanes(graph)
-    layout = graph._derived(gathered_layout, WIDTH)
-    return Blocks(graph, layout) if layout else Reference(graph)
+    if layout := graph._derived(gathered_layout, WIDTH):
+        return Blocks(graph, layout)
+    return Reference(run_reference, graph._derived(adjacency), graph._derived(colour_order))
 
 
-class Reference:
-    def __init__(self, graph: Graph, order: np.ndarray | None = None) -> None:
-        self._graph = graph._derived(adjacency)
-        self._order = graph._derived(colour_order) if order is None else order
+class Reference(NamedTuple):
+    """The scalar sweep of spins or of K-state sites, which visits the nodes in `order`."""
+
+    sweep: Callable[..., None]
+    sites: tuple
+    order: np.ndarray
 
     def aim(self, target: Target) -> None:
         """It reads the target as it is."""
 
     def run(self, target: Target, run: Run, threads: int) -> None:
-        run_reference(self._graph, self._order, target, run)
+        self.sweep(self.sites, self.order, target, run)
 
 
 class Blocks:
@@ -202,7 +205,6 @@ class Packed:
             self._example[:n_kinds],
             words(n_blocks, n_kinds, packed.WORDS),
             words(self._layout.term_start[-1], 2, packed.WORDS),
-            np.arange(self._layout.term_start[-1], dtype=np.uint32),
             words(n_kinds, packed.MAX_DEGREE + 1),
             words(n_kinds, packed.MAX_DEGREE + 1, packed.ROUND_WORDS),
         )

@@ -12,6 +12,7 @@ from pymc_ising._kernels.pairwise import PairwiseSites, add_neighbours, change_l
 from pymc_ising._samplers import categorical
 from pymc_ising._samplers.categorical import categorical_sampler
 from pymc_ising._samplers.core import Chains, new_streams
+from pymc_ising._samplers.gibbs import Reference
 from tests import oracle as binary_oracle
 from tests import oracle_categorical as oracle
 
@@ -33,7 +34,7 @@ def sampler_with(name, graph, counts, interaction, like=None):
     build = {"shifted": shifted_layout, "gathered": gathered_layout}.get(like or name)
     layout = build and build(graph, 32)
     if name == "reference":
-        sampler.kernel = categorical.CategoricalReference(sites, layout.node if layout else colour_order(graph))
+        sampler.kernel = Reference(categorical.run_reference, sites, layout.node if layout else colour_order(graph))
     elif name == "lanes":
         sampler.kernel = categorical.CategoricalLanes(graph, sites)
     else:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pymc_ising as pmi
-from pymc_ising._kernels.layout import colour_order, gathered_layout, shifted_layout
+from pymc_ising._kernels.layout import adjacency, colour_order, gathered_layout, shifted_layout
 from pymc_ising._samplers import Chains, gibbs
 from tests import oracle
 
@@ -17,13 +17,18 @@ def sampler_with(kernel, graph, J, fields, clamp=None, beta=1.0):
     return sampler
 
 
+def reference(graph, order):
+    return gibbs.Reference(gibbs.run_reference, adjacency(graph), order)
+
+
 def kernel_and_order(name, graph):
     if name in ("shifted", "gathered"):
         layout = (shifted_layout if name == "shifted" else gathered_layout)(graph, 32)
         return gibbs.Blocks(graph, layout), layout.node
     if name == "dense":
         return gibbs.Dense(graph), np.arange(graph.n_nodes, dtype=np.int32)
-    return (gibbs.Lanes if name == "lanes" else gibbs.Reference)(graph), colour_order(graph)
+    order = colour_order(graph)
+    return gibbs.Lanes(graph) if name == "lanes" else reference(graph, order), order
 
 
 def copies(model, times):
@@ -88,7 +93,7 @@ def test_shortcuts_change_no_draw(name, graph, by_chain, scale):
     kernel, order = kernel_and_order(name, graph)
     start = Chains.start(n_chains, graph.n_nodes, rng)
     fast = sampler_with(kernel, graph, *parameters).record(start.copy(), 20, 2)
-    plain = sampler_with(gibbs.Reference(graph, order), graph, *parameters).record(start.copy(), 20, 2)
+    plain = sampler_with(reference(graph, order), graph, *parameters).record(start.copy(), 20, 2)
     np.testing.assert_array_equal(fast[1], plain[1])
     np.testing.assert_allclose(fast[0], plain[0], rtol=1e-9, atol=1e-9 * scale)
 
