@@ -19,13 +19,13 @@ MAXIMUM = np.array([0.5, -0.2, 1.0])
 COVARIANCE = np.linalg.inv(FISHER + np.eye(3))
 
 
-def metric_for(fisher, corrections=None):
+def metric_for(fisher, corrections=None, step_size=0.4, refreshed=1.0):
     traits = Coefficients(np.zeros(3, bool), np.zeros(3), np.ones(3))
-    noise = ProportionalNoise(Curvature([Block(np.arange(3), fisher)], traits, 0.4), 1.0)
-    return Metric(noise, 0.4, corrections or Corrections.none(3))
+    noise = ProportionalNoise(Curvature([Block(np.arange(3), fisher)], traits, step_size), 1.0)
+    return Metric(noise, step_size, corrections or Corrections.none(3), refreshed)
 
 
-def run(metric, autocorrelation=0.0, n_steps=8000):
+def run(metric, autocorrelation=0.0, n_steps=8000, variances=(1.0,)):
     """Under standard Normal priors, with gradients as noisy as those of one chain per observation."""
     rng = np.random.default_rng(0)
     prior = GaussianPrior(
@@ -37,9 +37,9 @@ def run(metric, autocorrelation=0.0, n_steps=8000):
     noises = np.zeros((2, 3))
 
     def estimate(coefficients):
-        fresh = rng.standard_normal((2, 3)) @ np.linalg.cholesky(FISHER).T
+        fresh = rng.standard_normal((2, 3)) @ np.linalg.cholesky(FISHER * rng.choice(variances)).T
         noises[:] = autocorrelation * noises + np.sqrt(1 - autocorrelation**2) * fresh
-        return FISHER @ (MAXIMUM - coefficients) + noises[0], noises[1].copy()
+        return kernel.Statistics(FISHER @ MAXIMUM, FISHER @ coefficients + noises[0], noises[1].copy())
 
     draws = []
     for _ in range(n_steps):
@@ -58,12 +58,14 @@ def errors(draws):
 
 
 @pytest.mark.parametrize("damping", [np.zeros((3, 0)), np.array([[4.0], [4.0], [0.0]])], ids=["plain", "damped"])
-def test_the_step_is_exact_for_a_gaussian_likelihood(damping):
-    draws, monitor = run(metric_for(FISHER, Corrections.none(3)._replace(damping=damping)))
+@pytest.mark.parametrize("refreshed", [1.0, 0.5], ids=["fresh", "overrelaxed"])
+def test_the_step_is_exact_for_a_gaussian_likelihood(damping, refreshed):
+    draws, monitor = run(metric_for(FISHER, Corrections.none(3)._replace(damping=damping), refreshed=refreshed))
     assert errors(draws).max() < 5.5
     window = monitor.summary(3)
     assert not window.has_moved
     assert not rules.is_too_long(window, SETTINGS)
+    assert rules.step_size_for_variation(0.4, window, SETTINGS) == 0.4
     assert monitor.curvature() == pytest.approx(1, abs=0.15)
 
 
@@ -80,31 +82,63 @@ def test_the_monitor_measures_the_chains_autocorrelation():
     np.testing.assert_allclose(monitor.slow_directions()[1], [0.5] * 3, atol=0.1)
 
 
+def test_the_monitor_measures_how_the_curvature_varies():
+    monitor = run(metric_for(FISHER), variances=(0.5, 1.5))[1]
+    assert monitor.summary(3).variation == pytest.approx(0.25, abs=0.1)
+
+
+def test_overrelaxation_lessens_the_error_at_a_wall():
+    """The likelihood of a log rate after one event, under a flat prior. The rate's posterior is Exponential(1)."""
+
+    def mean_squared_score(refreshed):
+        rng = np.random.default_rng(0)
+        traits = Coefficients(np.zeros(1, bool), np.zeros(1), np.full(1, np.nan))
+        noise = ProportionalNoise(Curvature([Block(np.arange(1), np.eye(1))], traits, 0.3), 0.0)
+        metric = Metric(noise, 0.3, Corrections.none(1), refreshed)
+        state, scores = kernel.LangevinState(np.zeros(1), np.zeros(1)), []
+
+        def move(surrogate):
+            surrogate.prior_precision[:] = 1e-9
+            surrogate.gibbs(np.arange(1), rng.standard_normal(1), np.zeros(1), np.full(1, np.inf))
+
+        for _ in range(20_000):
+            state, info = kernel.step(
+                state, rng, lambda x: kernel.Statistics(np.ones(1), np.exp(x), np.zeros(1)), metric, move, SETTINGS
+            )
+            scores.append(info.gradient[0])
+        return np.mean(np.square(scores))
+
+    assert abs(mean_squared_score(0.1) - 1) < abs(mean_squared_score(1.0) - 1) / 2
+
+
 def test_only_an_outlying_gradient_is_tamed():
     assert kernel.taming_factor(np.full(100, 1.4), SETTINGS) == 1
     assert kernel.taming_factor(np.append(np.zeros(99), 18), SETTINGS) == 3
     assert kernel.taming_factor(np.full(100, 4.2), SETTINGS) == pytest.approx(2)
 
 
-def window(number=4, autocorrelation=(0.1, 0.2), dispersion=1.0, tamed=0.0):
-    return rules.Window(number, 500, False, autocorrelation, dispersion, tamed)
+def window(number=4, autocorrelation=(0.1, 0.2), tamed=0.0, variation=0.0):
+    return rules.Window(number, 500, False, autocorrelation, 1.0, tamed, variation)
 
 
 @pytest.mark.parametrize(
-    ("autocorrelation", "sweep_seconds", "expected"),
-    [((0.1, 0.2), 1e-5, 10), ((0.4, 0.5), 1e-5, 20), ((0.4, 0.5), 1e-2, 10), ((0.0, 0.01), 1e-2, 5)],
-    ids=["no clear evidence", "cheap sweeps", "costly sweeps", "at most halved"],
+    ("autocorrelation", "expected"),
+    [((0.3, 0.5), 10), ((0.4**0.5, 0.7), 20), ((0.0, 0.01), 5)],
+    ids=["no clear evidence", "too slow", "at most halved"],
 )
-def test_the_sweeps_follow_the_autocorrelation(autocorrelation, sweep_seconds, expected):
-    assert (
-        rules.next_sweeps(10, window(autocorrelation=autocorrelation), sweep_seconds, 100, False, SETTINGS) == expected
-    )
+def test_the_sweeps_follow_the_autocorrelation(autocorrelation, expected):
+    assert rules.next_sweeps(10, window(autocorrelation=autocorrelation), SETTINGS) == expected
 
 
-def test_the_step_size_falls_with_the_dispersion_but_not_in_early_windows():
-    assert rules.shorter_step_size(0.4, window(dispersion=1.3), 0.001, SETTINGS) == pytest.approx(0.2)
-    assert rules.shorter_step_size(0.4, window(dispersion=1.3), 0.09, SETTINGS) == pytest.approx(0.3)
-    assert rules.shorter_step_size(0.015, window(dispersion=9), 0.001, SETTINGS) == 0.015
+def test_few_and_small_chains_get_more_sweeps():
+    sizes = [(16, 16 * 100), (512, 512 * 20), (2, 2 * 2**16), (4000, 4000 * 100)]
+    assert [rules.least_sweeps(*size, False, SETTINGS) for size in sizes] == [256, 8, 8, 3]
+
+
+def test_the_step_size_falls_as_the_curvature_varies_but_not_in_early_windows():
+    sizes = [rules.step_size_for_variation(0.4, window(variation=each), SETTINGS) for each in (0.04, 0.15, 0.35, 9)]
+    assert sizes == pytest.approx([0.4, 0.1, 0.043, 0.043], abs=1e-3)
+    assert rules.step_size_for_variation(0.4, window(1, variation=9), SETTINGS) == 0.4
     assert [rules.is_settled(window(number), 1.0, SETTINGS) for number in range(5)] == [0, 0, 0, 1, 1]
     assert rules.is_settled(window(2, tamed=0.1), 1.0, SETTINGS)
 

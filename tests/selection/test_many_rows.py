@@ -73,7 +73,7 @@ def test_the_added_noise_makes_up_the_curvature(kind):
     np.testing.assert_allclose(
         np.array(noise.along(np.eye(5)[:4])), [np.diag(fisher)[:4], np.diag(of_chains)[:4]], 1e-4
     )
-    added = noise.complement(step_size, 20_000, rng)
+    added = noise.complement(step_size, 1.0, 20_000, rng)
     wanted = curvature.times(np.eye(5)) / step_size - fisher - of_chains
     whitened = np.linalg.solve(np.linalg.cholesky(wanted), added)
     np.testing.assert_allclose(np.cov(whitened), np.eye(5), atol=5.5 * np.sqrt(2 / 20_000))

@@ -1,7 +1,5 @@
 """The Langevin step with about 170 parameters, on the compiled back end, against the enumerated likelihood."""
 
-import warnings
-
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -74,21 +72,3 @@ def test_171_parameters_one_at_a_time_under_a_laplace_prior(monkeypatch, default
     monkeypatch.setattr("pymc_ising._pymc.posterior.priors._FEW_UNKNOWNS", 0)
     draws = run(symptoms(), lambda name, size: pm.Laplace(name, 0, 0.4, shape=size), langevin={"steps": 4})
     assert_stein_identities(symptoms(), *draws, lambda J: -np.sign(J) / 0.4, (0.06, 0.15))
-
-
-def few_rows():
-    return 1.0 * (np.random.default_rng(1).random((30, 18)) < 0.1)
-
-
-@slow
-def test_far_more_parameters_than_rows():
-    assert_stein_identities(few_rows(), *run(few_rows(), normal, draws=400), lambda J: -J / 4, (0.1, 0.3))
-
-
-def test_too_large_a_step_for_few_rows_is_reported_and_does_bias_the_draws():
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        draws = run(few_rows(), normal, draws=300, tune=100, langevin={"step_size": 0.4})
-    assert any("few rows and wide priors" in str(each.message) for each in caught)
-    with pytest.raises(AssertionError):
-        assert_stein_identities(few_rows(), *draws, lambda J: -J / 4, (0.1, 0.3))

@@ -44,7 +44,7 @@ class Chain:
     def use(self, metric: Metric) -> None:
         if self.state.usual_gradient.any():
             usual = self.metric.curvature.original_gradient(self.state.usual_gradient)
-            self.state = self.state._replace(usual_gradient=metric.curvature.working_gradient(usual))
+            self.state = LangevinState(self.coefficients, metric.curvature.working_gradient(usual))
         self.metric = metric
         self.monitor = GradientMonitor(metric, self.moves.is_selected, self.settings, self.rng)
 

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
 from ..linear_map import LinearMap
 from ..rows import SWEEP_COST, Point, Rows
+from . import rules
 from .ensemble import Ensemble
+from .kernel import Statistics
 from .pseudo import Sample
 from .settings import LangevinSettings
 
@@ -38,7 +41,7 @@ class ChainGradient:
         if self.is_smoothed:
             chains_per_row = max(settings.ample_chains / self.n_rows, 1 / settings.first_rows_per_chain)
         self.parts = [Ensemble(each, linear, chains_per_row, rng) for each, linear in zip(rows, maps, strict=True)]
-        self.sweeps = settings.first_sweeps
+        self.sweeps = settings.sweeps or self.least_sweeps(has_small_steps=False)
         self.n_units = max(each.family.n_units for each in rows)
         self.n_coefficients = maps[0].n_coefficients
         self.is_field = ~np.any([each.enters_couplings for each in maps], axis=0)
@@ -52,6 +55,11 @@ class ChainGradient:
     def n_pairs(self) -> int:
         return min(part.n_pairs for part in self.parts)
 
+    def has_ample_data(self, information: np.ndarray) -> bool:
+        """Whether there are many rows, and few coefficients rest on a few events. Give the Fisher matrix's diagonal."""
+        is_sparse = information < self._settings.few_events * self.floor
+        return bool(self.n_rows >= self._settings.many_rows and is_sparse.mean() <= self._settings.most_sparse)
+
     def resize(self, chains_per_row: float) -> None:
         """Smoothing ends for good if it would save too few chains."""
         self.is_smoothed = chains_per_row < self._settings.most_shared_chains
@@ -60,20 +68,19 @@ class ChainGradient:
             part.is_smoothed = self.is_smoothed
             part.resize(max(chains_per_row, least) if self.is_smoothed else 1.0)
 
-    @property
-    def sweep_seconds(self) -> float:
-        return sum(part.sweep_seconds for part in self.parts)
+    def least_sweeps(self, has_small_steps: bool) -> int:
+        n_chains = sum(2 * part.n_pairs for part in self.parts)
+        n_sites = sum(part.spins.size for part in self.parts)
+        return min(rules.least_sweeps(n_chains, n_sites, has_small_steps, self._settings), self.sweep_limit)
 
     @property
     def step_seconds(self) -> float:
-        statistics = _SMOOTHING_SWEEPS if self.is_smoothed else 1
-        return 4e-4 * len(self.parts) + (statistics + self.sweeps) * self.sweep_seconds
+        sweeps = self.sweeps + (_SMOOTHING_SWEEPS if self.is_smoothed else 1)
+        return sum(4e-4 + sweeps * part.sweep_seconds for part in self.parts)
 
     @property
     def sweep_limit(self) -> int:
-        settings = self._settings
-        allowed = settings.allowed_sweeps // max(SWEEP_COST[part.method] for part in self.parts)
-        return int(np.clip(settings.allowed_seconds / self.sweep_seconds, allowed, settings.most_sweeps))
+        return self._settings.most_sweeps // max(SWEEP_COST[part.method] for part in self.parts)
 
     def condition_on(self, point: Point) -> None:
         for part in self.parts:
@@ -89,12 +96,11 @@ class ChainGradient:
         for part in self.parts:
             part.spins = part.moved(part.spins, coefficients, self.sweeps)
 
-    def __call__(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Move the chains. Returns the log-likelihood's gradient, and a copy of its noise."""
+    def __call__(self, coefficients: np.ndarray) -> Statistics:
         self.sweep(coefficients)
         first, second = np.sum([part.model_gradients(part.spins, coefficients) for part in self.parts], axis=0)
-        data = sum(part.data_gradient(coefficients) for part in self.parts)
-        return data - (first + second) / 2, (first - second) / 2
+        observed = reduce(np.add, (part.data_gradient(coefficients) for part in self.parts))
+        return Statistics(observed, (first + second) / 2, (first - second) / 2)
 
     def differences(self, coefficients: np.ndarray, n_pairs: int, is_smoothed: bool) -> Iterator[np.ndarray]:
         """Columns whose outer products add up to the covariance of the rows' statistics, from so many fresh pairs.

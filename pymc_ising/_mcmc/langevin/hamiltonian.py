@@ -109,7 +109,6 @@ class JointMove:
         return self._prior(self._read(point))[0]
 
     def __call__(self, surrogate: Surrogate, point: Point, tune: bool) -> float:
-        """The last move on this surrogate, which it leaves out of date but for its coefficients."""
         start = Position(self._read(point), surrogate.coefficients)
         end, acceptance = self._hamiltonian.move(start, surrogate.slope(), surrogate.times, self._metric.factor)
         self._write(end, surrogate, point)
@@ -168,4 +167,4 @@ class JointMove:
 
     def _write(self, position: Position, surrogate: Surrogate, point: Point) -> None:
         point.update(self._unknowns.write({}, position.unknowns))
-        surrogate.coefficients[:] = position.coefficients
+        surrogate.jump(position.coefficients)

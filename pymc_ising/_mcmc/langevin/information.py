@@ -106,8 +106,7 @@ class DenseInformation:
         if chains.is_smoothed:
             root = cholesky(fisher + np.diag(traits.floor))
             share = typical_share(root, self._estimate[1], self._rng)
-            is_sparse = np.mean(np.diag(root) ** 2 < settings.few_events * traits.floor) > settings.most_sparse
-            chains.resize(1.0 if is_sparse else share / settings.wanted_noise)
+            chains.resize(share / settings.wanted_noise if chains.has_ample_data(np.diag(root) ** 2) else 1.0)
         if not chains.is_smoothed:
             curvature = Curvature([Block(members, fisher)], traits, step_size)
             return ProportionalNoise(curvature, chains.noise)

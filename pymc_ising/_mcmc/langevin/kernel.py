@@ -3,11 +3,12 @@
 Let φ be the coefficients, F the Fisher information in them, and A = F / h for a step size h. Each step
 
 1. advances the chains and takes g, the data's statistics less the chains' (Younes 1989);
-2. adds Gaussian noise to g, so that with the chains' own noise its covariance is A − F (see `noise.py`);
-3. makes moves that leave prior × exp(g·δ − δ·A·δ / 2) invariant, δ being the change in φ.
+2. draws a score from Normal(g, A − F), of whose noise the chains have given a part (see `noise.py`);
+3. makes moves that leave prior × exp(score·δ − δ·A·δ / 2) invariant, δ being the change in φ.
 
-If log Z were quadratic this would be a Gibbs sampler with g as an auxiliary variable, exact for any h and any prior,
-point masses included (compare Titsias and Papaspiliopoulos 2018).
+If log Z were quadratic this would be a Gibbs sampler with the score as an auxiliary variable, exact for any h and any
+prior, point masses included (compare Titsias and Papaspiliopoulos 2018). Step 2 may be overrelaxed (Adler 1981), which
+keeps that true, and lessens the error where log Z is not quadratic (compare Leimkuhler and Matthews 2013).
 """
 
 import math
@@ -20,8 +21,21 @@ from .metric import Metric
 from .settings import LangevinSettings
 from .surrogate import Surrogate
 
-# From the coefficients, an estimate of the log-likelihood's gradient, and an independent copy of its noise.
-GradientEstimator = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+class Statistics(NamedTuple):
+    """The log-likelihood's gradient is the data's statistics less their mean under the model, which is estimated."""
+
+    observed: np.ndarray
+    expected: np.ndarray
+    # An independent copy of the estimate's noise.
+    noise: np.ndarray
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.observed - self.expected
+
+
+GradientEstimator = Callable[[np.ndarray], Statistics]
 # Moves a surrogate's coefficients so that the prior times the surrogate is invariant. Returns its acceptance rate.
 PriorMove = Callable[[Surrogate], float]
 
@@ -30,9 +44,13 @@ _FORGETTING = 0.03
 
 
 class LangevinState(NamedTuple):
+    """Gradients are in the metric's working basis."""
+
     coefficients: np.ndarray
-    # In the metric's working basis. A prior at odds with the data keeps it away from zero.
+    # A prior at odds with the data keeps it away from zero.
     usual_gradient: np.ndarray
+    # For overrelaxation: the last surrogate's slope at the coefficients, and the data's statistics in it.
+    last: tuple[np.ndarray, np.ndarray] | None = None
 
 
 class StepInfo(NamedTuple):
@@ -52,14 +70,23 @@ def step(
     move: PriorMove,
     settings: LangevinSettings,
 ) -> tuple[LangevinState, StepInfo]:
-    gradient, noise = estimate_gradient(state.coefficients)
-    surplus = metric.curvature.working_gradient(gradient) - state.usual_gradient
+    statistics = estimate_gradient(state.coefficients)
+    curvature = metric.curvature
+    surplus = curvature.working_gradient(statistics.gradient) - state.usual_gradient
     taming = taming_factor(metric.in_sds(surplus), settings)
-    score = state.usual_gradient + surplus / taming + metric.added_noise(rng)
-    surrogate = Surrogate(metric.curvature, metric.step_size, score, state.coefficients)
+    gradient = state.usual_gradient + surplus / taming
+    score = gradient + metric.added_noise(rng)
+    if state.last:
+        slope, observed = state.last
+        # Missing cells or latent units may have been drawn again since.
+        if observed is not statistics.observed:
+            slope = slope + curvature.working_gradient(statistics.observed - observed)
+        score += metric.overrelaxation * (gradient - slope)
+    surrogate = Surrogate(curvature, metric.surrogate_step_size, score, state.coefficients)
     acceptance = move(surrogate)
-    moved = LangevinState(surrogate.coefficients, state.usual_gradient + _FORGETTING * surplus / taming)
-    return moved, StepInfo(acceptance, gradient, noise, surplus, taming)
+    last = (surrogate.working_slope(), statistics.observed) if metric.overrelaxation else None
+    moved = LangevinState(surrogate.coefficients, state.usual_gradient + _FORGETTING * surplus / taming, last)
+    return moved, StepInfo(acceptance, statistics.gradient, statistics.noise, surplus, taming)
 
 
 def taming_factor(sizes: np.ndarray, settings: LangevinSettings) -> float:

@@ -26,9 +26,13 @@ class Corrections(NamedTuple):
 
 
 class Metric:
-    """`noise` holds the estimated curvature, dense or as blocks plus a low rank, and the chains' own noise."""
+    """`noise` holds the estimated curvature, dense or as blocks plus a low rank, and the chains' own noise.
 
-    def __init__(self, noise: ChainNoise, step_size: float, corrections: Corrections) -> None:
+    The score is overrelaxed by α = (1 − r) / (1 + r), r being `refreshed`. That lengthens a step by the factor 1 + α, so
+    the surrogate's own step size is shorter by as much.
+    """
+
+    def __init__(self, noise: ChainNoise, step_size: float, corrections: Corrections, refreshed: float = 1.0) -> None:
         slow, autocorrelations, damping = corrections
         measured = noise.curvature
         lagging = measured.along(slow, (1 + autocorrelations) / (1 - autocorrelations))
@@ -36,9 +40,11 @@ class Metric:
         self.noise = noise
         self.step_size = step_size
         self.corrections = corrections
-        taken = sum(noise.along(slow)) / (measured.quadratic(slow) + 1e-30)
-        shares = np.maximum(1 / step_size - taken, 0)
-        self._of_corrections = np.hstack([lagging * np.sqrt(shares), damping / np.sqrt(step_size)])
+        self.overrelaxation = (1 - refreshed) / (1 + refreshed)
+        self.surrogate_step_size = own = step_size / (1 + self.overrelaxation)
+        self._refreshed = refreshed
+        taken = sum(noise.along(slow)) / (measured.quadratic(slow) + 1e-30) / refreshed
+        self._of_corrections = np.hstack([lagging * np.sqrt(np.maximum(1 / own - taken, 0)), damping / np.sqrt(own)])
         self._waiting: list[np.ndarray] = []
 
     def in_sds(self, gradient: np.ndarray) -> np.ndarray:
@@ -49,7 +55,8 @@ class Metric:
         """For one step's gradient, in the working basis."""
         if not self._waiting:
             normals = rng.standard_normal((self._of_corrections.shape[1], _STEPS_AT_ONCE))
-            columns = self.noise.complement(self.step_size, _STEPS_AT_ONCE, rng)
+            columns = self.noise.complement(self.surrogate_step_size, self._refreshed, _STEPS_AT_ONCE, rng)
             columns += self._of_corrections @ normals
+            columns *= (1 - self.overrelaxation**2) ** 0.5
             self._waiting = list(np.ascontiguousarray(self.curvature.working_gradient(columns).T))
         return self._waiting.pop()

@@ -10,9 +10,6 @@ from .metric import Metric
 from .rules import Window
 from .settings import LangevinSettings
 
-# At this share of the assumed curvature, the step crawls.
-FAR_TOO_FLAT = 0.1
-
 # So many directions are judged, and the chains' autocorrelation is measured along so many.
 _JUDGED = 3
 _MEASURED = 16
@@ -60,6 +57,7 @@ class GradientMonitor:
         self._gradient_sums, self._gradient_squares = np.zeros((2, self._n_continuous))
         self._totals = np.zeros(self._directions.shape[1])
         self._cross_products = np.zeros((self._n_continuous, len(self._totals)))
+        self._fourth_powers = np.zeros(len(self._directions))
         self._count = 0
         self._n_tamed = 0
         self._most_tamed: StepInfo | None = None
@@ -72,6 +70,7 @@ class GradientMonitor:
         values = np.concatenate([self._directions @ noise, noise])
         self._products += values * self._last
         self._squares += values**2
+        self._fourth_powers += values[: len(self._directions)] ** 4
         self._last = values
         along = self._directions[: self._n_continuous] @ gradient
         self._gradient_sums += along
@@ -81,8 +80,9 @@ class GradientMonitor:
         self._count += 1
 
     def summary(self, number: int) -> Window:
-        bounds = self.autocorrelation(margin=1.5), self.autocorrelation(margin=-0.5)
-        return Window(number, self._count, self._has_moved(), bounds, self.dispersion(), self.tamed)
+        low, high = map(self.autocorrelation, self._settings.autocorrelation_margins)
+        findings = self._has_moved(), (low, high), self.dispersion(), self.tamed, self._variation()
+        return Window(number, self._count, *findings)
 
     @property
     def tamed(self) -> float:
@@ -106,13 +106,24 @@ class GradientMonitor:
         ratios = (self._variances + self._floor + 1e-30) / self._expected[: len(self._directions)]
         return bool(np.abs(np.log(ratios[self._judged])).max(initial=0) > math.log(self._settings.moved_curvature))
 
+    def _variation(self) -> float:
+        """The curvature's squared coefficient of variation across the posterior, less two standard errors.
+
+        The noise's variance is proportional to the curvature, so its kurtosis is 3 (1 + that). This is the median over
+        the directions. Unlike the dispersion, it does not wait for the draws to go wrong.
+        """
+        ratios = (self._fourth_powers / self._count / (3 * self._variances**2 + 1e-60))[self._leading]
+        if not len(ratios):
+            return 0.0
+        return float(np.quantile(ratios, 0.5, method="lower") - 1 - 4 / math.sqrt(self._count * len(ratios)))
+
     def curvature(self) -> float:
         """The noise's variance over the assumed one, and so the curvature's: the highest, unless one is far too low."""
         count = max(self._count, 1)
         margin = 1 + (3 + math.log(len(self._expected))) / math.sqrt(count)
         ratios = (self._variances * margin + self._floor) / self._expected[: len(self._directions)]
         lowest = ratios[self._judged].min(initial=1)
-        if lowest < FAR_TOO_FLAT:
+        if lowest < self._settings.far_too_flat:
             return float(lowest)
         return float(max((self._squares / count / self._expected).max() / margin, lowest))
 
@@ -149,7 +160,8 @@ class GradientMonitor:
     def slow_directions(self) -> tuple[np.ndarray, np.ndarray]:
         """Those along which the chains clearly lag, and their lag-1 autocorrelation."""
         correlations = self._correlations[: len(self._directions)][self._leading]
-        is_slow = correlations > max(self._settings.notable_autocorrelation, 1.5 / math.sqrt(max(self._count, 1)))
+        by_chance = self._settings.autocorrelation_margins[0] / math.sqrt(max(self._count, 1))
+        is_slow = correlations > max(self._settings.notable_autocorrelation, by_chance)
         corrected = np.minimum(correlations[is_slow], self._settings.most_corrected_autocorrelation)
         return self._directions[self._leading][is_slow], corrected
 

@@ -4,6 +4,7 @@ None adds an error of its own. They read and write one chain's point, and the su
 """
 
 import math
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -83,7 +84,7 @@ class Moves:
         self._metropolis = [MetropolisMove(prior, rng) for prior in priors.others if prior not in standing]
         self._joint = JointMove(*priors.joint, settings.target_accept, rng) if priors.joint else None
         self._hyper = [HyperMove(prior, rng) for prior in priors.hyper]
-        self._acceptances: list[float] = []
+        self._acceptances: deque[bool] = deque(maxlen=100)
         self._is_stale = True
         self._passes = settings.selection_passes if self.has_closed_form_slab else 1
 
@@ -108,8 +109,7 @@ class Moves:
         check_start(self._logp(point), *self._priors.coefficients(point))
         self.condition_on(nudged if math.isfinite(self._logp(nudged)) else point)
         [coefficients] = self._priors.coefficients(self.point)
-        for each in self._stand_ins:
-            each.fit(self.point, coefficients)
+        self._fit_stand_ins(coefficients)
         return coefficients
 
     def _logp(self, point: Point) -> float:
@@ -166,9 +166,7 @@ class Moves:
         if self._joint:
             self._joint.optimise(surrogate, self.point)
             self._note_parents_moved()
-        for each in self._stand_ins:
-            each.fit(self.point, surrogate.coefficients)
-            self._is_stale = True
+        self._fit_stand_ins(surrogate.coefficients)
 
     def finish_draw(self, coefficients: np.ndarray, tune: bool) -> Point:
         """The point, and the statistics of selection under the names of the step's outputs."""
@@ -194,9 +192,12 @@ class Moves:
             self._write(coefficients)
             self._metropolis += [MetropolisMove(each.prior, self._rng) for each in self._stand_ins]
             self._stand_ins = []
+        self._acceptances.clear()
+        self._fit_stand_ins(coefficients)
+
+    def _fit_stand_ins(self, coefficients: np.ndarray) -> None:
         for each in self._stand_ins:
             each.fit(self.point, coefficients)
-        self._acceptances = []
         self._is_stale = True
 
     def rescale(self, curvature: Curvature, step_size: float, n_measurements: int) -> None:
@@ -255,7 +256,7 @@ class Moves:
         result = run(slice(None, None, 1 if self._rng.random() < 0.5 else -1))
         after = sum(each.excess(self.point, surrogate.coefficients) for each in self._stand_ins)
         is_accepted = after - before > -self._rng.exponential()
-        self._acceptances = [*self._acceptances[-100:], float(is_accepted)]
+        self._acceptances.append(is_accepted)
         if not is_accepted:
             surrogate.restore(saved)
         return result if is_accepted else None

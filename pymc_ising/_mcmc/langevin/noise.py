@@ -31,8 +31,8 @@ class ChainNoise(Protocol):
 
     def along(self, directions: np.ndarray) -> Variances: ...
 
-    def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Columns of the noise to add, in the coefficients' own basis."""
+    def complement(self, step_size: float, refreshed: float, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns of noise with covariance A − F − N / `refreshed`, in the coefficients' own basis."""
 
 
 class ProportionalNoise:
@@ -47,8 +47,8 @@ class ProportionalNoise:
         fisher = self.curvature.quadratic(directions)
         return Variances(fisher, self.share * fisher)
 
-    def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
-        taken = 1 + self.share
+    def complement(self, step_size: float, refreshed: float, count: int, rng: np.random.Generator) -> np.ndarray:
+        taken = 1 + self.share / refreshed
         noise = math.sqrt(max(1 / step_size - taken, 0)) * self.curvature.noise(count, rng)
         return self.curvature.original_gradient(noise) + _of_floor(self.curvature, taken, count, rng)
 
@@ -68,7 +68,8 @@ class DenseNoise:
         floor = directions**2 @ self.curvature.padding
         return Variances(((directions @ self._root) ** 2).sum(axis=1), noise + self.share * floor)
 
-    def complement(self, step_size: float, count: int, rng: np.random.Generator) -> np.ndarray:
+    def complement(self, step_size: float, refreshed: float, count: int, rng: np.random.Generator) -> np.ndarray:
+        assert refreshed == 1
         normals = math.sqrt(1 / step_size - 1) * rng.standard_normal((len(self._root), count), np.float32)
         return self._root @ normals + _of_floor(self.curvature, 1.0, count, rng)
 

@@ -1,4 +1,4 @@
-"""The rules of warm-up, each a pure function of what a window showed and of what a step costs."""
+"""The rules of warm-up, each a pure function of what a window showed. Only the thinning heeds what a step costs."""
 
 import math
 from typing import NamedTuple
@@ -20,30 +20,26 @@ class Window(NamedTuple):
     # The score's variance over the Fisher information, and the share of gradients that were tamed.
     dispersion: float
     tamed: float
+    # The curvature's squared coefficient of variation across the posterior.
+    variation: float
 
 
-def window_length(number: int, step_size: float, settings: LangevinSettings) -> int:
-    return (settings.first_window << number) * min(math.ceil(settings.usual_step_size / step_size), 4)
+def stretch(step_size: float, settings: LangevinSettings) -> int:
+    """Warm-up takes this many times the steps, so that short steps still cross the posterior."""
+    return min(math.ceil(settings.usual_step_size / step_size), settings.most_stretch)
 
 
-def first_sweeps(sweep_seconds: float, settings: LangevinSettings) -> int:
-    return settings.sweeps or int(np.clip(settings.cheap_seconds / sweep_seconds, 3, settings.first_sweeps))
+def least_sweeps(n_chains: int, n_sites: int, has_small_steps: bool, settings: LangevinSettings) -> int:
+    """`n_sites` counts those of all the chains."""
+    ample = min(round(settings.ample_sweeps / n_chains), settings.ample_updates // n_sites)
+    return max(ample, settings.least_sweeps) * (settings.sweeps_for_small_steps if has_small_steps else 1)
 
 
-def next_sweeps(
-    sweeps: int, window: Window, sweep_seconds: float, n_pairs: int, has_small_steps: bool, settings: LangevinSettings
-) -> int:
+def next_sweeps(sweeps: int, window: Window, settings: LangevinSettings) -> int:
     """The autocorrelation falls geometrically with the sweeps. They change only as far as the evidence is clear."""
     low, high = np.clip(window.autocorrelation, 0.02, 0.9)
-
-    def sweeps_for(target: float) -> int:
-        return round(sweeps * max(math.log(target) / math.log(np.clip(target, low, max(low, high))), 0.5))
-
-    least = settings.first_sweeps * (settings.sweeps_for_small_steps if has_small_steps else 1)
-    cheap = min(max(least, sweeps_for(settings.wanted_autocorrelation)), int(settings.cheap_seconds / sweep_seconds))
-    if n_pairs <= settings.few_pairs:
-        cheap = max(cheap, min(settings.sweeps_for_few_pairs, int(settings.seconds_for_few_pairs / sweep_seconds)))
-    return max(2, cheap, sweeps_for(settings.allowed_autocorrelation))
+    wanted = settings.wanted_autocorrelation
+    return round(sweeps * max(math.log(wanted) / math.log(np.clip(wanted, low, max(low, high))), 0.5))
 
 
 def is_tamed(window: Window, settings: LangevinSettings) -> bool:
@@ -61,11 +57,16 @@ def is_settled(window: Window, sweeps_growth: float, settings: LangevinSettings)
     return window.number >= 2 and (is_late or window.tamed >= settings.clear_taming)
 
 
-def shorter_step_size(step_size: float, window: Window, unit_seconds: float, settings: LangevinSettings) -> float:
-    """The excess dispersion is about proportional to the step size. A draw at step size 1 would take `unit_seconds`."""
-    factor = np.clip((settings.wanted_dispersion - 1) / max(window.dispersion - 1, 1e-9), 0.3, 0.6)
-    least = max(settings.least_step_size, unit_seconds / settings.longest_draw)
-    return min(step_size, max(float(factor) * step_size, least))
+def step_size_for_variation(step_size: float, window: Window, settings: LangevinSettings) -> float:
+    """The error is about proportional to both. A small excess is not worth another window of warm-up."""
+    variation = min(window.variation, settings.most_variation)
+    is_too_large = window.number >= 2 and step_size * variation > 1.25 * settings.wanted_variation
+    return settings.wanted_variation / variation if is_too_large else step_size
+
+
+def refreshed_share(relative_step_size: float, noise_share: float) -> float:
+    """The score is overrelaxed as far as leaves the chains no larger a part in its noise than they usually have."""
+    return min(1.0, relative_step_size * (1 + noise_share) / 2)
 
 
 def kept_share(window: Window) -> float:

@@ -84,6 +84,6 @@ class LangevinSampler:
         """Chains that all sit in one mode look well mixed. Fresh ones from opposite ends show any other."""
         settings = self._settings
         if self._draws % settings.draws_between_scouts == _FIRST_SCOUT:
-            sweeps = settings.scout_steps * max(self._gradient.sweeps, settings.first_sweeps)
+            sweeps = max(settings.scout_steps * self._gradient.sweeps, settings.scout_sweeps)
             difference = self._gradient.disagreement(self._chain.coefficients, sweeps)
             self._disagreement = self._chain.monitor.surprise(difference)

@@ -1,6 +1,7 @@
 """Every constant that steers the Langevin sampler, with its reason.
 
-Seconds are estimated from counts of operations and never read from a clock, so a seed gives the same draws anywhere.
+Seconds set only the steps per draw, which bear on the Monte Carlo error and not on the bias. They are estimated from
+counts of operations and never read from a clock, so a seed gives the same draws anywhere.
 """
 
 from dataclasses import dataclass
@@ -32,28 +33,24 @@ class LangevinSettings:
     wanted_noise: float = 0.5
     # Rao-Blackwellising costs about five sweeps, so it is given up if it needs more chains per row than this.
     most_shared_chains: float = 0.6
-    # It is also given up if more than this share of the coefficients have less information than so many floors,
-    # because shared chains would seldom see their events.
+    # It is also given up unless the data are ample: at most this share of the coefficients may have less information
+    # than so many floors, because shared chains would seldom see their events.
     most_sparse: float = 0.1
     few_events: int = 16
 
-    # The sweeps per step are tuned for this autocorrelation of the chains while they take under `cheap_seconds`, and
-    # otherwise for the allowed one. The metric corrects for what is left.
-    wanted_autocorrelation: float = 0.16
-    allowed_autocorrelation: float = 0.4
-    cheap_seconds: float = 1e-3
-    first_sweeps: int = 8
+    # The sweeps per step are tuned for this autocorrelation of the chains. The metric corrects for what is left.
+    wanted_autocorrelation: float = 0.4
+    most_sweeps: int = 160
+    # Its lower and its upper estimate are so many standard errors below the measured one.
+    autocorrelation_margins: tuple[float, float] = (1.5, -0.5)
+    # With few observations, a step changes each chain's target too much for that correction. So all chains together
+    # make this many sweeps, or this many updates of a site if that is less.
+    ample_sweeps: int = 4096
+    ample_updates: int = 2**20
+    least_sweeps: int = 3
     # A rare state that takes over is found slowly, and hardly shows in the autocorrelation. Small steps are a sign of
     # one, and then the least number of sweeps is so many times as high.
     sweeps_for_small_steps: int = 3
-    # A window understates the autocorrelation of a few pairs of chains, which seldom change mode in it.
-    few_pairs: int = 8
-    sweeps_for_few_pairs: int = 160
-    seconds_for_few_pairs: float = 3e-3
-    # A step may always take this many Gibbs sweeps, and more while it lasts less than this long.
-    allowed_sweeps: int = 32
-    allowed_seconds: float = 0.015
-    most_sweeps: int = 512
 
     # The metric
 
@@ -78,6 +75,8 @@ class LangevinSettings:
     # may be at most `uncorrected_step`, well short of instability.
     corrected_eigenvalue: float = 1.25
     uncorrected_step: float = 0.6
+    # The field of a value that nobody chose moves no further than at this step size, about 1 in its log odds.
+    unseen_step_size: float = 0.1
     # The chains' lag is corrected along directions with an autocorrelation from the first on, up to the second.
     notable_autocorrelation: float = 0.1
     most_corrected_autocorrelation: float = 0.6
@@ -110,26 +109,29 @@ class LangevinSettings:
     # Windows double from this many steps, and are longer in proportion where the step size is below the usual one.
     first_window: int = 32
     usual_step_size: float = 0.2
+    most_stretch: int = 4
     # However short `tune` is, warm-up takes this many windows, and up to that many while they still change much.
     least_windows: int = 3
     patient_windows: int = 6
     # A window has moved if the curvature along a leading direction has changed by this factor.
     moved_curvature: float = 3.0
-    # The step size is lowered while the score's variance is this many times the Fisher information, or while this
+    # At this share of the assumed curvature, the step crawls.
+    far_too_flat: float = 0.1
+    # The step size times the curvature's squared coefficient of variation, which keeps sds within a tenth. Rare events
+    # inflate that estimate without bound, so it counts only up to the second.
+    wanted_variation: float = 0.015
+    most_variation: float = 0.35
+    # The step size is also halved while the score's variance is this many times the Fisher information, or while this
     # share of gradients is tamed. In unsettled windows only `clear_taming` counts.
     wanted_dispersion: float = 1.15
     wanted_taming: float = 0.004
     clear_taming: float = 0.05
-    # It is not lowered below this, nor so far that a draw would last longer than that.
     least_step_size: float = 0.015
-    longest_draw: float = 0.3
-    # Then one direction is damped instead: by so many times its curvature if it was tamed, as more would freeze it,
-    # or else by this factor on the gradient's sd. Where rows share chains, the first few directions are damped anyway.
+    # With ample data, up to this many directions are damped first: by so many times the curvature of one that was
+    # tamed, as more would freeze it, or else by this factor on the gradient's sd.
+    most_damped: int = 3
     tamed_damping: float = 8.0
     dispersed_damping: float = 1.5
-    damped_first: int = 3
-    # A tuning draw is short, since only the windows count.
-    seconds_per_tuning_draw: float = 0.0025
     # A slow posterior gets up to this many times the steps per draw, while a draw lasts less than this long.
     most_thinning: int = 8
     seconds_per_draw: float = 0.04
@@ -139,6 +141,8 @@ class LangevinSettings:
     selection_rows: int = 400
     selection_seconds: float = 0.08
 
-    # Every so many draws, fresh chains from opposite ends run for the sweeps of so many steps, to look for other modes.
+    # Every so many draws, fresh chains from opposite ends run for the sweeps of so many steps, and at least so many,
+    # to look for other modes.
     draws_between_scouts: int = 100
     scout_steps: int = 25
+    scout_sweeps: int = 200

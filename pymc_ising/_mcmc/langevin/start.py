@@ -80,7 +80,7 @@ def _retreat(
             return coefficients, False
         for _ in range(math.ceil(settings.trial_sweeps / chains.sweeps) - 1):
             chains.sweep(coefficients)
-        gradient = chains(coefficients)[0]
+        gradient = chains(coefficients).gradient
         by_fields = by_fields or Curvature(
             here.blocks, Coefficients(is_field, chains.floor, np.where(is_field, 0, np.nan)), 1
         )

@@ -34,12 +34,20 @@ class Surrogate:
     def times(self, changes: np.ndarray) -> np.ndarray:
         return self.curvature.times(changes) / self.step_size
 
-    def slope(self) -> np.ndarray:
-        """The gradient where the passes have left the coefficients, in their own basis."""
+    def working_slope(self) -> np.ndarray:
+        """The gradient where the moves have left the coefficients."""
         state = self.state
         products = np.bincount(self.operator.blocks.member, state.block_products, self.curvature.size)
         products += self.operator.low_rank @ state.low_rank_products
-        return self.curvature.original_gradient(state.score - state.scale * products)
+        return state.score - state.scale * products
+
+    def slope(self) -> np.ndarray:
+        """The same in the coefficients' own basis."""
+        return self.curvature.original_gradient(self.working_slope())
+
+    def jump(self, coefficients: np.ndarray) -> None:
+        self.state.score[:] -= self.curvature.working_gradient(self.times(coefficients - self.coefficients))
+        self.coefficients[:] = coefficients
 
     def gibbs(self, order: np.ndarray, normals: np.ndarray, thresholds: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
         """Returns each coefficient's conditional log odds against zero. It is zero unless they exceed its threshold."""

@@ -9,6 +9,7 @@ from .chain import Chain
 from .curvature import Coefficients
 from .information import information_for
 from .metric import Corrections, Metric
+from .noise import ChainNoise
 from .start import find_start
 
 # The steps per draw are judged on at most this many coefficients.
@@ -21,7 +22,6 @@ class Warmup:
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
         self._settings = settings = chain.settings
-        chain.gradient.sweeps = rules.first_sweeps(chain.gradient.sweep_seconds, settings)
         self._information = information_for(chain.gradient, settings, chain.rng)
         self._window = 0
         self._window_steps = 0
@@ -44,12 +44,7 @@ class Warmup:
         settings = self._settings
         if self._chain.moves.is_on_ladder:
             return settings.steps or max(self._usual_steps, settings.selection_steps)
-        seconds = settings.seconds_per_tuning_draw * (2 if self._has_small_steps else 1)
-        return int(np.clip(seconds / self._chain.step_seconds, 1, settings.steps or self._usual_steps))
-
-    @property
-    def _has_small_steps(self) -> bool:
-        return self._chain.metric.step_size < self._information.step_size
+        return rules.stretch(self._chain.metric.step_size, settings)
 
     @property
     def _usual_steps(self) -> int:
@@ -60,7 +55,7 @@ class Warmup:
         chain = self._chain
         acceptance = chain.step(tune=True)
         self._window_steps += 1
-        length = rules.window_length(self._window, chain.metric.step_size, self._settings)
+        length = (self._settings.first_window << self._window) * rules.stretch(chain.metric.step_size, self._settings)
         is_due = self._has_moved or self._window < self._doublings or self._information.is_due(self._window)
         if is_due and not self._window_steps % (length // self._information.measurements):
             self._information.measure(chain.coefficients)
@@ -100,6 +95,7 @@ class Warmup:
         if not settings.step_size:
             if is_too_long and rules.is_settled(window, growth, settings):
                 step_size, damping = self._shorter_steps(window)
+            step_size = min(step_size, rules.step_size_for_variation(chain.metric.step_size, window, settings))
             if self._window < self._doublings:
                 step_size *= 2
         self._has_moved = window.has_moved
@@ -111,43 +107,47 @@ class Warmup:
             n_measurements = self._information.measurements * (1 if window.has_moved or self._window < 2 else 2)
             self._renew_metric(step_size, corrections, rules.kept_share(window), n_measurements)
         else:
-            chain.use(Metric(chain.metric.noise, step_size, corrections))
+            self._use(chain.metric.noise, step_size, corrections)
         self._window += 1
         self._window_steps = 0
 
     def _renew_metric(self, step_size: float, corrections: Corrections, kept: float, n_measurements: int) -> None:
         chain, fixed = self._chain, self._settings.step_size
         chain.moves.refit(chain.coefficients)
-        traits = Coefficients(chain.gradient.is_field, chain.gradient.floor, chain.moves.follower_precisions())
+        is_field, floor = chain.gradient.is_field, chain.gradient.floor
+        floor = np.where(is_field, max(1, (fixed or step_size) / self._settings.unseen_step_size), 1) * floor
+        traits = Coefficients(is_field, floor, chain.moves.follower_precisions())
         noise = self._information.estimate(chain.coefficients, traits, fixed or step_size, kept)
-        chain.use(Metric(noise, fixed or min(step_size, self._information.step_size), corrections))
-        chain.moves.rescale(chain.metric.curvature, chain.metric.step_size, n_measurements)
+        self._use(noise, fixed or min(step_size, self._information.step_size), corrections)
+        chain.moves.rescale(chain.metric.curvature, chain.metric.surrogate_step_size, n_measurements)
+
+    def _use(self, noise: ChainNoise, step_size: float, corrections: Corrections) -> None:
+        refreshed = rules.refreshed_share(step_size / self._information.step_size, noise.share)
+        self._chain.use(Metric(noise, step_size, corrections, 1.0 if self._chain.gradient.is_smoothed else refreshed))
 
     def _shorter_steps(self, window: rules.Window) -> tuple[float, np.ndarray]:
-        """A lower step size or, where that would cost too much, one more damped direction.
+        """A lower step size, or one more damped direction.
 
-        Rows share chains only where the data are ample. Then log Z is quadratic except where some distant state takes
-        over, so damping comes first.
+        With ample data log Z is quadratic except where some distant state takes over, so there damping comes first.
         """
         chain, settings = self._chain, self._settings
         step_size, damping = chain.metric.step_size, chain.metric.corrections.damping
-        lower = rules.shorter_step_size(
-            step_size, window, self._information.time_per_draw * chain.step_seconds, settings
-        )
-        if lower < step_size and not (chain.gradient.is_smoothed and damping.shape[1] < settings.damped_first):
-            return lower, damping
+        if damping.shape[1] >= settings.most_damped or not chain.gradient.has_ample_data(
+            chain.metric.curvature.diagonal
+        ):
+            return max(step_size / 2, settings.least_step_size), damping
         if rules.is_tamed(window, settings):
             return step_size, np.hstack([damping, math.sqrt(settings.tamed_damping) * chain.monitor.most_tamed()])
         return step_size, np.hstack([damping, settings.dispersed_damping * chain.monitor.most_dispersed()])
 
     def _tune_sweeps(self, window: rules.Window) -> float:
         """Returns the factor by which they grew."""
-        gradient = self._chain.gradient
+        chain, gradient, settings = self._chain, self._chain.gradient, self._settings
         last = gradient.sweeps
-        if not self._settings.sweeps:
-            costs = gradient.sweep_seconds, gradient.n_pairs
-            wanted = rules.next_sweeps(last, window, *costs, self._has_small_steps, self._settings)
-            if wanted > 2 * gradient.sweep_limit and gradient.try_cluster_moves(self._chain.coefficients):
-                wanted = 4
-            gradient.sweeps = min(wanted, gradient.sweep_limit)
+        if not settings.sweeps:
+            wanted = rules.next_sweeps(last, window, settings)
+            if wanted > gradient.sweep_limit and gradient.try_cluster_moves(chain.coefficients):
+                wanted = 0
+            least = gradient.least_sweeps(has_small_steps=chain.metric.step_size < self._information.step_size)
+            gradient.sweeps = int(np.clip(wanted, least, gradient.sweep_limit))
         return gradient.sweeps / last

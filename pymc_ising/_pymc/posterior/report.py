@@ -10,7 +10,7 @@ from pymc.stats.convergence import log_warnings, warn_treedepth
 
 from ..._compat import InferenceData
 from ..._diagnose import diagnose
-from ..._mcmc.langevin.monitor import FAR_TOO_FLAT
+from ..._mcmc.langevin.settings import LangevinSettings
 from ..._results.description import description_of
 
 logger = logging.getLogger("pymc.ising")
@@ -39,7 +39,7 @@ def doubt(method: str, stats: dict[str, np.ndarray]) -> str | None:
         )
     if method == "langevin" and (
         stats["langevin_curvature"][:, -1].max() > _TRUSTED_CURVATURE
-        or stats["langevin_curvature"][:, -1].min() < FAR_TOO_FLAT
+        or stats["langevin_curvature"][:, -1].min() < LangevinSettings.far_too_flat
         or stats["langevin_dispersion"][:, -1].max() > _TRUSTED_DISPERSION
         or stats["langevin_tamed"][:, -1].max() > _TRUSTED_TAMING
     ):
