@@ -28,10 +28,9 @@ from tests.selection import suite
 RULES = {
     "none": ({}, list(suite.CASES)),
     "ample-chains": ({"ample_chains": 1}, ["few rows"]),
-    "ample-sweeps": ({"ample_sweeps": 1}, ["selection", "one field"]),
-    "small-step-sweeps": ({"sweeps_for_small_steps": 1}, ["few rows", "rare items"]),
-    "lag-correction": ({"notable_autocorrelation": 1.0}, ["two modes", "many rows"]),
-    "taming": ({"largest_entry": 1e9}, ["rare items", "many rows"]),
+    "ample-sweeps": ({"ample_sweeps": 1}, ["one field"]),
+    "lag-correction": ({"notable_autocorrelation": 1.0}, ["many rows"]),
+    "taming": ({"largest_entry": 1e9}, ["many rows"]),
     "damping": ({"most_damped": 0}, ["many rows"]),
     "retreat": ({"retreat": 0.0, "most_retreats": 0, "doublings": 0}, ["many rows"]),
     "sparse-data": ({"most_sparse": 1.0}, ["many rows of rare items"]),

@@ -132,7 +132,7 @@ def test_the_sweeps_follow_the_autocorrelation(autocorrelation, expected):
 
 def test_few_and_small_chains_get_more_sweeps():
     sizes = [(16, 16 * 100), (512, 512 * 20), (2, 2 * 2**16), (4000, 4000 * 100)]
-    assert [rules.least_sweeps(*size, False, SETTINGS) for size in sizes] == [256, 8, 8, 3]
+    assert [rules.least_sweeps(*size, SETTINGS) for size in sizes] == [256, 8, 8, 3]
 
 
 def test_the_step_size_falls_as_the_curvature_varies_but_not_in_early_windows():

@@ -41,7 +41,7 @@ class ChainGradient:
         if self.is_smoothed:
             chains_per_row = max(settings.ample_chains / self.n_rows, 1 / settings.first_rows_per_chain)
         self.parts = [Ensemble(each, linear, chains_per_row, rng) for each, linear in zip(rows, maps, strict=True)]
-        self.sweeps = settings.sweeps or self.least_sweeps(has_small_steps=False)
+        self.sweeps = settings.sweeps or self.least_sweeps
         self.n_units = max(each.family.n_units for each in rows)
         self.n_coefficients = maps[0].n_coefficients
         self.is_field = ~np.any([each.enters_couplings for each in maps], axis=0)
@@ -68,10 +68,11 @@ class ChainGradient:
             part.is_smoothed = self.is_smoothed
             part.resize(max(chains_per_row, least) if self.is_smoothed else 1.0)
 
-    def least_sweeps(self, has_small_steps: bool) -> int:
+    @property
+    def least_sweeps(self) -> int:
         n_chains = sum(2 * part.n_pairs for part in self.parts)
         n_sites = sum(part.spins.size for part in self.parts)
-        return min(rules.least_sweeps(n_chains, n_sites, has_small_steps, self._settings), self.sweep_limit)
+        return min(rules.least_sweeps(n_chains, n_sites, self._settings), self.sweep_limit)
 
     @property
     def step_seconds(self) -> float:

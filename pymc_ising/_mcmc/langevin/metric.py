@@ -28,8 +28,8 @@ class Corrections(NamedTuple):
 class Metric:
     """`noise` holds the estimated curvature, dense or as blocks plus a low rank, and the chains' own noise.
 
-    The score is overrelaxed by α = (1 − r) / (1 + r), r being `refreshed`. That lengthens a step by the factor 1 + α, so
-    the surrogate's own step size is shorter by as much.
+    The score is overrelaxed by α = (1 − r) / (1 + r), r being `refreshed`. That lengthens a step by the factor 1 + α,
+    so the surrogate's own step size is shorter by as much.
     """
 
     def __init__(self, noise: ChainNoise, step_size: float, corrections: Corrections, refreshed: float = 1.0) -> None:

@@ -29,10 +29,10 @@ def stretch(step_size: float, settings: LangevinSettings) -> int:
     return min(math.ceil(settings.usual_step_size / step_size), settings.most_stretch)
 
 
-def least_sweeps(n_chains: int, n_sites: int, has_small_steps: bool, settings: LangevinSettings) -> int:
+def least_sweeps(n_chains: int, n_sites: int, settings: LangevinSettings) -> int:
     """`n_sites` counts those of all the chains."""
     ample = min(round(settings.ample_sweeps / n_chains), settings.ample_updates // n_sites)
-    return max(ample, settings.least_sweeps) * (settings.sweeps_for_small_steps if has_small_steps else 1)
+    return max(ample, settings.least_sweeps)
 
 
 def next_sweeps(sweeps: int, window: Window, settings: LangevinSettings) -> int:

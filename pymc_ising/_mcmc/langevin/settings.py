@@ -48,9 +48,6 @@ class LangevinSettings:
     ample_sweeps: int = 4096
     ample_updates: int = 2**20
     least_sweeps: int = 3
-    # A rare state that takes over is found slowly, and hardly shows in the autocorrelation. Small steps are a sign of
-    # one, and then the least number of sweeps is so many times as high.
-    sweeps_for_small_steps: int = 3
 
     # The metric
 
@@ -124,7 +121,7 @@ class LangevinSettings:
     # The step size is also halved while the score's variance is this many times the Fisher information, or while this
     # share of gradients is tamed. In unsettled windows only `clear_taming` counts.
     wanted_dispersion: float = 1.15
-    wanted_taming: float = 0.004
+    wanted_taming: float = 0.001
     clear_taming: float = 0.05
     least_step_size: float = 0.015
     # With ample data, up to this many directions are damped first: by so many times the curvature of one that was

@@ -148,6 +148,5 @@ class Warmup:
             wanted = rules.next_sweeps(last, window, settings)
             if wanted > gradient.sweep_limit and gradient.try_cluster_moves(chain.coefficients):
                 wanted = 0
-            least = gradient.least_sweeps(has_small_steps=chain.metric.step_size < self._information.step_size)
-            gradient.sweeps = int(np.clip(wanted, least, gradient.sweep_limit))
+            gradient.sweeps = int(np.clip(wanted, gradient.least_sweeps, gradient.sweep_limit))
         return gradient.sweeps / last
