@@ -10,7 +10,7 @@ from ._diagnose import Diagnosis, diagnose
 from ._learn import BoltzmannFit, fit_cd, fit_younes
 from ._likelihood.partition import LogLikelihoods, LogPartition, log_likelihood, log_partition, marginals
 from ._markov import MarkovChainFit, fit_markov_chain
-from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PottsModel, RBMModel
+from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PairwiseModel, PottsModel, RBMModel
 from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.log_likelihood import compute_log_likelihood
@@ -43,6 +43,7 @@ __all__ = [
     "Ordinal",
     "OrdinalGibbs",
     "OrdinalModel",
+    "PairwiseModel",
     "PosteriorModeCheck",
     "Potts",
     "PottsGibbs",

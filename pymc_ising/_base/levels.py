@@ -50,12 +50,23 @@ def check_n_states(n_states: Any) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-def read_levels(levels: Levels | None, labels: Sequence[Hashable] | None, n_sites: int) -> SiteLevels:
+def read_counts(n_states: Any, labels: Sequence[Hashable] | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Each site's number of states, flat, from one count or one for each."""
+    given = pd.Series(n_states) if isinstance(n_states, dict) else n_states
+    counts = check_n_states(in_site_order("`n_states`", given, labels, shape))
+    if counts.shape not in ((), shape):
+        raise ValueError(f"`n_states` must be one count, or have the shape {shape}, not {counts.shape}.")
+    return np.broadcast_to(counts, shape).ravel()
+
+
+def read_levels(
+    levels: Levels | None, labels: Sequence[Hashable] | None, n_sites: int, name: str = "levels"
+) -> SiteLevels:
     """One list for all the sites, or a dict by label. Without labels, its keys are the sites' numbers."""
     if not isinstance(levels, Mapping):
-        return (None if levels is None else _one_list(levels, "`levels`"),) * n_sites
-    lists = {key: _one_list(answers, f"`levels[{key!r}]`") for key, answers in levels.items()}
-    return tuple(by_column(lists, labels or range(n_sites), "levels"))
+        return (None if levels is None else _one_list(levels, f"`{name}`"),) * n_sites
+    lists = {key: _one_list(answers, f"`{name}[{key!r}]`") for key, answers in levels.items()}
+    return tuple(by_column(lists, labels or range(n_sites), name))
 
 
 def _one_list(answers: Any, name: str) -> tuple[Hashable, ...]:
@@ -100,7 +111,7 @@ def scores_and_levels(
     if type(cells) is np.ndarray and cells.dtype.kind in "iuf" and not any(levels) and not any(codes):
         return cells, levels
     names = names_of(data) or range(n_columns)
-    columns = [_Column(names[p], _column_of(cells, p), levels[p], codes[p]) for p in range(n_columns)]
+    columns = [_Column(names[p], column_of(cells, p), levels[p], codes[p]) for p in range(n_columns)]
     scores = np.empty(cells.shape)
     try:
         _settle_levels(columns, name, missing is not None)
@@ -115,7 +126,7 @@ def scores_and_levels(
     return (pd.DataFrame(scores, data.index, data.columns) if isinstance(data, pd.DataFrame) else scores), found
 
 
-def _column_of(cells: Any, index: int) -> pd.Series:
+def column_of(cells: Any, index: int) -> pd.Series:
     if isinstance(cells, pd.DataFrame):
         return cells.iloc[:, index]
     column = np.ma.ravel(cells[..., index])

@@ -4,6 +4,7 @@ from .binary import BinaryFamily
 from .categorical import OrdinalFamily, PottsFamily
 from .family import Density, Family
 from .ising import IsingFamily
+from .pairwise import PairwiseFamily
 from .protocols import ClusterMoves, LatentUnits, Learnable
 from .rbm import RBMFamily
 
@@ -16,6 +17,7 @@ __all__ = [
     "LatentUnits",
     "Learnable",
     "OrdinalFamily",
+    "PairwiseFamily",
     "PottsFamily",
     "RBMFamily",
 ]

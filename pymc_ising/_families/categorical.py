@@ -46,9 +46,9 @@ class CategoricalFamily(GraphFamily, ExactSums):
         """The interaction's statistic at the codes of the edges' ends."""
 
     @property
-    @abstractmethod
     def site_features(self) -> np.ndarray:
-        """As (features, K). The sum of their products at an edge's ends is its statistic."""
+        """As (features, K). With one coupling an edge, the sum of their products at its ends is its statistic."""
+        return np.eye(self.n_values)
 
     @cached_property
     def interaction(self) -> Interaction:
@@ -105,7 +105,7 @@ class CategoricalFamily(GraphFamily, ExactSums):
         return totals
 
     def _chunks(self, states: np.ndarray) -> list[slice]:
-        step = max(1, _PAIRS_AT_ONCE // (1 + self.n_couplings))
+        step = max(1, _PAIRS_AT_ONCE // (1 + self.graph.n_edges))
         return [slice(start, start + step) for start in range(0, len(states), step)]
 
     def _edge_table(self, states: np.ndarray) -> np.ndarray:
@@ -129,14 +129,20 @@ class CategoricalFamily(GraphFamily, ExactSums):
         count = self.counts[unit]
         neighbours = states.T[self.neighbourhood(unit)[1]]
         by_field = np.eye(self.n_values, count, dtype=np.int8)[self.first_field :, :, None]
-        by_coupling = self.edge_statistics(self.space.codes[:count, None], neighbours[:, None])
+        by_coupling = self._unit_edge_statistics(unit, self.space.codes[:count, None], neighbours[:, None])
         return by_coupling, np.broadcast_to(by_field, (len(by_field), count, len(states)))
+
+    def _unit_edge_statistics(self, unit: int, own: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        return self.edge_statistics(own, neighbours)
 
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         exponents = self.field_terms(density.fields, states)
         for rows in self._chunks(states):
-            exponents[rows] += self._edge_table(states[rows]) @ density.couplings
+            exponents[rows] += self._edge_exponents(density.couplings, states[rows])
         return np.where((states > self.counts).any(axis=1), -np.inf, exponents)
+
+    def _edge_exponents(self, couplings: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return self._edge_table(states) @ couplings
 
     def conditional_means(self, density: Density, states: np.ndarray) -> ConditionalMeans:
         table = self.site_features.astype(np.float32)
@@ -162,10 +168,13 @@ class CategoricalFamily(GraphFamily, ExactSums):
         return np.where(self.has_value & (by_site > _RULED_OUT / 2), by_site, -np.inf)
 
     def condition(self, density: Density, known: np.ndarray) -> Density:
-        indicators = self._one_hot(known).astype(float)
-        inputs = self.coupling_matrix(density) @ indicators @ self.interaction.statistic
+        inputs = self.coupling_matrix(density) @ self._one_hot(known).astype(float) @ self.interaction.statistic
+        return self._given_inputs(density, known, inputs)
+
+    def _given_inputs(self, density: Density, known: np.ndarray, inputs: np.ndarray) -> Density:
+        """`inputs` are what the known sites add to the field of each site and value."""
         fields = self._by_site(density.fields)
-        offset = density.offset + np.vdot(indicators, inputs / 2 + fields)
+        offset = density.offset + np.vdot(self._one_hot(known).astype(float), inputs / 2 + fields)
         family, couplings = self.among(density, known == 0)
         return Density(family, couplings, (fields + inputs)[known == 0, : family.n_values].ravel(), offset)
 
@@ -181,6 +190,13 @@ class CategoricalFamily(GraphFamily, ExactSums):
                 return None
             fields = np.maximum(fields, _RULED_OUT)
         return fields.reshape(len(fields), -1), None
+
+    def order_totals(self, states: np.ndarray) -> np.ndarray:
+        return np.max([np.count_nonzero(states == code, axis=1) for code in self.space.codes], axis=0)
+
+    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
+        """0 if the classes are equally large, and 1 if one has every site."""
+        return (self.n_values * totals / n_units - 1) / (self.n_values - 1)
 
     @property
     def solver(self) -> Solver:
@@ -207,10 +223,6 @@ class PottsFamily(CategoricalFamily, ClusterMoves):
     form = PottsInteraction
     first_field = 0
 
-    @property
-    def site_features(self) -> np.ndarray:
-        return np.eye(self.n_values)
-
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return first == second
 
@@ -224,13 +236,6 @@ class PottsFamily(CategoricalFamily, ClusterMoves):
 
     def suits_clusters(self, density: Density, surely: bool) -> bool:
         return density.couplings.min(initial=0.0) >= 0 and (not surely or density.is_symmetric())
-
-    def order_totals(self, states: np.ndarray) -> np.ndarray:
-        return np.max([np.count_nonzero(states == code, axis=1) for code in self.space.codes], axis=0)
-
-    def magnetization(self, totals: np.ndarray, n_units: int) -> np.ndarray:
-        """0 if the classes are equally large, and 1 if one has every site."""
-        return (self.n_values * totals / n_units - 1) / (self.n_values - 1)
 
 
 @dataclass(frozen=True)

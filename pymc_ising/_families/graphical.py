@@ -1,4 +1,4 @@
-"""What the families on a graph share: one coupling an edge, and no latent units."""
+"""What the families on a graph share: couplings on the edges, and no latent units."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -55,8 +55,13 @@ class GraphFamily(Family):
         key = is_free.tobytes()
         if density.memo.get("free") != key:
             graph, edges = self.graph._subgraph(is_free)
-            density.memo.update(free=key, among=(self.on_subgraph(graph, is_free), density.couplings[edges]))
+            family = self.on_subgraph(graph, is_free)
+            density.memo.update(free=key, among=(family, self.couplings_of(density.couplings, edges, family)))
         return density.memo["among"]
+
+    def couplings_of(self, couplings: np.ndarray, edges: np.ndarray, among: Self) -> np.ndarray:
+        """Those of some edges, as the family on their subgraph takes them."""
+        return couplings[edges]
 
     def on_subgraph(self, graph: Graph, is_kept: np.ndarray) -> Self:
         return replace(self, graph=graph)
@@ -70,4 +75,4 @@ class GraphFamily(Family):
 
     def __str__(self) -> str:
         article = "an" if self.name[0] in "AEIOU" else "a"
-        return f"{article} {self.name} variable of {self.n_units:,} nodes and {self.n_couplings:,} edges"
+        return f"{article} {self.name} variable of {self.n_units:,} nodes and {self.graph.n_edges:,} edges"

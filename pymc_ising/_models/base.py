@@ -40,18 +40,10 @@ class PlainModel(Frozen, ABC):
         return family.read(data, name, family.value_labels, family.value_shape)
 
 
-class GraphModel(PlainModel):
-    """A model with one coupling an edge."""
+class NodeModel(PlainModel):
+    """A model whose sites are the nodes of a graph."""
 
-    J: np.ndarray
     graph: Graph
-
-    def coupling_matrix(self, *, sparse: bool = False) -> np.ndarray | scipy.sparse.csr_array:
-        """The symmetric matrix of couplings, with a zero diagonal: dense, or CSR if `sparse`."""
-        if sparse:
-            return self.graph._matrix(self.J)
-        check_memory(8 * self.graph.n_nodes**2, "The dense coupling matrix", "Pass `sparse=True`.")
-        return self.graph._matrix(self.J).toarray()
 
     def energy(self, x: ArrayLike) -> np.ndarray:
         """Minus the exponent, for one value or for each of a batch."""
@@ -60,6 +52,19 @@ class GraphModel(PlainModel):
 
     def _exponents(self, states: np.ndarray) -> np.ndarray:
         return self._densities()[0].log_weights(states)
+
+
+class GraphModel(NodeModel):
+    """A model with one coupling an edge."""
+
+    J: np.ndarray
+
+    def coupling_matrix(self, *, sparse: bool = False) -> np.ndarray | scipy.sparse.csr_array:
+        """The symmetric matrix of couplings, with a zero diagonal: dense, or CSR if `sparse`."""
+        if sparse:
+            return self.graph._matrix(self.J)
+        check_memory(8 * self.graph.n_nodes**2, "The dense coupling matrix", "Pass `sparse=True`.")
+        return self.graph._matrix(self.J).toarray()
 
 
 class BinaryModel(PlainModel):

@@ -12,8 +12,8 @@ from .._base.containers import as_pandas
 from .._base.couplings import Couplings, read_graph_couplings
 from .._base.graph import Graph
 from .._base.intake import Observations
-from .._base.levels import Levels, SiteLevels, check_n_states, read_levels, read_scores
-from .._base.naming import in_label_order, in_site_order
+from .._base.levels import Levels, SiteLevels, check_n_states, read_counts, read_levels, read_scores
+from .._base.naming import in_label_order
 from .._base.parameters import read_numbers
 from .._base.states import CategoricalSpace
 from .._families import OrdinalFamily, PottsFamily
@@ -54,7 +54,7 @@ class PottsModel(GraphModel):
     def __init__(self, J: Couplings, b: ArrayLike = 0.0, *, n_states: int, graph: Graph | None = None) -> None:
         graph, couplings = read_graph_couplings(J, graph)
         n_states = read_class_count(n_states)
-        fields = _spread("b", read_numbers("b", in_row_order("b", b, graph)), (*graph.shape, n_states))
+        fields = spread_fields("b", read_numbers("b", in_row_order("b", b, graph)), (*graph.shape, n_states))
         self._set(J=couplings, b=fields, n_states=n_states, graph=graph)
 
     @property
@@ -163,11 +163,7 @@ def count_categories(
     """Each item's number of categories: from `n_states`, else from its levels (0 if unknown), else the thresholds'."""
     counts = n_levels = np.resize(n_levels, graph.n_nodes)
     if n_states is not None:
-        given = pd.Series(n_states) if isinstance(n_states, dict) else n_states
-        counts = check_n_states(in_site_order("`n_states`", given, labels, graph.shape))
-        if counts.shape not in ((), graph.shape):
-            raise ValueError(f"`n_states` must be one count, or have the shape {graph.shape}, not {counts.shape}.")
-        counts = np.broadcast_to(counts, graph.shape).ravel()
+        counts = read_counts(n_states, labels, graph.shape)
         if (differs := (n_levels > 0) & (n_levels != counts)).any():
             item = int(differs.argmax())
             raise ValueError(
@@ -191,10 +187,11 @@ def read_thresholds(thresholds: Any, counts: np.ndarray, graph: Graph) -> np.nda
     is_surplus = (np.arange(1, counts.max()) >= counts[:, None]).reshape(*graph.shape, -1)
     if np.shape(thresholds) == is_surplus.shape:
         thresholds = np.where(is_surplus, 0.0, thresholds)
-    return np.where(is_surplus, 0.0, _spread("thresholds", read_numbers("thresholds", thresholds), is_surplus.shape))
+    numbers = read_numbers("thresholds", thresholds)
+    return np.where(is_surplus, 0.0, spread_fields("thresholds", numbers, is_surplus.shape))
 
 
-def _spread(name: str, fields: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def spread_fields(name: str, fields: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if fields.shape not in ((), shape[-1:], shape):
         raise ValueError(f"`{name}` must be a scalar, or have the shape {shape[-1:]} or {shape}, not {fields.shape}.")
     return np.broadcast_to(fields, shape)

@@ -9,14 +9,22 @@ import numpy as np
 from .._base.checks import check_count
 from .._base.graph import Graph
 from .._markov import MarkovChainFit
-from .._models import IsingModel, OrdinalModel, PottsModel, RBMModel
+from .._models import IsingModel, OrdinalModel, PairwiseModel, PottsModel, RBMModel
 from .._models.labelled import LabelledRBMModel
 from . import fits
 from .labels import read_labels, write_labels
 
 Fields = dict[str, Any]
 Saved = (
-    Graph | IsingModel | PottsModel | OrdinalModel | RBMModel | LabelledRBMModel | MarkovChainFit | fits.BoltzmannFit
+    Graph
+    | IsingModel
+    | PottsModel
+    | OrdinalModel
+    | PairwiseModel
+    | RBMModel
+    | LabelledRBMModel
+    | MarkovChainFit
+    | fits.BoltzmannFit
 )
 
 _Kind = tuple[type, Callable[[Any], Fields], Callable[[Fields], Saved]]
@@ -96,14 +104,20 @@ def _by_arguments(cls: type, *names: str) -> _Kind:
     return cls, lambda obj: _attributes(obj, *names), lambda fields: cls(**_pick(fields, *names))
 
 
+def _by_site(convert: Callable) -> Callable:
+    return lambda lists: lists and list(map(convert, lists))
+
+
 _WRITERS: dict[str, Callable] = {"graph": _write_graph, "labels": write_labels, "classes": write_labels}
 _READERS: dict[str, Callable] = {"graph": _read_graph, "labels": read_labels, "classes": read_labels}
+_WRITERS["states"], _READERS["states"] = _by_site(write_labels), _by_site(read_labels)
 # The class, the writer and the reader of each kind.
 _KINDS: dict[str, _Kind] = {
     "Graph": (Graph, _write_graph, _read_graph),
     "IsingModel": _by_arguments(IsingModel, "J", "b", "encoding", "graph"),
     "PottsModel": _by_arguments(PottsModel, "J", "b", "n_states", "graph"),
     "OrdinalModel": (OrdinalModel, _write_ordinal, _read_ordinal),
+    "PairwiseModel": _by_arguments(PairwiseModel, "J", "b", "n_states", "states", "graph"),
     "RBMModel": _by_arguments(RBMModel, *_RBM_FIELDS),
     "LabelledRBMModel": _by_arguments(LabelledRBMModel, *_RBM_FIELDS, "U", "b_class", "classes"),
     "MarkovChainFit": (MarkovChainFit, _write_markov, _read_markov),

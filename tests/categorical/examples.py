@@ -1,4 +1,4 @@
-"""Small Potts and ordinal models, and the oracle's view of them."""
+"""Small Potts, ordinal and pairwise models, and the oracle's view of them."""
 
 import numpy as np
 
@@ -16,6 +16,9 @@ def example(kind, graph=GRAPH, seed=0):
         fields = rng.normal(0, 0.4, (*graph.shape, 3))
         return pmi.PottsModel(rng.normal(0, 0.7, graph.n_edges), fields, n_states=3, graph=graph)
     counts = np.resize([3, 2, 4, 3], graph.shape)
+    if kind == "table":
+        J, b = rng.normal(0, 0.6, (graph.n_edges, 4, 4)), rng.normal(0, 0.4, (*graph.shape, 4))
+        return pmi.PairwiseModel(J, b, graph=graph, n_states=counts)
     return pmi.OrdinalModel(
         rng.normal(0, 0.3, graph.n_edges), rng.normal(0, 0.4, (*graph.shape, 3)), graph=graph, n_states=counts
     )
@@ -26,6 +29,8 @@ def arguments(model):
     counts = tuple(np.broadcast_to(model.n_states, model.graph.shape).ravel().tolist())
     if isinstance(model, pmi.PottsModel):
         return model.graph, counts, "potts", model.J, model.b
+    if isinstance(model, pmi.PairwiseModel):
+        return model.graph, counts, "table", model.J.ravel(), model.b
     return model.graph, counts, "ordinal", model.J, np.insert(model.thresholds, 0, 0, axis=-1)
 
 

@@ -1,4 +1,4 @@
-"""Potts and ordinal models in files. Never write the samples in `version_1` again."""
+"""K-state models in files. Never write the samples in `version_1` again."""
 
 from pathlib import Path
 
@@ -12,6 +12,12 @@ MODELS = {
     "potts": pmi.PottsModel([1, -2, 3, 4], np.arange(12).reshape(2, 2, 3), n_states=3, graph=pmi.lattice((2, 2))),
     "ordinal": pmi.OrdinalModel(
         0.5, [[1, 2], [3, 0], [4, 5]], graph=pmi.complete(["a", 2, "c"]), levels={"a": ["lo", "mid", "hi"], 2: [1.5, 2]}
+    ),
+    "pairwise": pmi.PairwiseModel(
+        np.arange(18).reshape(2, 3, 3),
+        [1, 2, 3],
+        graph=pmi.Graph(3, [(1, 0), (1, 2)], labels=["a", 2, "c"]),
+        states=[["bus", "car", "-"], [False, 1.5], None],
     ),
 }
 
