@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 
 from .._base.graph import Graph
 from .._kernels.arrays import Run, Target, aligned_zeros
-from .._kernels.categorical import blocks, cluster, lanes
+from .._kernels.categorical import blocks, cluster, lanes, tables
 from .._kernels.categorical.reference import CategoricalSites, run_reference
+from .._kernels.categorical.softmax import choice_margin
 from .._kernels.cluster import fill_thresholds
 from .._kernels.interactions import Interaction, OrdinalInteraction, PottsInteraction
 from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, shifted_layout
@@ -18,6 +19,8 @@ from .tempering import TemperingSampler
 
 # With fewer edges than this to a strip, bonds are drawn sooner one by one.
 _LEAST_STRIP = 4
+# With fewer terms than this to a site, over all chains, the scalar sweep is quicker than a vector softmax.
+_LEAST_TABLE_TERMS = 16
 _NO_STRIPS = cluster.Strips(*np.empty((3, 0), np.uint32))
 
 
@@ -32,7 +35,8 @@ def categorical_sampler(
         raise ValueError('Cluster moves need Potts couplings. For an ordinal model use "gibbs" or "tempering".')
     sites = categorical_sites(graph, n_states, form)
     if method == "tempering":
-        return TemperingSampler(graph, n_chains, CategoricalLanes(graph, sites), len(sites.logits))
+        kernel = (CategoricalTables if form is Interaction else CategoricalLanes)(graph, sites)
+        return TemperingSampler(graph, n_chains, kernel, len(sites.logits))
     return {"gibbs": CategoricalGibbs, "cluster": PottsCluster}[method](graph, sites, n_chains)
 
 
@@ -45,7 +49,7 @@ class CategoricalGibbs(Sampler):
     def __init__(self, graph: Graph, sites: CategoricalSites, n_chains: int) -> None:
         self.fields_per_site = len(sites.logits)
         self.kernel = _quickest_kernel(graph, sites, n_chains)
-        self.chains_at_once = WIDTH if isinstance(self.kernel, CategoricalLanes) else 1
+        self.chains_at_once = WIDTH if isinstance(self.kernel, CategoricalLanes | CategoricalTables) else 1
 
     def _set_target(self, target: Target) -> None:
         self.kernel.aim(target)
@@ -98,7 +102,9 @@ class PottsCluster(Sampler):
 def _quickest_kernel(graph: Graph, sites: CategoricalSites, n_chains: int) -> Kernel:
     """Lanes serve whatever has no layout: even with one chain in them, they keep up with the scalar sweep."""
     if not isinstance(sites.interaction, PottsInteraction | OrdinalInteraction):
-        return Reference(run_reference, sites, graph._derived(colour_order))
+        if n_chains * graph.n_edges * len(sites.logits) < _LEAST_TABLE_TERMS * graph.n_nodes:
+            return Reference(run_reference, sites, graph._derived(colour_order))
+        return CategoricalTables(graph, sites)
     many_chains = n_chains >= MANY_CHAINS
     if not graph.n_edges or (many_chains and graph.n_nodes < LONG_BAND):
         return CategoricalLanes(graph, sites)
@@ -191,6 +197,54 @@ class CategoricalLanes:
                 sums=np.zeros(WIDTH),
             )
         return self._scratch[field_columns]
+
+
+class CategoricalTables:
+    """The kernel for a full table on each edge."""
+
+    def __init__(self, graph: Graph, sites: CategoricalSites) -> None:
+        self.sites = sites
+        n_states = len(sites.logits)
+        length = tables.row_length(n_states)
+        self.weights = tables.Tables(
+            graph._derived(colour_order),
+            *sites.graph[:3],
+            rows=aligned_zeros((2 * graph.n_edges * n_states + tables.SPARE_ROWS, length), np.float32),
+            beta=1.0,
+            margin=np.zeros(graph.n_nodes, np.float32),
+            size=np.zeros(graph.n_nodes),
+            sums=aligned_zeros((WIDTH, length), np.float32),
+            sum_start=length * np.arange(WIDTH, dtype=np.uint32),
+            codes=np.zeros(WIDTH, np.int8),
+            near=np.zeros(n_states),
+        )
+        self._graph = graph
+        self._lanes: CategoricalLanes | None = None
+        self._J: np.ndarray | None = None
+        self._sizes = np.zeros((graph.n_nodes, 8), np.float32)
+        # The more neighbours a site has, the more chains it takes to repay bringing its rows into the cache.
+        self._keys = np.zeros(WIDTH * np.clip(4 * graph.n_edges // graph.n_nodes, 1, 64), np.uint64)
+        self._logits = aligned_zeros(n_states * WIDTH, np.float32)
+
+    def aim(self, target: Target) -> None:
+        graph, n_states = self.sites.graph, len(self.sites.logits)
+        # Annealing keeps the couplings. A learner changes them, which a few of them nearly always show.
+        if self._J is None or not all(np.array_equal(self._J[::step], target.J[::step]) for step in (1009, 1)):
+            tables.fill_rows(
+                graph, target.J.reshape(len(graph.ends), n_states, n_states), self.weights.rows, self._sizes
+            )
+        self._J = target.J
+        self.weights.size[:] = abs(target.beta) * self._sizes.max(axis=1)
+        self.weights.margin[:] = choice_margin.py_func(np.diff(graph.start), self.weights.size, n_states)
+        self.weights = self.weights._replace(beta=target.beta)
+
+    def run(self, target: Target, run: Run, threads: int) -> None:
+        tables.run_tables(self.sites, self.weights, target, run, self._keys, self._logits)
+
+    def scratch(self, field_columns: int) -> lanes.CategoricalLaneWork:
+        """For tempering, whose replicas run in lanes."""
+        self._lanes = self._lanes or CategoricalLanes(self._graph, self.sites)
+        return self._lanes.scratch(field_columns)
 
 
 def _is_constant(values: np.ndarray) -> bool:

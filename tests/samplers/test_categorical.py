@@ -234,6 +234,39 @@ def test_two_states_make_an_ising_model(interaction, method):
     binary_oracle.assert_frequencies(sampler.record(chains, 500, 10)[1] - 1, binary_oracle.probabilities(model))
 
 
+@pytest.mark.parametrize(("n_states", "scale"), [(3, 1.0), (4, 1e4), (4, 1e39), (13, 0.5), (21, 0.5), (127, 0.3)])
+@pytest.mark.parametrize("n_rows", [1, 333])
+def test_tables_give_the_reference_draws(n_states, scale, n_rows):
+    """One row of fields and clamps, or one a chain. The last chains go on alone, after a change of one table."""
+    rng = np.random.default_rng(0)
+    counts = np.minimum([n_states, 2, n_states, n_states - 1, n_states], n_states)
+    J = rng.normal(0, scale, SMALL.n_edges * n_states**2)
+    fields, clamp = rng.normal(size=(n_rows, 5 * n_states)), 2 * (rng.random((n_rows, 5)) < 0.2)
+    results = []
+    for name, kernel in (("tables", categorical.CategoricalTables), ("reference", Reference)):
+        sampler = categorical_sampler(SMALL, counts, Interaction, "gibbs", 333 if name == "tables" else 0)
+        assert isinstance(sampler.kernel, kernel)
+        chains = start(333, 5, 2)
+        sampler.set_parameters(J, fields, clamp, -0.7)
+        results.append(sampler.record(chains, 5, 3))
+        sampler.set_parameters(np.where(np.arange(len(J)) == 1, 9.0, J), fields[-1], None, 1.3)
+        sampler.advance(part := chains.copy(slice(300 if name == "tables" else 0, None)), 2)
+        results[-1] += (part.spins[-33:],)
+    np.testing.assert_equal(*results)
+
+
+def test_tables_resolve_what_float32_cannot():
+    """The couplings cancel but for their last digits."""
+    J = np.array([1e8, -1e8])[:, None, None] * np.arange(3)[:, None] + np.random.default_rng(0).normal(size=(2, 3, 3))
+    graph, clamp = pmi.Graph(3, [(0, 1), (0, 2)]), np.array([0, 2, 3])
+    sampler = categorical_sampler(graph, 3, Interaction, "gibbs", 4000)
+    sampler.set_parameters(J.ravel(), np.zeros(9), clamp)
+    chains = start(4000, 3, 3)
+    sampler.advance(chains, 2)
+    expected = oracle.probabilities(graph, [3] * 3, "table", J.ravel(), np.zeros(9), 1.0, given(clamp))
+    oracle.assert_frequencies(chains.spins - 1, [3] * 3, expected)
+
+
 def test_the_kernels_for_children_take_a_table_an_edge():
     J, fields = oracle.random_parameters(SMALL, [4] * 5, interaction="table")
     levels = np.array([3, 0, 1, 2, 1], np.uint8)

@@ -14,6 +14,7 @@ from ..sigmoid import WIDTH
 from ..simd import Vector, convert, gather, load, lowest_bit, mask_bits, multiply_add, select, splat, store, view
 from .reference import CategoricalSites, add_neighbour, draw_site, record_with_pairs, start_logits
 from .softmax import LOG2_E, choice_margin, choose_quickly, larger
+from .tables import Tables, state_sums, sum_rows
 
 # Codes go between rows and lanes this many nodes at a time, as one 32-bit word.
 _QUAD = 4
@@ -27,7 +28,7 @@ class NonzeroCouplings(NamedTuple):
     start: np.ndarray
     neighbour: np.ndarray
     edge: np.ndarray
-    scaled: np.ndarray  # beta × J in float32, for the special forms
+    scaled: np.ndarray  # beta × J in float32
     margin: np.ndarray  # of each node
 
 
@@ -174,11 +175,15 @@ def sweep_lanes(
 
 
 @by_type
-def _logits(
-    interaction: Interaction, count: int, weights: NonzeroCouplings, lanes: CategoricalLaneWork, node: int
-) -> Vector:
-    """Put a node's `count` logits in ``lanes.logits``, and give their maximum. NaN leaves a lane to the exact draw."""
-    return splat(np.float32(np.nan), WIDTH)
+def _logits(interaction: Interaction, count: int, weights: Tables, lanes: CategoricalLaneWork, node: int) -> Vector:
+    """Put a node's `count` logits in ``lanes.logits``, and give their maximum."""
+    sum_rows(weights, len(interaction.statistic), lanes.values.T, 1, node)
+    top = splat(np.float32(-np.inf), WIDTH)
+    for state in range(count):
+        logit = state_sums(weights, state) + _bias(lanes, node * len(interaction.statistic) + state)
+        store(lanes.logits, state * WIDTH, logit)
+        top = larger(top, logit)
+    return top
 
 
 @by_type
@@ -266,7 +271,7 @@ def sum_pairs(sites: CategoricalSites, J: np.ndarray, lanes: CategoricalLaneWork
     ends = sites.graph.ends
     sums = splat(0.0, WIDTH)
     for edge in range(len(ends)):
-        if largest_coupling(sites.interaction, J, edge):
+        if sites.interaction.width > 1 or J[edge]:
             sums += _edge_terms(sites.interaction, J, edge, ends[edge, 0], ends[edge, 1], lanes)
     store(lanes.sums, 0, sums)
 
