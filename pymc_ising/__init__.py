@@ -11,11 +11,13 @@ from ._learn import BoltzmannFit, fit_cd, fit_younes
 from ._likelihood.partition import LogLikelihoods, LogPartition, log_likelihood, log_partition, marginals
 from ._markov import MarkovChainFit, fit_markov_chain
 from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PairwiseModel, PottsModel, RBMModel
+from ._models.alignments import coupling_strengths, similarity_weights
 from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.log_likelihood import compute_log_likelihood
 from ._pymc.markov import PosteriorModeCheck, check_posterior_mode, markov_chain_model
 from ._pymc.network import network_model
+from ._pymc.pairwise import Pairwise, PairwiseGibbs
 from ._pymc.posterior.report import MixingWarning
 from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
@@ -43,6 +45,8 @@ __all__ = [
     "Ordinal",
     "OrdinalGibbs",
     "OrdinalModel",
+    "Pairwise",
+    "PairwiseGibbs",
     "PairwiseModel",
     "PosteriorModeCheck",
     "Potts",
@@ -55,6 +59,7 @@ __all__ = [
     "check_posterior_mode",
     "complete",
     "compute_log_likelihood",
+    "coupling_strengths",
     "diagnose",
     "edge_table",
     "fit_cd",
@@ -70,6 +75,7 @@ __all__ = [
     "prior_sensitivity",
     "sample",
     "save",
+    "similarity_weights",
     "simulate",
 ]
 

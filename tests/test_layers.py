@@ -24,11 +24,12 @@ LAYERS = [
 ]
 MODULES = {".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in sorted(ROOT.rglob("*.py"))}
 KINDS = re.compile(
-    r"(Ising|RBM|Potts|Ordinal|Graph|Categorical)(Model|Family|RV|Gibbs)|'(Ising|RBM|Potts|Ordinal)'"
+    r"(Ising|RBM|Potts|Ordinal|Pairwise|Graph|Categorical)(Model|Family|RV|Gibbs)|'(Ising|RBM|Potts|Ordinal|Pairwise)'"
     r"|attr\(.*'(graph|W|n_hidden)'|\.graph is None"
 )
 # These read a user's arguments.
 MAY_ASK_THE_KIND = ("_families.", "_models.", "_pymc.distributions", "_pymc.categorical", "_learn.start", "plots.")
+MAY_ASK_THE_KIND += ("_pymc.pairwise",)
 LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names}
 
 

@@ -39,7 +39,7 @@ def check_scales(scales: Mapping[Hashable, Scale], name: str) -> None:
         if first_with[scale] == column and _is_alphabetical(scale):
             raise ValueError(
                 f"In {name}, column {column!r} has the order {' < '.join(map(str, scale))}, which may be only the "
-                f"alphabet's. {cure}"
+                f"alphabet's. {cure} If they have no order, model them with `Pairwise`."
             )
     for one, other in itertools.combinations(first_with, 2):
         places = {answer_key(level): place for place, level in enumerate(one) if type(answer_key(level)) is str}

@@ -106,6 +106,20 @@ def read_values(
     return flatten_sites(table, shape, labels, name)
 
 
+def has_nominal_column(data: Any) -> bool:
+    """Whether most cells of some column are words or categories that are not binary. A few such cells are mistakes."""
+    source = as_cells(as_pandas(data), "the data")
+    if not isinstance(source, pd.DataFrame) and (source.ndim != 2 or source.dtype.kind not in "OSU"):
+        return False
+    for _, column in pd.DataFrame(source).items():
+        if column.dtype.kind in "OS":
+            codes = _code_cells(column)
+            is_name = isinstance(column.dtype, pd.CategoricalDtype) or pd.to_numeric(column, errors="coerce").isna()
+            if ((codes == _STRAY) & is_name).sum() > (codes != _MISSING).sum() / 2:
+                return True
+    return False
+
+
 def flatten_sites(
     table: Observations, shape: tuple[int, ...], labels: Sequence[Hashable] | None, name: str
 ) -> Observations:
@@ -241,7 +255,7 @@ def _refuse_strays(source: Any, flagged: np.ndarray, places: _Places) -> None:
     else:
         cure = (
             "Drop a column that is not an item, and mark missing cells as NaN. Threshold graded answers, or model them "
-            "with `Ordinal`."
+            "with `Ordinal`. Answers without an order need `Pairwise`, or `n_states` in `fit_younes`."
         )
     raise ValueError(
         f"In {places.name}, {places(np.arange(len(flagged)) == first)} holds {some_of(strays)}, but values must "

@@ -169,7 +169,7 @@ class _Column:
         if words := [answer for key, answer in self.answers.items() if key not in numbers]:
             raise ValueError(
                 f"{place} holds {some_of(words)}, whose order is not known. List the answers in order as `levels`, "
-                "or drop the column if it is not an item."
+                "or drop the column if it is not an item. If they have no order, model them with `Pairwise`."
             )
         listed = [key for key in self.keys if type(key) is float and key in self.missing]
         if inside := [key for key in listed if key - 1 in numbers and key < max(numbers)]:

@@ -97,11 +97,7 @@ def read_nominal(data: Any, n_states: Any = None, graph: Graph | None = None, na
     if counts is not None:
         check_table_memory(n_sites, n_edges, int(counts.max(initial=0)), _LEARNING_BYTES)
     cells, columns = _split(as_pandas(data), shape, name)
-    if cells.ndim < 2 or 0 in cells.shape:
-        raise ValueError(
-            f"Expected rows and columns in {name}, not the shape {cells.shape}. Split strings into letters with "
-            "`np.array([list(row) for row in rows])`."
-        )
+    _check_rows(cells.shape, name, may_nest=graph is not None)
     if graph is not None and len(columns) != graph.n_nodes:
         raise ValueError(f"There are {len(columns)} columns in {name}, but the graph has {graph.n_nodes} nodes.")
     states = _find_states(cells, columns, counts, name)
@@ -111,6 +107,26 @@ def read_nominal(data: Any, n_states: Any = None, graph: Graph | None = None, na
     table = _code(cells, columns, counts, labels, name, states)
     rows = replace(table, shape=(table.n_rows, n_sites), _cells=table._cells.reshape(-1, n_sites))
     return NominalTable(rows, counts, states if any(states) else None)
+
+
+def number_cells(data: Any, name: str) -> np.ndarray:
+    """Codes that only tell a column's cells apart, as int8 (rows, columns), with 0 where missing."""
+    cells, columns = _split(as_pandas(data), (), name)
+    _check_rows(cells.shape, name, may_nest=False)
+    codes = np.empty(cells.shape, np.int8)
+    for place, column in enumerate(columns):
+        states = _sorted(column.sizes)
+        _check_few_states(column, states, name)
+        codes[:, place] = np.nan_to_num(column.values(states, name) + 1)
+    return codes
+
+
+def _check_rows(shape: tuple[int, ...], name: str, may_nest: bool) -> None:
+    if len(shape) < 2 or 0 in shape or (len(shape) > 2 and not may_nest):
+        raise ValueError(
+            f"Expected rows and columns in {name}, not the shape {shape}. Split strings into letters with "
+            "`np.array([list(row) for row in rows])`."
+        )
 
 
 class _NominalColumn:
@@ -259,10 +275,14 @@ def _check_states(column: _NominalColumn, states: Scale | None, name: str) -> No
             f"{place} has {f'the one state {states[0]!r}' if states else 'no values'}. Drop it, make it a categorical "
             "that lists its states, or pass `n_states` if all columns share them."
         )
-    if len(states) > MAX_STATES:
-        raise TooLargeError(
-            f"{place} has {len(states):,} states, and a site can have up to {MAX_STATES}. Merge some of them, or drop "
-            "a column that is not an item."
-        )
+    _check_few_states(column, states, name)
     if len(set(map(answer_key, states))) < len(states):
         raise ValueError(f"{place} has categories that differ only in case, among {some_of(states, 24)}. Merge them.")
+
+
+def _check_few_states(column: _NominalColumn, states: Scale, name: str) -> None:
+    if len(states) > MAX_STATES:
+        raise TooLargeError(
+            f"In {name}, column {column.name!r} has {len(states):,} states, and a site can have up to {MAX_STATES}. "
+            "Merge some of them, or drop a column that is not an item."
+        )

@@ -113,6 +113,13 @@ def read_state_fields(name: str, value: Any, shape: tuple[int, ...], width: int)
     return _end_in(name, by_state, shape, wanted, "").mT
 
 
+def read_tables(J: Any, shape: tuple[int, ...]) -> TensorVariable:
+    """Couplings that end in (edges, K, K), or in (1, K, K) where all edges share a table."""
+    tables = read_tensor("J", J)
+    wanted = f"have the shape {shape[1:]}, or one that ends in {shape}"
+    return _check_ending("J", tables[None] if tables.ndim == 2 else tables, shape, wanted, "Batch axes lead.")
+
+
 def read_weights(W: Any) -> TensorVariable:
     """Weights whose last two lengths are static."""
     weights = read_tensor("W", W)

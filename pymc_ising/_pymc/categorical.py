@@ -231,7 +231,7 @@ def _read_ordinal(
     if thresholds is None:
         raise TypeError("`Ordinal` needs `thresholds`, of shape (items, categories - 1).")
     graph, J = read_graph(J, graph)
-    labels = graph.labels or (_item_names(graph, observed, dims, thresholds) if len(graph.shape) == 1 else None)
+    labels = graph.labels or (item_names(graph, observed, dims, thresholds) if len(graph.shape) == 1 else None)
     by_item = read_levels(levels, labels, graph.n_nodes)
     n_levels: ArrayLike = [len(own or ()) for own in by_item]
     if missing is not None and (observed is None or is_symbolic(observed)):
@@ -253,7 +253,7 @@ def _read_ordinal(
     return OrdinalFamily(CategoricalSpace.of(counts), graph), blocks, observed
 
 
-def _item_names(graph: Graph, observed: Any, dims: Any, thresholds: Any) -> Sequence[Hashable] | None:
+def item_names(graph: Graph, observed: Any, dims: Any, thresholds: Any) -> Sequence[Hashable] | None:
     """Without labels on the graph: those that the variable will borrow, or else the table's columns."""
     dims = convert_dims(dims)
     if is_symbolic(observed) or not (columns := names_of(observed)):

@@ -61,7 +61,8 @@ def settle_orders(
     axis = -len(family.block_shapes[1])
     site_dims = _site_dims(model, family.value_shape, dims, site_fields, axis, observed)
     labels = family.site_labels or borrow_labels(family.value_shape, dims, site_fields, axis, observed)
-    edge_dims = tuple(_dims_behind(model, couplings, -1))
+    edge_axis = -len(family.block_shapes[0]) if family.coupling_graph else -1
+    edge_dims = tuple(_dims_behind(model, couplings, edge_axis))
     _spell_out_tuples(model, [*(dims or ()), *site_dims, *edge_dims])
     orders = []
     if site_dims:

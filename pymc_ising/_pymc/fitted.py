@@ -27,6 +27,7 @@ _COMPARED = {
     "labels": "nodes",
     "columns": "order of columns",
     "edges": "edges",
+    "levels": "states",
 }
 
 
@@ -68,9 +69,10 @@ def as_fitted(model: pm.Model, term: Term, idata: InferenceData) -> tuple[pm.Mod
         for key, words in _COMPARED.items():
             own, theirs = getattr(present, key), getattr(fitted, key)
             if own != theirs and None not in (own, theirs):
+                now, then = (some_of([each] if isinstance(each, str) else each) for each in (own, theirs))
                 raise ValueError(
-                    f"{term.name!r} has other {words} than it was sampled with: {some_of(np.atleast_1d(own).tolist())} "
-                    f"in place of {some_of(np.atleast_1d(theirs).tolist())}. Build the model as it was then."
+                    f"{term.name!r} has other {words} than it was sampled with: {now} in place of {then}. Build the "
+                    "model as it was then."
                 )
     return model, term
 

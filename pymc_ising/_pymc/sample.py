@@ -50,7 +50,7 @@ def sample(
     model: pm.Model | None = None,
     **kwargs: Any,
 ) -> InferenceData:
-    """Draw from the full-likelihood posterior of a model with `Ising`, `Potts`, `Ordinal` or `RBM` variables.
+    """Draw from the full-likelihood posterior, for `Ising`, `Potts`, `Ordinal`, `Pairwise` or `RBM` variables.
 
     Unlike `pm.sample`, it also works where log Z is too costly to compute. The chosen method samples the free variables
     that the couplings and fields depend on. All other variables keep their usual steps.

@@ -32,7 +32,7 @@ def categorical_sampler(
     The second column of the totals is the sum of the scores of ordinal sites, and else the size of the largest class.
     """
     if method == "cluster" and form is not PottsInteraction:
-        raise ValueError('Cluster moves need Potts couplings. For an ordinal model use "gibbs" or "tempering".')
+        raise ValueError('Cluster moves need Potts couplings. For other models use "gibbs" or "tempering".')
     sites = categorical_sites(graph, n_states, form)
     if method == "tempering":
         kernel = (CategoricalTables if form is Interaction else CategoricalLanes)(graph, sites)

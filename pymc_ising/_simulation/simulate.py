@@ -51,7 +51,7 @@ def simulate(
     Parameters
     ----------
     model
-        An `IsingModel`, `PottsModel`, `OrdinalModel` or `RBMModel`.
+        An `IsingModel`, `PottsModel`, `OrdinalModel`, `PairwiseModel` or `RBMModel`.
     draws, tune
         How many draws of each chain to keep, and how many to discard first. Samplers adapt only during the discarded
         draws.

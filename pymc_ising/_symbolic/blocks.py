@@ -26,14 +26,16 @@ def pack_blocks(family: Family, blocks: Sequence[TensorVariable]) -> TensorVaria
 
 def join_blocks(blocks: Sequence[TensorVariable], shapes: Sequence[tuple[int, ...]]) -> TensorVariable:
     """Blocks that end in these shapes, flat and side by side as float64, with their leading axes broadcast."""
-    flat = [
-        block if len(shape) == 1 else block.reshape((*_batch_shape(block, len(shape)), math.prod(shape)))
-        for block, shape in zip(blocks, shapes, strict=True)
-    ]
+    flat = [flatten_block(block, shape) for block, shape in zip(blocks, shapes, strict=True)]
     if len(flat) > 1 and any(block.ndim > 1 for block in flat):
         rows = pt.add(*(pt.zeros((*_batch_shape(block, 1), 1)) for block in flat))
         flat = [block + rows for block in flat]
     return pt.concatenate(flat, axis=-1).astype("float64")
+
+
+def flatten_block(block: TensorVariable, shape: tuple[int, ...]) -> TensorVariable:
+    """With one last axis in place of those of `shape`."""
+    return block if len(shape) == 1 else block.reshape((*_batch_shape(block, len(shape)), math.prod(shape)))
 
 
 def _batch_shape(block: TensorVariable, core_ndim: int) -> list[int | TensorVariable]:

@@ -1,5 +1,6 @@
 """Pictures, on matplotlib. Each function draws on the given `ax`, or on a new one, and returns it."""
 
+from ._contacts import plot_contacts
 from ._fields import plot_field
 from ._images import plot_filters, plot_samples
 from ._learning import plot_learning
@@ -11,6 +12,7 @@ from ._transitions import plot_transitions
 
 __all__ = [
     "plot_centrality",
+    "plot_contacts",
     "plot_correlations",
     "plot_couplings",
     "plot_edges",

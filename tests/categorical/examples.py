@@ -57,4 +57,4 @@ def row_log_likelihoods(model, rows):
 
 
 def distribution(model):
-    return pmi.Potts if isinstance(model, pmi.PottsModel) else pmi.Ordinal
+    return getattr(pmi, type(model).__name__.removesuffix("Model"))

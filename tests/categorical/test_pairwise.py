@@ -1,15 +1,20 @@
 """Models with a full table on each edge, against enumeration, and the reading of nominal data."""
 
+import gzip
 import io
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import pymc_ising as pmi
 from pymc_ising._base.nominal import PROTEIN, read_nominal
 from tests import oracle_categorical as oracle
+from tests.datasets import data_file
+from tests.pymc.posteriors import QUIET
 
 from . import examples
 
@@ -116,6 +121,82 @@ def test_whole_numbers_on_a_lattice():
     assert (cells.states().tolist(), counts.tolist(), states) == ([[1, 3, 0, 2]], [4] * 4, None)
 
 
+@pytest.mark.filterwarnings("ignore:Data in x", "ignore::pymc_ising.MixingWarning")
+def test_observed_words():
+    """The columns come in another order than the graph's. Later rows must name the same states."""
+    J, graph = np.arange(9).reshape(3, 3) ** 2 / 40, pmi.complete(["with", "by"])
+    known = pmi.PairwiseModel(J, graph=graph, states=read_nominal(TRIPS).states[::-1])
+    rows = TRIPS.dropna()
+
+    def build(rows):
+        with pm.Model() as model:
+            pmi.Pairwise("x", pm.Normal("scale") * J, graph=graph, observed=rows)
+        return model
+
+    [found] = (model := build(rows)).compile_logp(model["x"], sum=False)({"scale": 1.0})
+    np.testing.assert_allclose(found, pmi.log_likelihood(known, rows))
+    idata = pmi.sample(5, tune=5, chains=1, model=model, method="exchange", **QUIET)
+    with pytest.raises(ValueError, match="other states"):
+        pmi.compute_log_likelihood(idata, model=build(rows.replace({"by": {"bus": "tram"}})))
+    with pm.Model(), pytest.raises(ValueError, match="no names"):
+        pmi.Pairwise("x", pmi.PairwiseModel(J, graph=graph), observed=rows)
+
+
+def test_edges_in_another_order_than_the_graph_are_refused():
+    graph = pmi.complete(list("pqr"))
+    with pm.Model(coords={"edge": graph.edge_labels[::-1], "one": [0, 1], "other": [0, 1]}):
+        J = pm.Normal("J", dims=("edge", "one", "other"))
+        with pytest.raises(ValueError, match="'edge' has another order"):
+            pmi.Pairwise("x", J, graph=graph)
+
+
+def test_coupling_strengths():
+    rng = np.random.default_rng(0)
+    signs = np.array([[1, -1, 0], [-1, 1, 0], [0, 0, 0]]) / 2
+    J = np.array([1, 2, 3, 6])[:, None, None] * signs + rng.normal(size=(4, 3, 1)) + rng.normal(size=(4, 1, 3))
+    graph = pmi.Graph(4, GRAPH.edges, labels=list("pqrs"))
+    found = pmi.coupling_strengths(pmi.PairwiseModel(J, graph=graph))
+    assert (found["first"] + found["second"]).tolist() == ["pq", "rq", "rs", "pr"]
+    np.testing.assert_allclose(found["norm"], [1, 2, 3, 6])
+    p, q, r, s = 7 / 2, 3 / 2, 11 / 3, 3
+    np.testing.assert_allclose(found["corrected"], found["norm"] - np.array([p * q, r * q, r * s, p * r]) / 3)
+    J[:, 2, 2] += 50
+    gapped = pmi.PairwiseModel(J, graph=graph, states="AC-")
+    pd.testing.assert_frame_equal(pmi.coupling_strengths(gapped, leave_out="-"), found)
+    # A site with two states has no third, whatever the table says.
+    short = pmi.PairwiseModel(J, graph=graph, n_states=[3, 2, 2, 3])
+    pd.testing.assert_frame_equal(
+        pmi.coupling_strengths(short, leave_out=2), pmi.coupling_strengths(pmi.PairwiseModel(J[:, :2, :2], graph=graph))
+    )
+
+
+def test_similarity_weights():
+    """Many pairs agree in exactly 80% of the 70 columns, which is not over it."""
+    rng = np.random.default_rng(0)
+    rows = rng.choice([0, 1, 2, np.nan], (600, 70), p=[0.88, 0.05, 0.05, 0.02])
+    is_near = ((rows[:, None] == rows).sum(axis=2) > 56) | np.eye(600, dtype=bool)
+    np.testing.assert_allclose(pmi.similarity_weights(rows), 1 / is_near.sum(axis=1))
+
+
+def test_the_effective_size_of_a_protein_family():
+    records = gzip.decompress(data_file("PF00014.fasta.gz").read_bytes()).decode().split(">")[1:]
+    letters = np.array([list("".join(record.splitlines()[1:])) for record in records], "S1")
+    assert pmi.similarity_weights(letters).sum() == pytest.approx(4363.86, abs=0.005)
+
+
+def test_the_contact_map():
+    graph, J = pmi.complete(8), np.zeros((28, 2, 2))
+    for pair, size in {(0, 1): 9, (0, 6): 3, (1, 7): 3, (2, 7): 3}.items():
+        J[graph.edges.tolist().index(list(pair))] = size * np.eye(2)
+    model, table = pmi.PairwiseModel(J), pd.DataFrame({"i": [6, 1, 3], "j": [0, 7, 4], "d": [7.9, 8.0, 3.0]})
+    ax = pmi.plots.plot_contacts(model, table, top=3, ax=Figure().subplots())
+    assert [dots.get_offsets()[0].tolist() for dots in ax.collections] == [[0, 6], [1, 7], [2, 7]]
+    assert np.argwhere(ax.images[0].get_array()).tolist() == [[0, 6], [3, 4], [4, 3], [6, 0]]
+    assert ax.get_title() == "1 of the top 3 pairs touch"
+    with pytest.raises(ValueError, match="count from 0"):
+        pmi.plots.plot_contacts(model, table + 1)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -127,6 +208,10 @@ def test_whole_numbers_on_a_lattice():
         (lambda: MODEL.energy(list("abab")), "no names"),
         (lambda: pmi.PairwiseModel(np.eye(127), graph=pmi.lattice((999, 999))), "couplings of 998,001 sites.*GB"),
         (lambda: read_nominal(np.zeros((1, 3000)), 127), "couplings of 3,000 sites with 127 states.*GB"),
+        (lambda: pmi.coupling_strengths(MODEL, leave_out="-"), "no site has"),
+        (lambda: pmi.similarity_weights([[0, 1]], 80), "between 0 and 1"),
+        (lambda: pmi.network_model(TRIPS), "`Pairwise`"),
+        (lambda: pmi.log_likelihood(pmi.IsingModel(0.0, graph=pmi.complete(2)), TRIPS), "`Pairwise`"),
         (lambda: read_nominal([[0, 3]], 3), "column 1 holds 3"),
         (lambda: read_nominal([[0, 0.5]], 3), "holds 0.5"),
         (lambda: read_nominal(TRIPS.assign(age=range(6))), "'age' holds plain numbers"),

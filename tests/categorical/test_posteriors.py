@@ -1,4 +1,4 @@
-"""The routes of `sample` on Potts and ordinal variables, against exact posteriors."""
+"""The routes of `sample` on K-state variables, against exact posteriors."""
 
 import numpy as np
 import pandas as pd
@@ -97,6 +97,26 @@ def test_a_narrow_potts_lattice(method, is_hidden):
         return pmi.log_partition(model(J, evidence)).value - pmi.log_partition(model(J)).value
 
     assert_posterior(idata, ["J"], *with_normal_priors(log_likelihood, np.linspace(0, 1.5, 61)))
+
+
+@each_route
+def test_tables_with_missing_cells(method):
+    base = examples.example("table")
+
+    def model(J, b):
+        return pmi.PairwiseModel(J * base.J, b * base.b, graph=GRAPH, n_states=COUNTS)
+
+    rows = examples.draw_rows(model(0.8, 0.5), 60)
+    rows[np.random.default_rng(0).random(rows.shape) < 0.05] = np.nan
+    with pm.Model():
+        pmi.Pairwise("x", pm.Normal("J") * base.J, pm.Normal("b") * base.b, graph=GRAPH, n_states=COUNTS, observed=rows)
+        idata = run(method)
+    exact = with_normal_priors(
+        lambda *point: examples.row_log_likelihoods(model(*point), rows).sum(),
+        np.linspace(-0.2, 1.8, 17),
+        np.linspace(-1.2, 2.2, 17),
+    )
+    assert_posterior(idata, ["J", "b"], *exact)
 
 
 def test_a_category_that_nobody_chose_leaves_the_posterior_finite():

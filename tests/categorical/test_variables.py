@@ -1,4 +1,4 @@
-"""`Potts` and `Ordinal` in PyMC: densities, forward draws and Gibbs steps."""
+"""`Potts`, `Ordinal` and `Pairwise` in PyMC: densities, forward draws and Gibbs steps."""
 
 import logging
 
@@ -18,18 +18,19 @@ from . import examples
 from .examples import GRAPH, KINDS, distribution, example
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
+with_tables = pytest.mark.parametrize("kind", [*KINDS, "table"])
 pytestmark = pytest.mark.filterwarnings("ignore:Data in x")
 
 
 def fields_of(model):
-    return model.b if isinstance(model, pmi.PottsModel) else model.thresholds
+    return model.thresholds if isinstance(model, pmi.OrdinalModel) else model.b
 
 
 def dist(model, J, fields, **options):
     return distribution(model).dist(J, fields, graph=model.graph, n_states=model.n_states, **options)
 
 
-@each_kind
+@with_tables
 @pytest.mark.parametrize("graph", [GRAPH, pmi.lattice((2, 2))], ids=["flat", "lattice"])
 def test_logp_and_its_gradient(kind, graph):
     model = example(kind, graph)
@@ -43,18 +44,19 @@ def test_logp_and_its_gradient(kind, graph):
     assert total == pytest.approx(found.sum())
     _, pairs, sites = oracle.moments(*examples.arguments(model))
     sites = sites.reshape(4, -1)
-    np.testing.assert_allclose(gradient[0], oracle.edge_statistics(states[7], graph, kind) - pairs)
-    np.testing.assert_allclose(gradient[1].reshape(4, 3), (np.eye(sites.shape[1])[states[7]] - sites)[:, -3:])
+    np.testing.assert_allclose(gradient[0].ravel(), oracle.edge_statistics(states[7], graph, kind, 4) - pairs)
+    width = fields_of(model).shape[-1]
+    np.testing.assert_allclose(gradient[1].reshape(4, width), (np.eye(sites.shape[1])[states[7]] - sites)[:, -width:])
 
 
-@each_kind
+@with_tables
 def test_values_outside_the_support(kind):
     values = np.array([[0, 0, 0, 0], [0, 3, 0, 0], [-1, 0, 0, 0], [0, 2, 0, 0]])
     logp = pm.logp(distribution(example(kind)).dist(example(kind)), values).eval()
     assert np.isfinite(logp).tolist() == [True, False, False, kind == "potts"]
 
 
-@each_kind
+@with_tables
 @pytest.mark.parametrize("graph", [GRAPH, pmi.lattice((2, 2))], ids=["flat", "lattice"])
 def test_batches_and_the_pseudo_likelihood(kind, graph):
     models = [example(kind, graph, seed) for seed in range(4)]
@@ -82,7 +84,7 @@ def test_shared_fields(shape):
     np.testing.assert_allclose(np.exp(logp.eval()), examples.probabilities(model))
 
 
-@each_kind
+@with_tables
 def test_forward_draws(kind):
     models = [example(kind, seed=seed) for seed in range(2)]
     batch = dist(models[0], [model.J for model in models], list(map(fields_of, models)), size=(5000, 2))
@@ -123,30 +125,32 @@ CHILDREN = {
 @pytest.mark.parametrize(
     ("kind", "child", "method"),
     [(kind, child, "auto") for kind in KINDS for child in CHILDREN]
-    + [("potts", "by site", "cluster"), ("potts", "ruling out", "tempering"), ("ordinal", "by site", "tempering")],
+    + [("potts", "by site", "cluster"), ("potts", "ruling out", "tempering"), ("ordinal", "by site", "tempering")]
+    + [("table", "ruling out", "auto"), ("table", "several sites", "auto")],
 )
 def test_the_step_matches_enumeration(kind, child, method, caplog):
     model = example(kind)
     build, log_factor = CHILDREN[child]
-    is_slow = child == "several sites"
+    is_slow, name = child == "several sites", distribution(model).__name__
     with pm.Model(), caplog.at_level(logging.INFO, "pymc"):
         build(distribution(model)("x", model, initval=[1, 1, 2, 1]))
-        settings = {f"{kind}_gibbs": {"sweeps": 2 if is_slow else 6, "method": method}}
+        settings = {f"{name.lower()}_gibbs": {"sweeps": 2 if is_slow else 6, "method": method}}
         idata = pm.sample(1000 if is_slow else 2000, tune=20, chains=1, **settings, **QUIET)
-    assert f"{kind.title()}Gibbs: [x]" in caplog.text
+    assert f"{name}Gibbs: [x]" in caplog.text
     x, recorded = idata["posterior"]["x"].values, idata["sample_stats"]
     examples.assert_frequencies(x, model, examples.probabilities(model) * np.exp(log_factor(examples.states(model))))
     np.testing.assert_allclose(recorded["x_energy"], model.energy(x), atol=1e-9)
     assert (recorded["x_method"] > 2).all() == is_slow
 
 
-@each_kind
+@with_tables
 def test_missing_cells(kind):
     model = example(kind)
     rows = np.array([[0, np.nan, np.nan, np.nan], [2, 1, 0, 0], [np.nan, 1, np.nan, 2]])
     with pm.Model() as pymc_model:
         distribution(model)("x", model, observed=rows)
-        idata = pm.sample(1500, tune=5, chains=1, **{f"{kind}_gibbs": {"sweeps": 6}}, **QUIET)
+        settings = {f"{distribution(model).__name__.lower()}_gibbs": {"sweeps": 6}}
+        idata = pm.sample(1500, tune=5, chains=1, **settings, **QUIET)
     for number in (0, 2):
         expected = examples.probabilities(model, clamp=rows[number])
         examples.assert_frequencies(idata["posterior"]["x"].values[0, :, number], model, expected)

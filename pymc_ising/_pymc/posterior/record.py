@@ -10,6 +10,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
+from ..._base.missing import answer_key
 from ..._compat import InferenceData, result_group, set_group
 from ..._mcmc.langevin.any_difference import RatePrior
 from ..._results import description as text
@@ -77,6 +78,8 @@ def describe_field(term: Term, has_edges: bool) -> FieldDescription:
     if survey := survey_of(term.field.whole):
         levels = [[*map(str, own)] for own in survey.items.levels]
         return replace(found, sds=survey.sds.tolist(), levels=levels, groups=survey.groups and survey.groups.names)
+    if states := getattr(family, "states", None):
+        return replace(found, levels=[[str(answer_key(state)) for state in own or ()] for own in states])
     return replace(found, sds=_item_sds(term)) if has_edges and family.multiplies_values else found
 
 
@@ -117,6 +120,7 @@ class _Recorder:
             for variable in self._named
             if graph
             and self._shape(variable)[-1:] == (graph.n_edges,)
+            and (len(term.family.block_shapes[0]) == 1 or len(self._shape(variable)) == 1)
             and not parents.isdisjoint(free_parents(variable, self._model))
         ]
         survey = survey_of(term.field.whole)
