@@ -193,15 +193,17 @@ def _settle_levels(columns: list[_Column], name: str, can_list: bool) -> None:
         columns[place].levels = _one_list(scale, f"In {name}, the categories of column {columns[place].name!r}")
     chosen = {key for column in columns for key in column.answers}
     for column in columns:
-        lost = [
-            level for level in column.levels or () if (key := answer_key(level)) in _READ_AS_NAN and key not in chosen
-        ]
-        if lost and (column.places < 0).any():
-            raise ValueError(
-                f"In {name}, nobody chose {lost[0]!r}, and column {column.name!r} has NaN. `pandas.read_csv` reads "
-                "that answer as NaN unless it is given `keep_default_na=False`. If those cells are indeed missing, "
-                'write them as "".'
-            )
+        if (column.places < 0).any():
+            check_none_is_lost(column.name, column.levels, chosen, name)
+
+
+def check_none_is_lost(column: Hashable, levels: Scale | None, chosen: set[Hashable], name: str) -> None:
+    """For a column that has NaN, given the keys of all the table's answers."""
+    if lost := [level for level in levels or () if (key := answer_key(level)) in _READ_AS_NAN and key not in chosen]:
+        raise ValueError(
+            f"In {name}, nobody chose {lost[0]!r}, and column {column!r} has NaN. `pandas.read_csv` reads that answer "
+            'as NaN unless it is given `keep_default_na=False`. If those cells are indeed missing, write them as "".'
+        )
 
 
 def read_scores(

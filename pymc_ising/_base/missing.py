@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -31,7 +32,8 @@ def answer_key(answer: Any) -> Hashable:
         return str(answer).lower()
     if not isinstance(answer, str | bytes):
         return float(answer) if isinstance(answer, numbers.Real) else answer
-    words = " ".join((answer if isinstance(answer, str) else answer.decode(errors="replace")).split()).casefold()
+    text = answer if isinstance(answer, str) else answer.decode(errors="replace")
+    words = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
     try:
         return words if words in MISSING_WORDS else float(words.replace("−", "-"))
     except ValueError:

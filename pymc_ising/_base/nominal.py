@@ -17,7 +17,7 @@ from .containers import as_pandas
 from .exports import check_header, explain_unreadable
 from .graph import Graph, check_graph
 from .intake import Observations, as_cells, shape_of
-from .levels import SiteLevels, column_of, read_counts, read_levels, read_scores
+from .levels import SiteLevels, check_none_is_lost, column_of, read_counts, read_levels, read_scores
 from .memory import check_memory
 from .missing import MISSING_WORDS, answer_key, is_mark
 from .naming import in_site_order, names_of
@@ -122,7 +122,9 @@ def number_cells(data: Any, name: str) -> np.ndarray:
 
 
 def _check_rows(shape: tuple[int, ...], name: str, may_nest: bool) -> None:
-    if len(shape) < 2 or 0 in shape or (len(shape) > 2 and not may_nest):
+    if 0 in shape:
+        raise ValueError(f"There are no cells in {name}, whose shape is {shape}.")
+    if len(shape) < 2 or (len(shape) > 2 and not may_nest):
         raise ValueError(
             f"Expected rows and columns in {name}, not the shape {shape}. Split strings into letters with "
             "`np.array([list(row) for row in rows])`."
@@ -192,9 +194,12 @@ def _code(
     states: SiteLevels,
 ) -> Observations:
     values = np.empty(cells.shape)
+    chosen = {answer_key(cell) for column in columns for cell in column.found}
     try:
         for place, (column, own) in enumerate(zip(columns, states, strict=True)):
             values[..., place] = column.values(own, name).reshape(cells.shape[:-1])
+            if (column.places < 0).any() and not column.is_declared:
+                check_none_is_lost(column.name, own, chosen, name)
     except ValueError:
         explain_unreadable(cells)
         raise

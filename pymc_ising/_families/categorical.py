@@ -1,4 +1,4 @@
-"""Sites with K values on a graph: Potts fields and ordinal items, as two parameterisations of one family.
+"""Sites with K values on a graph. Potts fields and ordinal items are here, and full tables are in `pairwise`.
 
 An edge adds its coupling times ``interaction.statistic[x_i, x_j]`` to the exponent. Kernels and solvers take one field
 for each site and value, flat. A site with fewer than K values has surplus fields, which nothing reads.

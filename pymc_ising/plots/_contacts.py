@@ -17,7 +17,6 @@ from .._learn import BoltzmannFit
 from .._models import PairwiseModel
 from .._models.alignments import coupling_strengths
 from ._canvas import BLUE, INK, RED, axes
-from ._reading import model_of
 
 _TOUCHING = "#d9d9d9"
 
@@ -53,7 +52,7 @@ def plot_contacts(
         The axes to draw on.
     """
     scores = coupling_strengths(source, leave_out=leave_out)["corrected"].to_numpy()
-    graph = model_of(source).graph
+    graph = getattr(source, "model", source).graph  # type: ignore[union-attr]
     n_sites = graph.n_nodes
     ranked = graph.edges[np.argsort(-scores, kind="stable")]
     is_far = np.ptp(ranked, axis=1) >= check_count("separation", separation)
@@ -73,9 +72,9 @@ def plot_contacts(
         (is_unknown, INK, "o", "predicted, distance unknown"),
     ):
         if chosen.any():
-            both = np.vstack([pairs[chosen], pairs[chosen, ::-1]])
+            x, y = np.vstack([pairs[chosen], pairs[chosen, ::-1]]).T
             size = np.clip((250 / n_sites) ** 2, 4, 60)
-            handles.append(ax.scatter(*both.T, s=size, c=colour, marker=marker, linewidths=0, label=label))
+            handles.append(ax.scatter(x, y, s=size, c=colour, marker=marker, linewidths=0, label=label))
     title = f"The top {len(pairs)} pairs"
     if distances is not None:
         title = f"{is_right.sum()} of the top {len(pairs)} pairs touch"

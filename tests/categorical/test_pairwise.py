@@ -104,6 +104,7 @@ def test_columns_bring_their_states_in_any_order_of_rows():
     assert cells.states().T.tolist() == [[2, 1, 2, 0, 3, 2], [2, 1, 2, 2, 1, 2]]
     assert (cells.labels, cells.has_missing, counts.tolist()) == (("by", "with"), True, [3, 3])
     assert read_nominal(TRIPS, graph=pmi.complete(["with", "by"])).states == states[::-1]
+    assert read_nominal([["S\u00fcd"], ["Su\u0308d"], ["West"]]).counts.tolist() == [2]
 
 
 @pytest.mark.parametrize("dtype", ["S1", "U1"])
@@ -205,6 +206,7 @@ def test_the_contact_map():
         (lambda: pmi.PairwiseModel(np.zeros(4), graph=GRAPH), "edges, K, K"),
         (lambda: pmi.PairwiseModel(np.eye(3), graph=GRAPH, states="ab"), "largest site has 2"),
         (lambda: pmi.PairwiseModel(np.eye(2), graph=GRAPH, states="AC").energy(list("NNNN")), "holds 'N'"),
+        (lambda: pmi.PairwiseModel(np.eye(2)[None], states=["None", "Cat"]).energy(["Cat", None]), "keep_default_na"),
         (lambda: MODEL.energy(list("abab")), "no names"),
         (lambda: pmi.PairwiseModel(np.eye(127), graph=pmi.lattice((999, 999))), "couplings of 998,001 sites.*GB"),
         (lambda: read_nominal(np.zeros((1, 3000)), 127), "couplings of 3,000 sites with 127 states.*GB"),
