@@ -37,7 +37,7 @@ RULES = {
     "variation": ({"wanted_variation": math.inf}, ["ten rows"]),
     "dispersion": ({"wanted_dispersion": math.inf}, ["many rows"]),
     "unseen-levels": ({"unseen_step_size": 1.0}, ["empty levels"]),
-    "patience": ({"patient_windows": 3, "most_stretch": 1}, ["rare items"]),
+    "patience": ({"patient_windows": 3}, ["rare items"]),
     "selection-passes": ({"selection_passes": 1}, ["selection"]),
 }
 

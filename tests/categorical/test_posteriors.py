@@ -15,9 +15,7 @@ from . import examples
 from .examples import GRAPH
 
 pytestmark = pytest.mark.filterwarnings("ignore:Data in x", "error::pymc_ising.MixingWarning")
-each_route = pytest.mark.parametrize(
-    "method", [pytest.param("exact", marks=[pytest.mark.slow, pytest.mark.thorough]), "exchange", "langevin"]
-)
+each_route = pytest.mark.parametrize("method", [pytest.param("exact", marks=pytest.mark.slow), "exchange", "langevin"])
 COUNTS = [3, 2, 4, 3]
 
 

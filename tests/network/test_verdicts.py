@@ -44,7 +44,6 @@ def test_real_edges_are_not_called_absent_however_finely_the_answers_are_cut(n_l
     assert (evidence == "present").sum() >= 5
 
 
-@pytest.mark.thorough
 def test_reverse_scoring_changes_only_signs():
     table = pd.DataFrame(np.clip(np.round(8 + 1.6 * one_factor(150, [0.7] * 5)), 0, 10))
     flipped = table.copy()

@@ -20,6 +20,7 @@ def faults(model, idata):
 
 
 @pytest.mark.filterwarnings("error::pymc_ising.MixingWarning")
+@pytest.mark.usefixtures("default_backend")
 @pytest.mark.parametrize("case", suite.CASES)
 def test_the_draws_have_the_right_centre_and_width(case):
     model = suite.CASES[case]()

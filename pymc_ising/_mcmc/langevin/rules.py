@@ -24,11 +24,6 @@ class Window(NamedTuple):
     variation: float
 
 
-def stretch(step_size: float, settings: LangevinSettings) -> int:
-    """Warm-up takes this many times the steps, so that short steps still cross the posterior."""
-    return min(math.ceil(settings.usual_step_size / step_size), settings.most_stretch)
-
-
 def least_sweeps(n_chains: int, n_sites: int, settings: LangevinSettings) -> int:
     """`n_sites` counts those of all the chains."""
     ample = min(round(settings.ample_sweeps / n_chains), settings.ample_updates // n_sites)

@@ -103,10 +103,8 @@ class LangevinSettings:
     most_retreats: int = 10
     # On the way back from weaker couplings the curvature grows, so the step size starts low and doubles so often.
     doublings: int = 2
-    # Windows double from this many steps, and are longer in proportion where the step size is below the usual one.
+    # Windows double from this many steps.
     first_window: int = 32
-    usual_step_size: float = 0.2
-    most_stretch: int = 4
     # However short `tune` is, warm-up takes this many windows, and up to that many while they still change much.
     least_windows: int = 3
     patient_windows: int = 6

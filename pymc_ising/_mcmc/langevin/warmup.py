@@ -44,7 +44,7 @@ class Warmup:
         settings = self._settings
         if self._chain.moves.is_on_ladder:
             return settings.steps or max(self._usual_steps, settings.selection_steps)
-        return rules.stretch(self._chain.metric.step_size, settings)
+        return 1
 
     @property
     def _usual_steps(self) -> int:
@@ -55,7 +55,7 @@ class Warmup:
         chain = self._chain
         acceptance = chain.step(tune=True)
         self._window_steps += 1
-        length = (self._settings.first_window << self._window) * rules.stretch(chain.metric.step_size, self._settings)
+        length = self._settings.first_window << self._window
         is_due = self._has_moved or self._window < self._doublings or self._information.is_due(self._window)
         if is_due and not self._window_steps % (length // self._information.measurements):
             self._information.measure(chain.coefficients)
