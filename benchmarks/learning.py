@@ -158,7 +158,25 @@ def tables():
         )
 
 
-PARTS = {part.__name__: part for part in (speed, memory, ais, tables, small, large)}
+def clustered():
+    """The mushrooms, with defaults. An RBM's means are exact, and the others are from a long, separate tempering run."""
+    [rows], table = arrays("mushrooms.npz", "train"), []
+    for n_hidden in (20, 0):
+        for seed in range(5):
+            options = {**QUIET, "n_hidden": n_hidden, "random_seed": seed}
+            fit, seconds = timed(lambda options=options: pmi.fit_younes(rows, **options))
+            if n_hidden:
+                means, error = pmi.marginals(fit.model, progressbar=False), 0.0
+            else:
+                draws = pmi.simulate(fit.model, 2500, tune=200, thin=10, chains=8, method="tempering", cores=1, **QUIET)
+                by_chain = draws["posterior"]["x"].values.mean(axis=1)
+                means, error = by_chain.mean(axis=0), by_chain.std(axis=0, ddof=1).max() / np.sqrt(8)
+            miss = np.abs(means - rows.mean(axis=0)).max()
+            table.append([n_hidden, seed, f"{miss:.3f} ± {error:.3f}", f"{seconds:.0f}", len(fit.problems)])
+    print_table(["Hidden units", "Seed", "Largest miss of a column's mean", "CPU seconds", "Warnings"], table)
+
+
+PARTS = {part.__name__: part for part in (speed, memory, ais, tables, clustered, small, large)}
 
 
 def run(parts, description):
@@ -167,8 +185,8 @@ def run(parts, description):
     names = parser.parse_args().parts or list(parts)
     if unknown := set(names) - set(parts):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
-    # MNIST has pixels that are never on, and the timed runs are short.
-    warnings.filterwarnings("ignore", "The (likelihood has no finite|fit has not converged)")
+    # The timed runs are short.
+    warnings.filterwarnings("ignore", "The fit has not converged")
     for name in names:
         print(f"\n## {name}\n", flush=True)
         try:

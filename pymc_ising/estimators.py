@@ -106,7 +106,7 @@ class RBMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _RBMEsti
         batch_size: int | None = None,
         learning_rate: float | Schedule | None = None,
         optimizer: str = "rmsprop",
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
         progressbar: bool = False,
         random_state: RandomSeed | np.random.RandomState = None,
     ) -> None:
@@ -188,7 +188,7 @@ class RBMClassifier(ClassifierMixin, _RBMEstimator):
         batch_size: int | None = None,
         learning_rate: float | Schedule | None = None,
         optimizer: str = "rmsprop",
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
         label_weight: float | None = None,
         progressbar: bool = False,
         random_state: RandomSeed | np.random.RandomState = None,

@@ -1,4 +1,4 @@
-"""Calls that were right in version 0.1.0 stay right. Lines may be added to `released_signatures.txt`, never changed."""
+"""Released calls stay right. A line of `released_signatures.txt` changes only with an upgrade step in the changelog."""
 
 import inspect
 from functools import reduce

@@ -33,7 +33,7 @@ class Moving(NamedTuple):
 
 
 @pasted  # So that it takes the fastmath flags of each caller.
-def _step(gradient: np.float32, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> np.float32:
+def optimiser_step(gradient: np.float32, first: np.ndarray, second: np.ndarray, index: int, rule: tuple) -> np.float32:
     gradient += _NUDGE
     mean = first[index] + _FIRST_SHARE * (gradient - first[index])
     square = second[index] + _SECOND_SHARE * (gradient * gradient - second[index])
@@ -65,7 +65,7 @@ def step_matrix(
         shift = np.float32(0)
         for j in range(n_hidden):
             centred = plain[j] - offset * by_hidden[j] - by_own * hidden_offsets[j]
-            step = _step(centred - own_decay * weights[j], first, second, j, rule)
+            step = optimiser_step(centred - own_decay * weights[j], first, second, j, rule)
             weights[j] += step
             shift += step * hidden_offsets[j]
             hidden_shift[j] += step * offset
@@ -90,7 +90,9 @@ def step_edges(
         i = edges[edge, 0]
         j = edges[edge, 1]
         centred = by_weight[edge] - offsets[i] * by_bias[j] - offsets[j] * by_bias[i]
-        step = _step(np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule)
+        step = optimiser_step(
+            np.float32(centred - decay * moving.values[edge]), moving.first, moving.second, edge, rule
+        )
         moving.values[edge] += step
         biases[i] -= step * offsets[j]
         biases[j] -= step * offsets[i]
@@ -100,7 +102,7 @@ def step_edges(
 def step_biases(moving: Moving, by_bias: np.ndarray, rule: tuple) -> None:
     start = len(moving.values) - len(by_bias)
     for site in range(len(by_bias)):
-        moving.values[start + site] += _step(by_bias[site], moving.first, moving.second, start + site, rule)
+        moving.values[start + site] += optimiser_step(by_bias[site], moving.first, moving.second, start + site, rule)
 
 
 @kernel

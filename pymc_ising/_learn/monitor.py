@@ -5,14 +5,13 @@ import math
 import numpy as np
 from scipy.special import log_softmax
 
-from .._families import Density, Learnable
+from .._families import Density, Family
 from .._likelihood.rows import SET_UP_COST, can_list, mixed_log_weights
-from .._models.base import BinaryModel
+from .._models.base import PlainModel
 from .._models.labelled import UNLABELLED
 from .machine import LabelledMachine, Machine
 from .state import TrainingState
 from .table import Table
-from .update import fresh_guesses
 
 EXACT = "log_likelihood"
 PSEUDO = "pseudo_log_likelihood"
@@ -32,14 +31,14 @@ _MOST_TELLING_ROWS = 10_000
 class Monitor:
     """Scores the parameters by `metric` after every `stride` epochs."""
 
-    def __init__(self, machine: Machine, model: BinaryModel, table: Table, validation: Table | None) -> None:
+    def __init__(self, machine: Machine, model: PlainModel, table: Table, validation: Table | None) -> None:
         self._machine = machine
         self._tables = {"": table}
         if validation is not None:
             self._tables["validation_"] = validation
         settings = machine.settings
-        seconds = len(model._densities()) * _exact_seconds(model._family, list(self._tables.values()))
-        budget = 2 * _update_seconds(machine) * table.n_rows / settings.batch_size
+        seconds = len(model._densities()) * _exact_seconds(model._family, machine, list(self._tables.values()))
+        budget = 2 * machine.update_seconds * table.n_rows / settings.batch_size
         # Early stopping needs a score after every epoch.
         limit = _AFFORDABLE_SECONDS if settings.patience is None else _PATIENT_SECONDS
         self.metric = EXACT if seconds <= max(limit, budget) else PSEUDO
@@ -66,16 +65,16 @@ class Monitor:
         rng = np.random.default_rng(0)
         values = values.astype(np.float32)
         if self.metric == PSEUDO:
-            picked = _evenly_spaced(table.n_rows, most)
+            picked = table.pick(_evenly_spaced(table.n_rows, most))
             pieces = np.array_split(
-                picked, min(len(picked), 1 + len(picked) * machine.family.n_units // _CELLS_AT_ONCE)
+                picked, min(len(picked), 1 + len(picked) * machine.family.n_fields // _CELLS_AT_ONCE)
             )
             scores[PSEUDO] = sum(self._pseudo(values, state, table, piece, rng) for piece in pieces) / len(picked)
         if isinstance(machine, LabelledMachine) and table.y is not None and len(table.labelled_rows):
             picked = table.labelled_rows[_evenly_spaced(len(table.labelled_rows), _VALIDATION_ROWS)]
             rows = self._filled(values, state, table.cells.states(picked), np.full(len(picked), UNLABELLED), rng)
             guessed = machine.class_scores(values, rows[:, : table.n_columns]).argmax(axis=1)
-            scores["accuracy"] = np.mean(guessed == table.y[picked])
+            scores["accuracy"] = np.average(guessed == table.y[picked], weights=table.weights_of(picked))
         return scores
 
     def _pseudo(
@@ -99,13 +98,13 @@ class Monitor:
         y: np.ndarray | None,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        guesses = fresh_guesses(self._machine, state, len(cells), rng)
+        guesses = self._machine.draw_independent(state.means, len(cells), rng)
         return self._machine.fill(values, cells, y, guesses, _FILLING_SWEEPS, rng)
 
 
-def relative_gradient(machine: Machine, state: TrainingState) -> float:
+def relative_gradient(machine: Machine, state: TrainingState, table: Table) -> float:
     """The size of the recent mean gradient, in units of the data's own sampling error."""
-    n_rows = min(state.data_shape[0], _MOST_TELLING_ROWS)
+    n_rows = min(table.size, _MOST_TELLING_ROWS)
     variances = state.means.astype(float) * (1 - state.means) + 1 / n_rows
     spread = machine.weight_variance(variances) + variances.sum() * machine.settings.biases
     return math.sqrt(n_rows * np.square(state.drift, dtype=float).sum() / spread) if spread else 0.0
@@ -116,7 +115,7 @@ def _mean_log_weight(parts: list[Density], table: Table) -> float:
     for rows, spins in table.blocks():
         if (n_hidden := parts[0].family.n_sites - table.n_columns) > 0:
             spins = np.pad(spins, ((0, 0), (0, n_hidden)))
-        total += mixed_log_weights(parts, spins, None if table.y is None else table.y[rows]).sum()
+        total += mixed_log_weights(parts, spins, None if table.y is None else table.y[rows]) @ table.weights_of(rows)
     return total / table.n_rows
 
 
@@ -125,14 +124,7 @@ def _evenly_spaced(size: int, most: int) -> np.ndarray:
     return np.arange(count) * size // count
 
 
-def _update_seconds(machine: Machine) -> float:
-    n_rows = machine.settings.batch_size + machine.settings.chains
-    return 1.5e-4 + n_rows * (
-        machine.family.gradient_seconds * machine.family.n_couplings + 1e-9 * machine.family.n_units
-    )
-
-
-def _exact_seconds(family: Learnable, tables: list[Table]) -> float:
+def _exact_seconds(family: Family, machine: Machine, tables: list[Table]) -> float:
     """About how long log Z and the weights of all rows take."""
     seconds = family.exact_seconds
     for table in tables:
@@ -141,6 +133,6 @@ def _exact_seconds(family: Learnable, tables: list[Table]) -> float:
             if can_list(family, n_gaps):
                 each = 1e-9 * (family.row_cost << n_gaps)
             else:
-                each = 1e-9 * SET_UP_COST + family.gap_seconds(n_gaps)
+                each = 1e-9 * SET_UP_COST + machine.gap_seconds(n_gaps)
             seconds += each * table.survey.gaps[count]
     return seconds

@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._likelihood.partition import log_likelihood
-from .._models.base import BinaryModel
-from .machine import machine_for
+from .._models.base import BinaryModel, PlainModel
 from .settings import Schedule, Settings
-from .start import read_for_model, read_validation
+from .start import machine_class, read_for_model, read_validation
 from .state import TrainingState
 from .training import Training
 
@@ -26,7 +25,7 @@ class BoltzmannFit:
 
     Attributes
     ----------
-    model : IsingModel, RBMModel or LabelledRBMModel
+    model : IsingModel, RBMModel, LabelledRBMModel or PairwiseModel
     stopped : str
         Why training ended: ``"finished"``, ``"early"`` (by `patience`), ``"callback"``, ``"interrupted"`` or
         ``"diverged"`` (by overflow). A callback sees ``"running"``.
@@ -35,7 +34,7 @@ class BoltzmannFit:
     """
 
     def __init__(
-        self, model: BinaryModel, settings: Settings, state: TrainingState, stopped: str, problems: tuple[str, ...]
+        self, model: PlainModel, settings: Settings, state: TrainingState, stopped: str, problems: tuple[str, ...]
     ) -> None:
         self.model = model
         self.stopped = stopped
@@ -57,14 +56,14 @@ class BoltzmannFit:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The options of the run, with the defaults that it chose."""
+        """The options of the run, with the defaults that it chose. ``"prior"`` describes any default prior."""
         return dict(vars(self._settings))
 
     def log_likelihood(self, data: ArrayLike, **options: Any) -> np.ndarray:
         """`pymc_ising.log_likelihood` of rows like the training rows, with a graph's hidden nodes summed out."""
         family = self.model._family
         n_columns = self._state.data_shape[1]
-        if not family.n_latent:
+        if isinstance(self.model, BinaryModel) and not family.n_latent:
             shape = family.value_shape if n_columns == family.n_sites else (n_columns,)
             spins = family.read(data, "the data", self._state.columns, shape).states()
             spins = np.pad(spins, [(0, 0)] * (spins.ndim - 1) + [(0, family.n_sites - n_columns)])
@@ -76,6 +75,7 @@ class BoltzmannFit:
         data: ArrayLike,
         *,
         y: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         epochs: int | None = None,
         validation: ArrayLike | None = None,
         validation_y: ArrayLike | None = None,
@@ -87,7 +87,7 @@ class BoltzmannFit:
 
         Parameters
         ----------
-        data, y, validation, validation_y
+        data, y, weights, validation, validation_y
             The same as before: a fit does not keep its data. To learn from other rows, start a new fit with
             ``initial=fit.model``.
         epochs
@@ -99,6 +99,7 @@ class BoltzmannFit:
         """
         changes: dict[str, Any] = {"epochs": epochs, "learning_rate": learning_rate}
         settings = replace(self._settings, **{name: value for name, value in changes.items() if value is not None})
+        settings = replace(settings, may_extend=settings.may_extend and epochs is None)
         state = self._state.copy()
         if self.stopped == "diverged":
             raise ValueError("The fit diverged, and cannot go on. Start again with a lower `learning_rate`.")
@@ -109,14 +110,14 @@ class BoltzmannFit:
                 f"`epochs` counts all epochs, and {len(state.records)} are done: for {epochs} more, "
                 f"pass epochs={len(state.records) + settings.epochs}."
             )
-        table = read_for_model(data, y, self.model, state)
+        table = read_for_model(data, y, self.model, state).with_weights(weights, data)
         if (table.cells.shape, table.survey.fingerprint) != (state.data_shape, state.fingerprint):
             raise ValueError(
-                "These are not the rows and labels that the fit was trained on, in the same order. To learn from "
-                "other data, start a new fit with `initial=fit.model`."
+                "These are not the rows, labels and weights that the fit was trained on, in the same order. To learn "
+                "from other data, start a new fit with `initial=fit.model`."
             )
         held_out = read_validation(validation, validation_y, self.model, state)
-        machine = machine_for(self.model, table.n_columns, settings)
+        machine = machine_class(self.model).for_model(self.model, table.n_columns, settings)
         return train(Training(machine, self.model, state, table, held_out), callback, progressbar)
 
     def __repr__(self) -> str:
@@ -124,7 +125,8 @@ class BoltzmannFit:
         scores = [f"  {name}: {value:.5g}" for name, value in last.items() if name not in _FIRST_COLUMNS]
         learner = "Younes' algorithm" if self._settings.algorithm == "younes" else f"CD-{self._settings.k}"
         head = f"{self.model!r} by {learner}, {len(self._state.records)} epochs, {self.stopped}"
-        return "\n".join([head, *scores, *(f"  warning: {problem}" for problem in self.problems)])
+        prior = [f"  prior: {self._settings.prior}"] * bool(self._settings.prior)
+        return "\n".join([head, *scores, *prior, *(f"  warning: {problem}" for problem in self.problems)])
 
 
 Callback = Callable[[BoltzmannFit], object]

@@ -1,10 +1,14 @@
-"""Patterns in the data that leave the likelihood without a finite maximum."""
+"""Patterns in the data that leave the likelihood without a finite maximum, and the prior that mends that."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._base.checks import some_of
+from .._kernels.tables import count_pairs
 from .machine import Machine
 from .table import Table
 
@@ -13,41 +17,67 @@ _MOST_COLUMNS_FOR_TRIPLES = 300
 _SHOWN = 6
 
 
-def unbounded_directions(machine: Machine, table: Table) -> list[str]:
-    """Warnings that name the columns at fault. Patterns among four or more columns are not looked for."""
-    survey = table.survey
-    settings = machine.settings
-    names = machine.family.value_labels or table.cells.labels or range(machine.family.n_units)
-    unseen = survey.known == 0
-    constant = ~unseen & ((survey.high == 0) | (survey.high == survey.known)) & settings.biases
+def with_default_prior(machine: Machine, table: Table) -> Machine:
+    """Where the likelihood has no finite maximum, a weak prior that gives it one."""
+    of_biases, of_weights = _causes(machine, table)
+    priors = []
+    decay = 1 / (machine.prior_sd**2 * table.size) if of_weights else machine.settings.weight_decay
+    if of_weights:
+        priors.append(f"Normal(0, {machine.prior_sd:.2g}) on each weight (weight_decay={decay:.2g}), as {of_weights}")
+    if of_biases:
+        priors.append(f"half a row for each value that never occurs, as {of_biases}")
+    if not priors:
+        return machine
+    prior = "; and ".join(priors)
+    logging.getLogger("pymc.ising").info(f"The likelihood has no finite maximum, so the fit has a weak prior: {prior}.")
+    return machine.with_settings(replace(machine.settings, weight_decay=decay, prior=prior))
+
+
+def data_problems(machine: Machine, table: Table) -> list[str]:
+    """Warnings that name the columns at fault."""
     problems = []
-    causes = []
-    cures = []
-    if unseen.any():
-        columns = some_of(names[i] for i in np.flatnonzero(unseen))
+    if columns := _named(machine, table, table.survey.known == 0):
         problems.append(
             f"These columns have no value in any row: {columns}. They act as hidden units, which changes what "
             "the other parameters mean. Drop them unless you want that."
         )
-    if constant.any():
-        causes.append(f"these columns are constant: {some_of(names[i] for i in np.flatnonzero(constant))}")
-        cures.append("Drop the constant columns.")
-    if not settings.weight_decay:
-        groups, fault = _faulty_groups(machine, table, ~unseen & ~constant)
-        if len(groups):
-            shown = some_of(tuple(names[i] for i in group) for group in groups[:_SHOWN].tolist())
-            more = f" and {len(groups) - _SHOWN:,} more" if len(groups) > _SHOWN else ""
-            causes.append(f"these {fault}: {shown}{more}")
-            cures.append("Set `weight_decay`, such as 0.001, to bound the weights.")
-    if causes:
+    if not machine.settings.prior and (causes := [cause for cause in _causes(machine, table) if cause]):
         problems.append(
-            f"The likelihood has no finite maximum, as {'; and '.join(causes)}. The parameters are finite, but "
-            f"those of these columns grow the longer training runs. {' '.join(cures)}"
+            f"The likelihood has no finite maximum, as {'; and '.join(causes)}. The parameters are finite, but those "
+            "of these columns grow the longer training runs. Leave `weight_decay` out to get a weak prior."
         )
     return problems
 
 
+def _names(machine: Machine, table: Table) -> Sequence[Hashable]:
+    return machine.family.value_labels or table.cells.labels or range(machine.family.n_units)
+
+
+def _named(machine: Machine, table: Table, by_indicator: np.ndarray) -> str:
+    columns = np.flatnonzero(by_indicator.reshape(table.n_columns, -1).any(axis=1)).tolist()
+    return some_of(_names(machine, table)[i] for i in columns) if len(columns) else ""
+
+
+def _causes(machine: Machine, table: Table) -> tuple[str, str]:
+    """Why biases, and why weights, would grow without end. Patterns among four or more columns are not looked for."""
+    of_biases = of_weights = ""
+    if columns := _named(machine, table, table.is_unchosen & machine.settings.biases):
+        of_biases = f"these columns {'are constant' if table.has_value is None else 'lack a state'}: {columns}"
+    if not machine.settings.weight_decay:
+        groups, fault = _faulty_groups(
+            machine, table, (table.survey.known > 0) & ~(table.is_unchosen & machine.settings.biases)
+        )
+        if len(groups):
+            names = _names(machine, table)
+            shown = some_of(tuple(names[i] for i in group) for group in groups[:_SHOWN].tolist())
+            of_weights = f"these {fault}: {shown}" + f" and {len(groups) - _SHOWN:,} more" * (len(groups) > _SHOWN)
+    return of_biases, of_weights
+
+
 def _faulty_groups(machine: Machine, table: Table, telling: np.ndarray) -> tuple[np.ndarray, str]:
+    """`telling` marks the indicators that count."""
+    if table.has_value is not None:
+        return _tables_with_empty_cell(machine, table), "pairs of columns lack a combination of their states"
     if machine.family.n_latent:
         return _twin_columns(table, telling), "pairs of columns are equal or opposite in every row"
     edges = machine.family.site_edges
@@ -58,6 +88,20 @@ def _faulty_groups(machine: Machine, table: Table, telling: np.ndarray) -> tuple
     if len(pairs) or not has_triples or table.cells.has_missing or table.n_columns > _MOST_COLUMNS_FOR_TRIPLES:
         return pairs, "pairs of columns lack one of their four combinations"
     return _tight_triples(table, edges), "triples of columns lack both a combination and its opposite"
+
+
+def _tables_with_empty_cell(machine: Machine, table: Table) -> np.ndarray:
+    assert table.has_value is not None
+    edges = machine.family.unit_graph.edges
+    # Missing cells are counted as one more state.
+    width = table.has_value.shape[1] + 1
+    counts = np.zeros((len(edges), width, width), np.float32)
+    for _, states in table.blocks():
+        count_pairs(
+            edges, np.ascontiguousarray(states.T.view(np.uint8) + np.uint8(1)), np.ones(len(states), np.float32), counts
+        )
+    first, second = table.has_value[edges.T]
+    return edges[((counts[:, 1:, 1:] == 0) & first[:, :, None] & second[:, None, :]).any(axis=(1, 2))]
 
 
 def _tight_triples(table: Table, edges: np.ndarray) -> np.ndarray:

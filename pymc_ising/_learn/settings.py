@@ -1,18 +1,18 @@
 """A learner's options: checked, and with the defaults that depend on the problem filled in."""
 
 import math
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._base.checks import check_choice, check_count
+from .._base.checks import check_choice, check_count, check_number
 from .._families import ClusterMoves
 from .._kernels.updates import MOMENTUM, SQUARE_MEMORY
-from .._models.base import BinaryModel
+from .._models.base import PlainModel
 from .._samplers import CHAIN_METHODS
+from .table import Table
 
 Schedule = Callable[[int], float]
 
@@ -21,8 +21,9 @@ OPTIMIZERS = ("rmsprop", "adam", "momentum", "sgd")
 # Younes' conditions, and as the rate ignores the number of epochs, a longer run is a shorter one continued.
 FALL_AFTER = 1000
 FALL_POWER = 0.6
-_DEFAULT_UPDATES = 4000
-_DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight")
+DEFAULT_UPDATES = 4000
+_DEFAULTED = ("epochs", "batch_size", "chains", "learning_rate", "label_weight", "weight_decay")
+_FLAGS = ("biases", "centred", "average", "may_extend", "may_change_method", "jumps")
 # Chains lag behind the parameters, and momentum adds to the lag: the two swing about the optimum, which
 # biases their average. So the default has no momentum, and the others start at lower rates.
 _RATE_FACTORS = {"rmsprop": 1, "adam": 0.3, "momentum": 7, "sgd": 20}
@@ -46,12 +47,19 @@ class Settings:
     average: bool
     patience: int | None
     label_weight: float
+    # What the run may still change where its checks fail, because the user left it open.
+    may_extend: bool = False
+    may_change_method: bool = False
+    # Whether an RBM's chains also make the move of `jumps.py`.
+    jumps: bool = False
+    # The default prior and the reason for it, if the likelihood has no finite maximum.
+    prior: str = ""
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
             name: check_count(name, getattr(self, name)) for name in ("epochs", "batch_size", "chains", "k")
         }
-        checked |= {name: _check_flag(name, getattr(self, name)) for name in ("biases", "centred", "average")}
+        checked |= {name: _check_flag(name, getattr(self, name)) for name in _FLAGS}
         checked |= {name: _check_size(name, getattr(self, name)) for name in ("weight_decay", "label_weight")}
         check_choice("algorithm", self.algorithm, ("younes", "cd"))
         check_choice("method", self.method, CHAIN_METHODS)
@@ -83,36 +91,38 @@ class Settings:
         return tuple(map(np.float32, rule))
 
 
-def choose_settings(model: BinaryModel, n_rows: int, n_labelled: int, given: dict[str, Any]) -> Settings:
-    """The settings for a starting model, from options in which None asks for the default."""
-    family = model._family
-    _check_method(model, given["method"])
+def choose_settings(
+    model: PlainModel, table: Table, chains: int, learning_rate: float, given: dict[str, Any]
+) -> Settings:
+    """From options in which None asks for the default, and the machine's own usual chains and rate."""
     chosen = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
-    batch_size = check_count("batch_size", chosen.get("batch_size", int(np.clip(n_rows // 20, 10, 100))))
-    chosen["batch_size"] = batch_size = min(batch_size, n_rows)
-    chosen.setdefault("epochs", _default_epochs(math.ceil(n_rows / batch_size)))
-    # Up to this many chains cost less than Python's own share of an update.
-    chains = int(np.clip(2**20 // (family.n_couplings + 10 * family.n_units), family.least_chains, 512))
+    is_auto = check_choice("method", given["method"], ("auto", *CHAIN_METHODS)) == "auto"
+    chosen |= {"may_extend": "epochs" not in chosen, "may_change_method": is_auto}
+    chosen["method"] = method = "gibbs" if is_auto else given["method"]
+    _check_method(model, method)
+    batch_size = check_count("batch_size", chosen.get("batch_size", int(np.clip(table.n_rows // 20, 10, 100))))
+    chosen["batch_size"] = batch_size = min(batch_size, table.n_rows)
+    chosen.setdefault("epochs", _default_epochs(math.ceil(table.n_rows / batch_size)))
     if given["algorithm"] == "cd":
         chains = batch_size
-    chosen.setdefault("chains", max(chains // 16, 8) if given["method"] == "tempering" else chains)
+    chosen.setdefault("chains", max(chains // 16, 8) if method == "tempering" else chains)
     optimizer = check_choice("optimizer", given["optimizer"], OPTIMIZERS)
-    chosen.setdefault("learning_rate", family.learning_rate * _RATE_FACTORS[optimizer])
-    chosen.setdefault("label_weight", n_rows / n_labelled if n_labelled else 1.0)
+    chosen.setdefault("learning_rate", learning_rate * _RATE_FACTORS[optimizer])
+    chosen.setdefault("label_weight", 1 / (table.labelled_share or 1))
+    chosen.setdefault("weight_decay", 0.0)
     return Settings(**chosen)
 
 
 def _default_epochs(updates_an_epoch: int) -> int:
-    enough = min(math.ceil(_DEFAULT_UPDATES / updates_an_epoch), 1000)
+    enough = min(math.ceil(DEFAULT_UPDATES / updates_an_epoch), 1000)
     return max(enough, min(20, math.ceil(50_000 / updates_an_epoch)))
 
 
-def _check_method(model: BinaryModel, method: Any) -> None:
-    check_choice("method", method, CHAIN_METHODS)
+def _check_method(model: PlainModel, method: str) -> None:
     if model._classes and method != "gibbs":
         raise ValueError(f'With `y`, the free chains can only move by "gibbs", not by {method!r}.')
     if method == "cluster" and not isinstance(model._family, ClusterMoves):
-        raise ValueError('Cluster moves do not suit an RBM: use method="gibbs" or "tempering".')
+        raise ValueError('Cluster moves need an Ising model: use method="gibbs" or "tempering".')
 
 
 def _check_flag(name: str, value: object) -> bool:
@@ -124,8 +134,6 @@ def _check_flag(name: str, value: object) -> bool:
 def _check_size(name: str, value: Any) -> float:
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"`{name}` must be a number, not {value!r}.")
-    if not 0 <= float(value) < math.inf:
+    if not 0 <= check_number(name, value) < math.inf:
         raise ValueError(f"`{name}` must be finite and not negative, not {value}.")
     return float(value)

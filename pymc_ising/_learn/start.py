@@ -8,11 +8,15 @@ from scipy.special import logit
 from .._base.builders import complete
 from .._base.checks import check_count, some_of
 from .._base.graph import Graph, check_graph
+from .._base.intake import has_nominal_column
 from .._base.memory import check_memory
-from .._models import IsingModel, LabelledRBMModel, RBMModel
+from .._base.nominal import read_nominal
+from .._models import IsingModel, LabelledRBMModel, PairwiseModel, RBMModel
 from .._models.base import BinaryModel, PlainModel
+from .machine import LabelledMachine, Machine
+from .pairwise import PairwiseMachine
 from .state import TrainingState
-from .table import Table, read_table
+from .table import Table, as_rows, read_table
 
 # Optimizer, averages, gradient, the sampler's copies, and the models built along the way.
 _BYTES_A_WEIGHT = 100
@@ -25,15 +29,24 @@ def read_problem(
     graph: Any,
     encoding: str | None,
     initial: Any,
+    n_states: Any,
+    weights: Any,
     biases: bool,
     rng: np.random.Generator,
-) -> tuple[Table, BinaryModel]:
+) -> tuple[Table, PlainModel]:
     """The checked data, and the starting model in the coding of the result."""
     n_hidden = check_count("n_hidden", n_hidden, 0)
     graph = None if graph is None else check_graph(graph)
+    binary_only = {"y": y is not None, "n_hidden": n_hidden, "encoding": encoding, "biases=False": not biases}
+    if n_states is not None or isinstance(initial, PairwiseModel):
+        if given := [f"`{name}`" for name, is_given in binary_only.items() if is_given]:
+            raise ValueError(f"A machine with K states takes no {' or '.join(given)}: that is for binary machines.")
+        return _pairwise_problem(data, graph, initial, n_states, weights)
     if initial is not None:
         table, model = _from_initial(data, y, n_hidden, graph, encoding, initial, biases)
-        return table, _named_by(table, model)
+        return table.with_weights(weights, data), _named_by(table, model)
+    if not any(binary_only.values()) and has_nominal_column(data):
+        return _pairwise_problem(data, graph, None, None, weights)
     table = read_table(data, encoding, graph)
     if graph is not None:
         _check_hidden_nodes(graph, table, n_hidden)
@@ -41,6 +54,7 @@ def read_problem(
         if graph is not None or not n_hidden:
             raise ValueError("Class labels need an RBM: give `n_hidden`, and no `graph`.")
         table = _with_new_classes(table, y)
+    table = table.with_weights(weights, data)
     is_rbm = graph is None and n_hidden > 0
     n_weights = table.n_columns * (n_hidden if is_rbm else table.n_columns / 2) if graph is None else graph.n_edges
     check_memory(_BYTES_A_WEIGHT * n_weights, f"Learning {n_weights:,.0f} weights", "Use a smaller machine.")
@@ -50,29 +64,56 @@ def read_problem(
     return table, rbm if y is None else _add_classes(rbm, table, biases)
 
 
+def _pairwise_problem(
+    data: Any, graph: Graph | None, initial: Any, n_states: Any, weights: Any
+) -> tuple[Table, PlainModel]:
+    """Without `initial`, training starts from independent sites at the data's rates."""
+    if initial is not None:
+        if not isinstance(initial, PairwiseModel):
+            raise TypeError(f"With `n_states`, `initial` must be a PairwiseModel, not a {type(initial).__name__}.")
+        if (graph and not graph._describes(initial.graph)) or (
+            n_states is not None and (initial.n_states != n_states).any()
+        ):
+            raise ValueError("`graph` or `n_states` is not that of `initial`: leave both out.")
+        return read_for_model(data, None, initial).with_weights(weights, data), initial
+    cells, counts, states = read_nominal(data, n_states, graph)
+    graph = graph or complete(cells.labels or len(counts))
+    has_value = np.arange(counts.max()) < counts[:, None]
+    table = Table(cells, has_value=has_value).with_weights(weights, data)
+    b = np.log(np.where(has_value.ravel(), table.rates, 1)).reshape(*graph.shape, -1)
+    J = np.zeros((counts.max(), counts.max()))
+    return table, PairwiseModel(J, b, graph=graph, n_states=counts.reshape(graph.shape), states=states)
+
+
+def machine_class(model: PlainModel) -> type[Machine]:
+    if isinstance(model, PairwiseModel):
+        return PairwiseMachine
+    return LabelledMachine if model._classes else Machine
+
+
 def _named_by(table: Table, model: BinaryModel) -> BinaryModel:
     """A model without labels takes the data's, so that later tables are matched to them."""
     return model._labelled(table.cells.labels) if table.cells.labels and not model._family.value_labels else model
 
 
 def read_for_model(
-    data: Any, y: Any, model: BinaryModel, like: TrainingState | None = None, name: str = "the data"
+    data: Any, y: Any, model: PlainModel, like: TrainingState | None = None, name: str = "the data"
 ) -> Table:
     """Rows for a model that exists, with the columns of the rows behind a state of training if there is one."""
+    if y is not None and not model._classes:
+        raise ValueError(f"There are class labels for {name}, but the model has no classes.")
+    if isinstance(model, PairwiseModel):
+        return Table(as_rows(model._read(data, name), name), has_value=model._family.has_value)
     graph = model.graph if isinstance(model, IsingModel) else None
     labels = like.columns if like else model._family.value_labels
-    table = read_table(data, model.encoding, graph, labels or (), name)
+    table = read_table(data, model._family.space.encoding, graph, labels or (), name)
     wanted = like.data_shape[1] if like else getattr(model, "n_visible", None)
     if wanted not in (None, table.n_columns):
         raise ValueError(f"There are {table.n_columns} columns in {name}, but the model has {wanted} visible units.")
-    if isinstance(model, LabelledRBMModel):
-        return table.with_classes(y, model.classes)
-    if y is not None:
-        raise ValueError(f"There are class labels for {name}, but the model has no classes.")
-    return table
+    return table.with_classes(y, model._classes) if model._classes else table
 
 
-def read_validation(validation: Any, y: Any, model: BinaryModel, like: TrainingState) -> Table | None:
+def read_validation(validation: Any, y: Any, model: PlainModel, like: TrainingState) -> Table | None:
     if validation is None and y is not None:
         raise ValueError("`validation_y` gives the classes of the rows in `validation`, which is absent.")
     return None if validation is None else read_for_model(validation, y, model, like, "`validation`")
@@ -148,7 +189,7 @@ def _from_initial(
 ) -> tuple[Table, BinaryModel]:
     if isinstance(initial, PlainModel) and not isinstance(initial, BinaryModel):
         raise ValueError(
-            f"The learners train binary machines only, and `initial` has the type {type(initial).__name__}. Infer its "
+            f"The learners train binary machines or a PairwiseModel, not a {type(initial).__name__}. Infer its "
             f"parameters with `pymc_ising.{initial._family.name}` and `pymc_ising.sample`."
         )
     if not isinstance(initial, BinaryModel):

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -11,21 +12,25 @@ from threadpoolctl import threadpool_limits
 
 from .._base.checks import warn
 from .._base.progress import ProgressBar
-from .._models.base import BinaryModel
-from .convergence import OVERFLOWED, training_problems
+from .._models.base import PlainModel
+from .._samplers import Chains
+from . import effort
+from .convergence import OVERFLOWED, MeansCheck, check_means, divergence, lack_of_convergence
 from .machine import Machine
 from .monitor import Monitor, relative_gradient
-from .separation import unbounded_directions
+from .separation import data_problems
 from .settings import Settings
 from .state import TrainingState
 from .table import Table
 from .update import Updater
 
+_log = logging.getLogger("pymc.ising")
+
 
 class Snapshot(NamedTuple):
     """Where training stands."""
 
-    model: BinaryModel
+    model: PlainModel
     settings: Settings
     state: TrainingState
     stopped: str
@@ -42,25 +47,28 @@ class Training:
     """One call of a learner: it moves `state` on to the last epoch of the machine's settings."""
 
     def __init__(
-        self, machine: Machine, model: BinaryModel, state: TrainingState, table: Table, validation: Table | None
+        self, machine: Machine, model: PlainModel, state: TrainingState, table: Table, validation: Table | None
     ) -> None:
         if machine.settings.patience is not None and validation is None:
             raise ValueError("`patience` stops a fit by its score on other rows: give them as `validation`.")
-        self._machine = machine
+        self._model = model
         self._state = state
         self._table = table
-        self._settings = machine.settings
-        self._monitor = Monitor(machine, model, table, validation)
-        self._updater = Updater(machine, table, state)
+        self._validation = validation
         self._last_finite = machine.values_of(model)
+        self._use(machine)
+
+    def _use(self, machine: Machine) -> None:
+        self._machine = machine
+        self._settings = machine.settings
+        self._monitor = Monitor(machine, self._model, self._table, self._validation)
+        self._updater = Updater(machine, self._table, self._state)
 
     def run(self, callback: Observer | None, progressbar: bool) -> Snapshot:
-        total = self._settings.epochs * self._updater.updates_an_epoch - self._state.updates
         threads = 1 if self._machine.family.n_couplings < _THREADS_FROM else None
-        with ProgressBar("Learning", total, progressbar) as bar, threadpool_limits(threads, "blas"):
+        with threadpool_limits(threads, "blas"):
             try:
-                stopped = self._loop(callback, bar)
-                problems = self._problems(stopped)
+                stopped, problems = self._run_stages(callback, progressbar)
             except KeyboardInterrupt:
                 stopped = "interrupted"
                 problems = [
@@ -71,6 +79,54 @@ class Training:
             warn(problem)
         return self._snapshot(self._state, stopped, problems)
 
+    def _run_stages(self, callback: Observer | None, progressbar: bool) -> tuple[str, list[str]]:
+        """Train, check, and go on with more effort while the settings allow. Returns why it stopped, and warnings."""
+        state = self._state
+        while True:
+            total = self._settings.epochs * self._updater.updates_an_epoch - state.updates
+            with ProgressBar("Learning", total, progressbar) as bar:
+                stopped = self._loop(callback, bar)
+            if stopped == "strengthened":
+                continue
+            if stopped == "diverged":
+                return stopped, [OVERFLOWED]
+            problem = divergence(self._settings.algorithm, self._monitor, state)
+            if stopped == "finished":
+                means = self._check_means(self._chosen())
+                if self._settings.may_extend and self._strengthen(means):
+                    continue
+                problem = problem or lack_of_convergence(self._machine, state, self._table, means)
+                if problem and (longer := effort.with_more_epochs(self._machine, state.updates)):
+                    self._use(self._machine.with_settings(longer))
+                    continue
+            return stopped, [*data_problems(self._machine, self._table), *filter(None, [problem])]
+
+    @np.errstate(all="ignore")
+    def _check_means(self, values: np.ndarray) -> MeansCheck:
+        # Where jumps were needed, plain fresh chains cannot weigh the modes.
+        machine = effort.tempered(self._machine) if self._settings.jumps else None
+        return check_means(machine or self._machine, self._state, self._table, values)
+
+    def _strengthen(self, means: MeansCheck | None = None) -> bool:
+        """Change to a stronger sampler, if there is one and the free chains do not sample the model."""
+        state = self._state
+        if (stronger := effort.with_stronger_sampler(self._machine)) is None:
+            return False
+        means = means or self._check_means(state.average)
+        if means.has_mixed and not means.miss:
+            return False
+        settings = effort.with_fresh_start(stronger.settings, len(state.records), self._updater.updates_an_epoch)
+        moves = (
+            "jumps between modes" if settings.jumps else "more sweeps" if settings.method == "gibbs" else "tempering"
+        )
+        _log.info(f"The free chains mix too slowly, so from epoch {len(state.records) + 1} on they use {moves}.")
+        with _held_interrupts():
+            state.chains = Chains.at(
+                np.resize(state.chains.spins, (settings.chains, state.chains.spins.shape[1])), state.rng
+            )
+            self._use(self._machine.with_settings(settings))
+        return True
+
     def _loop(self, callback: Observer | None, bar: ProgressBar) -> str:
         state = self._state
         patience = self._settings.patience
@@ -80,6 +136,8 @@ class Training:
         while len(state.records) < self._settings.epochs:
             if patience is not None and len(state.records) - state.best_epoch >= patience:
                 return "early"
+            if effort.is_check_due(state.updates, self._updater.updates_an_epoch) and self._strengthen():
+                return "strengthened"
             self._run_epoch(bar, note)
             if not np.isfinite(state.values).all():
                 return "diverged"
@@ -110,7 +168,7 @@ class Training:
             "epoch": epoch,
             "updates": state.updates,
             "learning_rate": settings.rate(state.updates - 1),
-            "gradient": relative_gradient(self._machine, state),
+            "gradient": relative_gradient(self._machine, state, self._table),
         }
         if (epoch - 1) % monitor.stride == 0 or epoch == settings.epochs:
             with np.errstate(all="ignore"):
@@ -133,13 +191,6 @@ class Training:
         if self._state.best is not None:
             return self._state.best
         return self._current() if np.isfinite(self._state.values).all() else self._last_finite
-
-    def _problems(self, stopped: str) -> list[str]:
-        if stopped == "diverged":
-            return [OVERFLOWED]
-        with np.errstate(all="ignore"):
-            of_training = training_problems(self._machine, self._monitor, self._state, self._chosen(), stopped)
-        return unbounded_directions(self._machine, self._table) + of_training
 
     def _snapshot(self, state: TrainingState, stopped: str, problems: list[str]) -> Snapshot:
         return Snapshot(self._machine.model(self._chosen()), self._settings, state, stopped, tuple(problems))

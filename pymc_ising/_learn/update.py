@@ -4,18 +4,21 @@ import math
 
 import numpy as np
 
-from .._base.coding import to_spins
 from .._base.memory import check_memory
 from .._kernels.updates import blend, shuffled_rows, step_biases
-from .._models.base import BinaryModel
+from .._models.base import PlainModel
 from .._models.labelled import UNLABELLED
 from .._samplers import Chains
+from .jumps import jump
 from .machine import Machine
 from .state import TrainingState
 from .table import Table
 
 # A row's gaps were last drawn an epoch ago, under other parameters, so they take a few sweeps.
 _CLAMPED_SWEEPS = 3
+# Chains jump to the batch's rows, and to the ends of short chains from random states, which find any other modes.
+_SCOUTS = 32
+_SCOUT_SWEEPS = 4
 # The share of each batch in the running means of the units.
 _MEANS_SHARE = 0.02
 _PRODUCTS_AT_ONCE = 2**25
@@ -28,16 +31,17 @@ _AVERAGE_ALL_UNTIL = 256
 _AVERAGE_EVERY = 8
 
 
-def first_state(machine: Machine, model: BinaryModel, table: Table, rng: np.random.Generator) -> TrainingState:
+def first_state(machine: Machine, model: PlainModel, table: Table, rng: np.random.Generator) -> TrainingState:
     settings = machine.settings
     n_rows = settings.chains + settings.batch_size
-    width = machine.family.n_units + len(machine.family.site_edges) // 8
+    family = machine.family
+    width = family.n_fields + (0 if family.n_latent else family.unit_graph.n_edges // 8)
     check_memory(32.0 * n_rows * width, f"An update on {n_rows:,} rows and chains", "Lower `batch_size` or `chains`.")
     rng = np.random.default_rng(rng.integers(2**63, size=2))
     average = machine.values_of(model)
     first, second, drift = (np.zeros(len(average), np.float32) for _ in range(3))
-    means = np.full(machine.family.n_units, 0.5, np.float32)
-    means[: table.n_columns] = table.rates
+    means = np.full(machine.family.n_fields, 0.5, np.float32)
+    means[: len(table.rates)] = table.rates
     if table.classes:
         means[table.n_columns : machine.family.n_sites] = 1 / len(table.classes)
     has_gaps = table.cells.has_missing or machine.family.n_sites > table.n_columns + len(table.classes or ())
@@ -48,8 +52,8 @@ def first_state(machine: Machine, model: BinaryModel, table: Table, rng: np.rand
         average=average,
         drift=drift,
         means=means,
-        chains=Chains.start(settings.chains, machine.family.n_units, rng),
-        guesses=np.zeros((table.n_rows * has_gaps, math.ceil(machine.family.n_sites / 8)), np.uint8),
+        chains=Chains.start(settings.chains, machine.family.n_units, rng, machine.family.space),
+        guesses=np.zeros((table.n_rows * has_gaps, machine.packed_width), np.uint8),
         rng=rng,
         shuffle_key=int(rng.integers(2**63)),
         data_shape=(table.n_rows, table.n_columns),
@@ -57,7 +61,7 @@ def first_state(machine: Machine, model: BinaryModel, table: Table, rng: np.rand
         columns=table.cells.labels,
     )
     # Chains that start at the data suit a warm start too, where a random state may be far from any mode.
-    picked = rng.integers(table.n_rows, size=settings.chains)
+    picked = table.pick(rng.integers(table.n_rows, size=settings.chains), rng)
     state.chains.spins[:, : machine.family.n_sites] = whole_rows(machine, state, table, picked, _CLAMPED_SWEEPS, rng)
     return state
 
@@ -66,19 +70,15 @@ def whole_rows(
     machine: Machine, state: TrainingState, table: Table, picked: np.ndarray, sweeps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Some rows of a table, with their gaps filled by sweeps from a fresh start."""
-    guesses = fresh_guesses(machine, state, len(picked), rng)
+    guesses = machine.draw_independent(state.means, len(picked), rng)
     y = None if table.y is None else table.y[picked]
     return machine.fill(state.average, table.cells.states(picked), y, guesses, sweeps, rng)
 
 
-def fresh_guesses(machine: Machine, state: TrainingState, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    return to_spins(rng.random((n_rows, machine.family.n_sites), np.float32) < state.means[: machine.family.n_sites])
-
-
 def _gradient_floor(machine: Machine, table: Table) -> float:
     """About the noise in a typical weight's gradient. Without it, units that are rarely on would wander."""
-    variances = np.full(machine.family.n_units, 0.25)
-    variances[: table.n_columns] = table.rates * (1 - table.rates)
+    variances = np.full(machine.family.n_fields, 0.25)
+    variances[: len(table.rates)] = table.rates * (1 - table.rates)
     if not machine.family.n_couplings:
         return _LARGEST_FLOOR
     return min(
@@ -93,7 +93,7 @@ class Updater:
         self.state = state
         self.settings = machine.settings
         self.updates_an_epoch = math.ceil(table.n_rows / self.settings.batch_size)
-        self._picked = np.empty(self.settings.batch_size, np.int64)
+        self._slots = np.empty(self.settings.batch_size, np.int64)
         self._offsets = state.means if self.settings.centred and self.settings.biases else machine.origin
         # Where all is observed, the data's term does not depend on the parameters: it is summed once, free of noise.
         is_fixed = not machine.family.n_latent and not len(state.guesses) and self.settings.algorithm != "cd"
@@ -102,16 +102,19 @@ class Updater:
         self._weights = np.repeat(np.array([1 / self.settings.batch_size, -1 / counts[1]], np.float32), counts)
         self._data_weights = np.maximum(self._weights, 0)
         self._floor = _gradient_floor(machine, table)
+        self._pseudo_counts = np.zeros(machine.family.n_fields, np.float32)
+        if self.settings.prior:
+            self._pseudo_counts[: len(table.rates)] = table.pseudo_counts
 
     def update(self, rate: float) -> None:
         state = self.state
         settings = self.settings
         by_weight, by_bias, means = self.gradient()
-        blend(state.means, means, max(_MEANS_SHARE, 1 / (state.updates + 2)))
+        blend(state.means, means + self._pseudo_counts, max(_MEANS_SHARE, 1 / (state.updates + 2)))
         rule = settings.rule(state.updates, rate, self._floor)
-        self.machine.family.step_couplings(state.moving, (by_weight, by_bias), self._offsets, self.machine.decays, rule)
+        self.machine.step_couplings(state.moving, by_weight, by_bias, self._offsets, rule)
         if settings.biases:
-            step_biases(state.moving, by_bias, rule)
+            step_biases(state.moving, by_bias + self._pseudo_counts, rule)
         state.updates += 1
         stride = 1 if state.updates <= _AVERAGE_ALL_UNTIL else _AVERAGE_EVERY
         if state.updates % stride == 0:
@@ -128,6 +131,11 @@ class Updater:
         free = state.chains.spins[:, : machine.family.n_sites]
         if settings.algorithm == "cd":
             free[:] = clamped
+        if settings.jumps:
+            scouts = Chains.start(_SCOUTS, machine.family.n_units, state.rng)
+            machine.advance(state.values, scouts, _SCOUT_SWEEPS, 0, state.rng)
+            targets = np.vstack([clamped, scouts.spins[:, : machine.family.n_sites]])
+            jump(*machine.split(state.values), state.chains.spins, targets, state.rng)
         machine.advance(state.values, state.chains, settings.k, state.updates * settings.k, state.rng)
         rows = np.concatenate([clamped, free])
         weights = self._weights
@@ -138,18 +146,20 @@ class Updater:
             weights = np.append(weights, extra_weights)
             data_weights = np.append(data_weights, np.zeros_like(extra_weights))
         terms = machine.gradient(state.values, rows, weights, data_weights)
-        return terms if self._data_term is None else tuple(map(np.add, terms, self._data_term))  # type: ignore[return-value]
+        for term, of_data in zip(terms, self._data_term or (), strict=False):
+            term += of_data
+        return terms
 
     def _next_batch(self) -> np.ndarray:
         state = self.state
         table = self.table
-        picked = self._picked
-        shuffled_rows(state.shuffle_key, table.n_rows, state.updates * len(picked), picked)
+        shuffled_rows(state.shuffle_key, table.n_rows, state.updates * len(self._slots), self._slots)
+        picked = table.pick(self._slots, state.rng)
         y = None if table.y is None else table.y[picked]
         sweeps = max(_CLAMPED_SWEEPS, self.settings.k if self.settings.algorithm == "younes" else 0)
         rows = self.machine.fill(state.values, table.cells.states(picked), y, self._guesses(picked), sweeps, state.rng)
         if len(state.guesses):
-            state.guesses[picked] = np.packbits(rows > 0, axis=1)
+            state.guesses[picked] = self.machine.pack(rows)
         return rows
 
     def _guesses(self, picked: np.ndarray) -> np.ndarray | None:
@@ -157,8 +167,8 @@ class Updater:
         if not len(state.guesses):
             return None
         if state.updates < self.updates_an_epoch:
-            return fresh_guesses(self.machine, state, len(picked), state.rng)
-        return to_spins(np.unpackbits(state.guesses[picked], axis=1, count=self.machine.family.n_sites))
+            return self.machine.draw_independent(state.means, len(picked), state.rng)
+        return self.machine.unpack(state.guesses[picked])
 
     def _class_term(self) -> tuple[np.ndarray, np.ndarray]:
         """Weighted rows for the gradient of log p(y | v): each with its own class, less with a drawn one."""
@@ -176,18 +186,18 @@ class Updater:
             drawn = self.machine.fill(state.values, cells, unknown, None if guesses is None else drawn, 1, state.rng)
         differs = (own != drawn).any(axis=1)  # The other rows cancel.
         weight = (self.settings.label_weight - 1) * len(table.labelled_rows) / table.n_rows / size
-        weights = np.repeat(np.array([weight, -weight], np.float32), differs.sum())
+        weights = np.outer([weight, -weight], table.weights_of(picked[differs])).ravel().astype(np.float32)
         return np.vstack([own[differs], drawn[differs]]), weights
 
-    def _sum_data_term(self) -> tuple[np.ndarray, ...]:
-        totals = [
-            np.zeros(size)
-            for size in (self.machine.family.n_couplings, self.machine.family.n_units, self.machine.family.n_units)
-        ]
-        for _, block in self.table.blocks():
-            for spins in np.array_split(block, 1 + len(block) * self.machine.family.n_couplings // _PRODUCTS_AT_ONCE):
-                ones = np.ones(len(spins), np.float32)
-                terms = self.machine.gradient(self.state.values, spins, ones, ones)
-                for total, term in zip(totals, terms, strict=True):
+    def _sum_data_term(self) -> list[np.ndarray]:
+        family = self.machine.family
+        totals = [np.zeros(shape) for shape in (family.block_shapes[0], family.n_fields, family.n_fields)]
+        for rows, block in self.table.blocks():
+            n_pieces = 1 + len(block) * family.unit_graph.n_edges // _PRODUCTS_AT_ONCE
+            row_weights = self.table.weights_of(rows).astype(np.float32)
+            for states, weights in zip(*(np.array_split(each, n_pieces) for each in (block, row_weights)), strict=True):
+                for total, term in zip(
+                    totals, self.machine.gradient(self.state.values, states, weights, weights), strict=True
+                ):
                     total += term
-        return tuple((total / self.table.n_rows).astype(np.float32) for total in totals)
+        return [(total / self.table.n_rows).astype(np.float32) for total in totals]

@@ -15,7 +15,8 @@ from .._base.memory import check_memory
 from .replacing import write_whole
 
 FORMAT = "pymc-ising"
-VERSION = 1
+# The newest version that can be read. A kind is written in version 1 unless its content names another.
+VERSION = 2
 MANIFEST = "manifest.json"
 _ARRAY = "$array"
 # Besides its own errors, zipfile raises all of these on damaged bytes.
@@ -71,7 +72,7 @@ def _check_format(manifest: object, path: Path) -> None:
 
 def _write(content: dict[str, Any], file: IO[bytes]) -> None:
     arrays: dict[str, np.ndarray] = {}
-    manifest = _without_arrays({"format": FORMAT, "version": VERSION, **content}, "", arrays)
+    manifest = _without_arrays({"format": FORMAT, "version": 1, **content}, "", arrays)
     # A ZipInfo of our own has a fixed date, so equal objects give equal files.
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, indent=1, allow_nan=False))

@@ -8,14 +8,15 @@ import pandas as pd
 
 from .._base.checks import check_choice, check_count
 from .._learn import BoltzmannFit
-from .._learn.machine import Machine, machine_for
+from .._learn.machine import Machine
 from .._learn.result import STOPS
 from .._learn.settings import Settings
+from .._learn.start import machine_class
 from .._learn.state import TrainingState
 from .._samplers import Chains
 from .labels import read_labels, write_labels
 
-# Version 1 of the format. Each key of the file is on the left, and never changes; its attribute is on the right.
+# Each key of the file is on the left, and never changes; its attribute is on the right.
 _SETTINGS = {
     "algorithm": "algorithm",
     "epochs": "epochs",
@@ -31,7 +32,13 @@ _SETTINGS = {
     "average": "average",
     "patience": "patience",
     "label_weight": "label_weight",
+    "may_extend": "may_extend",
+    "may_change_method": "may_change_method",
+    "jumps": "jumps",
+    "prior": "prior",
 }
+# What format version 2 added, as it was for every fit before.
+_SETTINGS_OF_VERSION_1 = {"may_extend": False, "may_change_method": False, "jumps": False, "prior": ""}
 _STATE = {
     "values": "values",
     "first": "first",
@@ -79,6 +86,7 @@ def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
     if state["first_score"] is not None:
         state["first_score"] = np.array(state["first_score"])  # JSON has no infinity.
     return {
+        "version": 2,
         "stopped": fit.stopped,
         "problems": fit.problems,
         "settings": settings,
@@ -88,7 +96,8 @@ def write_fit(fit: BoltzmannFit) -> dict[str, Any]:
 
 
 def read_fit(model: Any, fields: dict[str, Any]) -> BoltzmannFit:
-    settings = Settings(**{attribute: fields["settings"][key] for key, attribute in _SETTINGS.items()})
+    options = _SETTINGS_OF_VERSION_1 | fields["settings"]
+    settings = Settings(**{attribute: options[key] for key, attribute in _SETTINGS.items()})
     saved = fields["state"]
     rng = np.random.Generator(np.random.PCG64())
     rng.bit_generator.state = saved["rng"]
@@ -107,29 +116,37 @@ def read_fit(model: Any, fields: dict[str, Any]) -> BoltzmannFit:
         for record in pd.DataFrame(fields["history"]).to_dict("records")
     ]
     state = TrainingState(records=records, **{attribute: saved[key] for key, attribute in _STATE.items()})
-    _check_state(state, machine_for(model, n_columns, settings))
+    _check_state(state, machine_class(model).for_model(model, n_columns, settings))
     stopped = check_choice("stopped", fields["stopped"], STOPS)
     return BoltzmannFit(model, settings, state, stopped, tuple(fields["problems"]))
 
 
 def _check_state(state: TrainingState, machine: Machine) -> None:
-    size = (machine.family.n_couplings + machine.family.n_units,)
+    size = (machine.family.n_couplings + machine.family.n_fields,)
     n_chains = machine.settings.chains
     n_guesses = state.data_shape[0] if len(state.guesses) else 0
     expected = [
         *((array, size, "float32") for array in (*state.moving, state.drift)),
         *((array, size, "float64") for array in (state.average, state.best) if array is not None),
-        (state.means, (machine.family.n_units,), "float32"),
-        (state.guesses, (n_guesses, math.ceil(machine.family.n_sites / 8)), "uint8"),
+        (state.means, (machine.family.n_fields,), "float32"),
+        (state.guesses, (n_guesses, machine.packed_width), "uint8"),
         (state.chains.spins, (n_chains, machine.family.n_units), "int8"),
         (state.chains.streams, (n_chains,), "uint64"),
     ]
     if any(array.shape != shape or array.dtype != dtype for array, shape, dtype in expected):
         raise ValueError("the state of training does not fit the model")
-    if state.best_epoch > len(state.records) or (np.abs(state.chains.spins) != 1).any():
+    guesses = machine.unpack(state.guesses)
+    if state.best_epoch > len(state.records) or not all(
+        _are_states(each, machine) for each in (state.chains.spins, guesses)
+    ):
         raise ValueError("the state of training holds impossible values")
     if machine.settings.method == "tempering" and state.chains.memory:
         _check_replicas(state, machine)
+
+
+def _are_states(states: np.ndarray, machine: Machine) -> bool:
+    space = machine.family.space
+    return bool(np.isin(states, space.codes).all() and (states <= space.extremes(states.shape[1])[0]).all())
 
 
 def _check_replicas(state: TrainingState, machine: Machine) -> None:

@@ -123,7 +123,7 @@ def test_thresholds_go_by_name_and_surplus_ones_may_be_nan():
         (lambda: pmi.OrdinalModel(1, 0.0, graph=GRAPH, n_states=[2, 3]), "one count"),
         (lambda: pmi.simulate(example("ordinal"), method="cluster"), "[Cc]luster"),
         (lambda: pmi.simulate(example("ordinal"), clamp=[0, 2, 0, 0]), "column 1 holds 2"),
-        (lambda: pmi.fit_younes(np.eye(4), initial=example("potts")), "binary machines only"),
+        (lambda: pmi.fit_younes(np.eye(4), initial=example("potts")), "binary machines or a PairwiseModel"),
         (lambda: pmi.fit_younes(examples.states(example("potts"))), "Ordinal"),
     ],
 )

@@ -1,4 +1,5 @@
 import io
+import re
 import warnings
 
 import numpy as np
@@ -105,7 +106,7 @@ def test_bad_input_is_refused_in_plain_words(data, options, error, words):
     ("table", "options", "words"),
     [
         (TABLE.assign(c=1), {}, "constant: 'c'"),
-        (TABLE.assign(c=0), {"n_hidden": 2, "weight_decay": 0.1}, "constant: 'c'"),
+        (TABLE.assign(c=0), {"n_hidden": 2}, "constant: 'c'"),
         (TABLE.assign(d=TABLE.a), {}, r"combinations: \('a', 'd'\)\."),
         (TABLE.assign(d=1 - TABLE.a), {"n_hidden": 2}, r"opposite in every row: \('a', 'd'\)\."),
         (TABLE.assign(d=TABLE.d * (1 - TABLE.b)), {}, r"combinations: \('b', 'd'\)\."),
@@ -113,18 +114,20 @@ def test_bad_input_is_refused_in_plain_words(data, options, error, words):
         (TABLE[TABLE[list("abc")].std(axis=1) > 0], {}, r"opposite: \('a', 'b', 'c'\)\."),
     ],
 )
-def test_data_without_a_finite_optimum_are_named(table, options, words):
-    with pytest.warns(UserWarning, match=f"no finite maximum.*{words}") as caught:
-        fit = learn(table, **options)
-    said = " ".join(str(warning.message) for warning in caught)
-    assert ("Drop the constant" in said) == ("are constant" in said)
-    assert ("`weight_decay`" in said) == ("of columns" in said)
+def test_data_without_a_finite_optimum_get_a_prior_or_a_warning_that_names_them(table, options, words):
+    with pytest.warns(UserWarning, match=f"no finite maximum.*{words}"):
+        fit = learn(table, weight_decay=0, **options)
     assert np.isfinite(pmi.log_likelihood(fit.model, table)).all()
+    fit = learn(table, **options)
+    assert re.search(words, fit.settings["prior"] + ".")
+    assert fit.settings["prior"] in repr(fit)
+    assert (fit.settings["weight_decay"] > 0) == ("constant" not in words)
+    assert not [text for text in fit.problems if "finite" in text]
 
 
 @pytest.mark.parametrize("options", [{"weight_decay": 0.01}, {"graph": pmi.lattice(4)}])
 def test_a_penalty_or_an_absent_edge_leaves_a_finite_optimum(options):
-    assert not [text for text in learn(TABLE.assign(d=TABLE.a), **options).problems if "finite" in text]
+    assert not learn(TABLE.assign(d=TABLE.a), **options).settings["prior"]
 
 
 def test_a_column_that_is_never_seen_is_named():
@@ -135,9 +138,11 @@ def test_a_column_that_is_never_seen_is_named():
 @pytest.mark.parametrize("learner", [pmi.fit_younes, pmi.fit_cd])
 @pytest.mark.parametrize("n_hidden", [0, 2])
 def test_one_row_and_one_column_give_results(learner, n_hidden):
-    with pytest.warns(UserWarning, match="no finite maximum"):
-        model = learner([[0, 1, 1]], n_hidden=n_hidden, epochs=50, **QUIET).model
-    assert pmi.log_likelihood(model, [0, 1, 1]) > np.log(0.5)
+    model = learner([[0, 1, 1]], n_hidden=n_hidden, epochs=50, **QUIET).model
+    assert np.isfinite(flat(model)).all()
+    if learner is pmi.fit_younes:
+        # Half a row for each value that never occurs.
+        assert pmi.marginals(model) == pytest.approx([0.25, 0.75, 0.75], abs=0.15)
     with warnings.catch_warnings(action="error"):
         model = learner(TABLE[["a"]], n_hidden=n_hidden, epochs=30, **QUIET).model
     assert pmi.marginals(model) == pytest.approx(TABLE.a.mean(), abs=0.5 / np.sqrt(300))

@@ -71,7 +71,7 @@ def test_bad_models_and_unknown_classes_are_refused():
         ("binary", 0.0, 0.0, {}),
         pytest.param("spin", 0.5, 0.15, {"label_weight": 1}, marks=pytest.mark.slow),
         pytest.param("binary", 0.7, 0.0, {"label_weight": 3}, marks=pytest.mark.slow),
-        pytest.param("binary", 0.5, 0.15, {"label_weight": 2}, marks=[pytest.mark.slow, pytest.mark.thorough]),
+        pytest.param("binary", 0.5, 0.15, {"label_weight": 2}, marks=pytest.mark.slow),
         pytest.param("spin", 0.0, 0.0, {"biases": False}, marks=pytest.mark.slow),
     ],
 )

@@ -1,4 +1,4 @@
-"""The runs behind the fits in `version_1`. Each was stopped after 3 of its 8 epochs, and saved."""
+"""The runs behind the saved fits. `RUNS` are those of `version_1`. Each was stopped after 3 of its 8 epochs, and saved."""
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,17 @@ RUNS = {
     "labels": (pmi.fit_younes, {"data": NAMED, "y": CLASSES}, {"n_hidden": 3}),
     "cd": (pmi.fit_cd, {"data": ROWS, "validation": ROWS[::3]}, {"n_hidden": 2, "k": 2, "patience": 8}),
 }
+WORDS = pd.DataFrame(
+    {"pet": np.array(["cat", "dog", "fish"])[ROWS[:, :2].sum(axis=1)], "home": ["flat", "house", None, "flat"] * 9}
+)
+RUNS_OF_VERSION_2 = {
+    "tables": (pmi.fit_younes, {"data": WORDS, "weights": 1 + np.arange(36) % 3}, {}),
+    "prior": (pmi.fit_younes, {"data": NAMED.assign(twin=NAMED.sad, never=0)}, {"n_hidden": 2}),
+}
 
 
 def stopped_fit(name):
-    learner, data, options = RUNS[name]
+    learner, data, options = (RUNS | RUNS_OF_VERSION_2)[name]
     chains = {"chains": 4} if learner is pmi.fit_younes else {}
     return learner(**data, **options, **chains, epochs=8, callback=lambda fit: len(fit.history) == 3, random_seed=1)
 

@@ -81,8 +81,8 @@ def test_foreign_files_are_refused(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    edit_manifest(path, version=2)
-    with pytest.raises(ValueError, match=r"version 2, newer .* Upgrade"):
+    edit_manifest(path, version=3)
+    with pytest.raises(ValueError, match=r"version 3, newer .* Upgrade"):
         pmi.load(path)
 
 

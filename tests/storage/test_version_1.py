@@ -13,7 +13,7 @@ import pymc_ising as pmi
 from pymc_ising._compat import inference_data, result_groups
 from pymc_ising._storage.migration import described
 
-from .fits import RUNS, parameters, stopped_fit
+from .fits import RUNS, parameters
 from .test_round_trip import assert_same_model
 
 FOLDER = Path(__file__).parent / "version_1"
@@ -73,11 +73,10 @@ def layout(path):
         return keys(json.loads(archive.read("manifest.json"))), types
 
 
-@pytest.mark.filterwarnings("ignore:.*(converged|finite maximum)")
-@pytest.mark.parametrize("name", [*MODELS, "graph", "markov_fit", *(f"fit_{name}" for name in RUNS)])
+@pytest.mark.parametrize("name", [*MODELS, "graph", "markov_fit"])
 def test_the_same_fields_are_written_today(name, tmp_path):
     others = MODELS | {"graph": GRAPH, "markov_fit": pmi.fit_markov_chain(list(WALK))}
-    pmi.save(others[name] if name in others else stopped_fit(name.removeprefix("fit_")), tmp_path / "today.npz")
+    pmi.save(others[name], tmp_path / "today.npz")
     assert layout(tmp_path / "today.npz") == layout(FOLDER / f"{name}.npz")
 
 
