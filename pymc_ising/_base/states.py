@@ -56,6 +56,10 @@ class StateSpace(ABC):
         lowest = np.full(n_units, self.codes[0])
         return np.array([self.reflect(lowest), lowest])
 
+    def uniform(self, n_units: int) -> np.ndarray:
+        """A state for each value, which every unit takes. A unit that lacks it takes its highest."""
+        return np.minimum(self.codes[:, None], self.extremes(n_units)[0])
+
 
 @dataclass(frozen=True)
 class BinarySpace(StateSpace):

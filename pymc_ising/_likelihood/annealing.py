@@ -1,30 +1,62 @@
-"""Annealed importance sampling (Neal 2001), and its reverse from the model (Burda, Grosse and Salakhutdinov 2015).
+"""An estimate of log Z by annealing: from one base, then from the modes if there are several, and held to a floor."""
 
-At β, the exponent is β times the model's plus 1 − β times that of a base of independent units. A forward run's weight
-has the mean Z, so its log tends to fall short of log Z. A reverse run's tends to overshoot.
-"""
-
-from dataclasses import replace
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from .._base.memory import check_memory
 from .._exact.solver import Advance, unwatched
 from .._families import Density, LatentUnits
 from .._samplers import Chains
 from .._simulation.independent import draw_independent
+from .modes import anneal_from_modes, find_modes
+from .path import AnnealingPath, Effort, Runs
+from .pooling import PooledRuns, better_of, pool_reverse_runs, pool_runs
+from .rows import row_log_weights
 
 _PILOT_SHARE = 1 / 25
 _LEAST_PILOT_STEPS = 10
 _CLEAR_LEAD = 1.0  # in nats
-_FILLING_SWEEPS = 100
+# An estimate that is this many standard errors under the floor, and a clear lead too, is not merely unlucky.
+_IMPOSSIBLE_ERRORS = 4
 
 
-class Effort(NamedTuple):
-    runs: int
-    steps: int
+def estimate_log_z(
+    parts: list[Density],
+    effort: Effort,
+    rng: np.random.Generator,
+    advance: Advance,
+    *,
+    reverse: bool = False,
+    rows: np.ndarray | None = None,
+    trust_rows: bool = False,
+) -> PooledRuns:
+    """Of the sum of the parts. `advance` counts up to their number. The other arguments are those of `anneal`."""
+
+    def advance_half(done: float) -> None:
+        advance(done / 2)
+
+    bases, runs, modes = [], [], []
+    for part, own in zip(parts, _rows_by_part(parts, rows), strict=True):
+        base, plain = anneal(part, effort, rng, advance_half, reverse=reverse, rows=own, trust_rows=trust_rows)
+        bases.append(base)
+        runs.append(plain)
+        modes.append(find_modes(part, plain, _heaviest(part, own)[0], own, rng))
+    pooled = (pool_reverse_runs if reverse else pool_runs)(logsumexp([each.estimates for each in runs], axis=0))
+    if max(map(len, modes)) > 1:
+        again = [anneal_from_modes(*each, effort, rng, advance_half) for each in zip(parts, bases, modes, strict=True)]
+        rival = pool_runs(logsumexp([each.estimates for each in again], axis=0))
+        # Reverse AIS is meant to err on the high side.
+        pooled = max(pooled, rival) if reverse else better_of(pooled, rival)
+        runs += again
+    else:
+        advance_half(len(parts))
+    n_sites = parts[0].family.n_sites
+    met = [[each.states[:, :n_sites] for each in runs[number :: len(parts)]] for number in range(len(parts))]
+    floors = [_heaviest(part, rows, *own)[1] for part, own in zip(parts, met, strict=True)]
+    return _held_to(pooled, float(logsumexp(floors)))
 
 
 def anneal(
@@ -36,8 +68,8 @@ def anneal(
     reverse: bool = False,
     rows: np.ndarray | None = None,
     trust_rows: bool = False,
-) -> np.ndarray:
-    """Each run's estimate of log Z. `advance` counts up to 1.
+) -> tuple[np.ndarray, Runs]:
+    """One base, and the runs from it. `advance` counts up to 1.
 
     `rows` are data: reverse runs start at them, and their rates are the base if trusted, else a candidate for it.
     """
@@ -49,88 +81,43 @@ def anneal(
     elif isinstance(family, LatentUnits) and (rivals := family.rival_bases(density)):
         _choose_base(path, rivals if rows is None else [*rivals, path.fit_base(rows)], effort, rng)
     if not reverse:
-        return path.forward(path.draw_base(effort.runs, rng), effort.steps, advance)
+        chains = path.draw_base(effort.runs, rng)
+        return path.base, Runs(path.forward(chains, effort.steps, advance), chains.spins)
     if rows is None:
         chains = Chains.at(draw_independent(density, effort.runs, rng), rng)
     else:
         chains = path.start_at(rows[np.resize(rng.permutation(len(rows)), effort.runs)], rng)
-    return path.reverse(chains, effort.steps, advance)
+    starts = chains.spins.copy()
+    return path.base, Runs(path.reverse(chains, effort.steps, advance), starts)
 
 
-class AnnealingPath:
-    """The distributions between a base, given by its fields, and a density."""
+def _rows_by_part(parts: list[Density], rows: np.ndarray | None) -> list[np.ndarray | None]:
+    """For each part, the rows that it explains best, if there are any."""
+    if rows is None or len(parts) == 1:
+        return [rows] * len(parts)
+    best = np.argmax([part.log_weights(rows) for part in parts], axis=0)
+    return [rows[best == number] if number in best else None for number in range(len(parts))]
 
-    def __init__(self, density: Density, runs: int) -> None:
-        self._family = density.family
-        # Summing latent units out takes a matrix product at every step, for which single precision is enough.
-        self._density = replace(density, couplings=density.couplings.astype("f4")) if self._family.n_latent else density
-        self._sampler = self._family.sampler("gibbs", runs)
-        self.base = np.zeros_like(density.fields)
 
-    def fit_base(self, rows: np.ndarray) -> np.ndarray:
-        """The fields that have the frequencies of some values, kept off 0 and 1."""
-        family = self._family
-        rows = rows[:, : family.n_sites]
-        fitted = family.fields_from(np.log([(rows == code).sum(axis=0) + 0.5 for code in family.space.codes])[:, None])
-        assert fitted is not None
-        base = fitted[0][0]
-        return family.complete_base(self._density, base, rows) if isinstance(family, LatentUnits) else base
+def _heaviest(density: Density, *tables: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """The distinct values among the uniform ones and the complete rows, heaviest first, and their log total weight."""
+    family = density.family
+    uniform = family.space.uniform(family.n_units)[:, : family.n_sites]
+    rows = np.vstack([uniform, *(table[table.all(axis=1)] for table in tables if table is not None)])
+    rows = rows[list({row.tobytes(): number for number, row in enumerate(rows)}.values())]
+    log_weights = row_log_weights(density, rows)
+    return rows[np.argsort(-log_weights)], float(logsumexp(log_weights))
 
-    def draw_base(self, runs: int, rng: np.random.Generator) -> Chains:
-        chances = softmax(self._family.field_table(self.base), axis=1)
-        uniforms = rng.random((runs, len(chances)), np.float32)
-        levels = np.zeros(uniforms.shape, np.int8)
-        for upper_tail in chances[:, :0:-1].cumsum(axis=1).T:
-            levels += uniforms < upper_tail
-        return Chains.at(self._family.space.codes[levels], rng)
 
-    def _base_log_z(self) -> float:
-        """With the density's offset."""
-        return self._density.offset + float(logsumexp(self._family.field_table(self.base), axis=1).sum())
-
-    def start_at(self, rows: np.ndarray, rng: np.random.Generator) -> Chains:
-        """Chains at rows of data, with their gaps drawn from the model."""
-        chains = self.draw_base(len(rows), rng)
-        clamp = np.pad(rows, ((0, 0), (0, self._family.n_latent)))
-        np.copyto(chains.spins, clamp, where=clamp != 0)
-        if not rows.all():
-            self._sampler.set_parameters(self._density.couplings, self._density.fields, clamp)
-            self._sampler.advance(chains, _FILLING_SWEEPS)
-        return chains
-
-    def forward(self, chains: Chains, steps: int, advance: Advance) -> np.ndarray:
-        estimates = np.full(len(chains.spins), self._base_log_z())
-        excess = None
-        for step in range(1, steps + 1):
-            estimates += self._log_ratios(chains, excess, (step - 1) / steps, step / steps)
-            excess = self._sweep(chains, step / steps)
-            advance(1 / steps)
-        return estimates
-
-    def reverse(self, chains: Chains, steps: int, advance: Advance) -> np.ndarray:
-        estimates = np.full(len(chains.spins), self._base_log_z())
-        for step in range(steps, 0, -1):
-            estimates += self._log_ratios(chains, self._sweep(chains, step / steps), (step - 1) / steps, step / steps)
-            advance(1 / steps)
-        return estimates
-
-    def _sweep(self, chains: Chains, beta: float) -> np.ndarray | None:
-        """Returns the model's exponent less the base's, which the kernels know, unless units are to be summed out."""
-        fields = self._density.fields + (1 / beta - 1) * self.base
-        self._sampler.set_parameters(self._density.couplings, fields, None, beta)
-        if self._family.n_latent:
-            self._sampler.advance(chains, 1)
-            return None
-        exponents = self._sampler.record(chains, 1, 1, keep_states=False)[0][:, 0, 0]
-        return exponents - self._family.field_terms(self.base, chains.spins) / beta if self.base.any() else exponents
-
-    def _log_ratios(self, chains: Chains, excess: np.ndarray | None, lower: float, upper: float) -> np.ndarray:
-        if excess is None:
-            if isinstance(self._family, LatentUnits):
-                return self._family.log_weight_ratios(self._density, self.base, chains.spins, lower, upper)
-            excess = self._family.log_weights(self._density, chains.spins)
-            excess -= self._family.field_terms(self.base, chains.spins)
-        return (upper - lower) * excess
+def _held_to(pooled: PooledRuns, floor: float) -> PooledRuns:
+    if (gap := floor - pooled.value) <= 0:
+        return pooled
+    if gap > max(_CLEAR_LEAD, _IMPOSSIBLE_ERRORS * pooled.stderr):
+        raise ValueError(
+            f"Annealing missed most of the model's probability: it gives log Z = {pooled.value:.2f}, but a few known "
+            f"states alone sum to {floor:.2f}. Raise `steps` and `runs`."
+        )
+    return pooled._replace(value=floor, stderr=math.hypot(pooled.stderr, gap))
 
 
 class _Pilot(NamedTuple):

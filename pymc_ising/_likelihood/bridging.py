@@ -16,8 +16,8 @@ from .._families import Density, Family
 from .._samplers import Chains
 from .._simulation.batch import Batch
 from .._simulation.independent import draw_independent
-from .annealing import Effort, anneal
-from .pooling import pool_runs
+from .annealing import anneal, estimate_log_z
+from .path import Effort
 
 # Costs come from counts, never from clocks, so that a seed gives one result. This is Python's share of a step.
 _STEP_SECONDS = 1.5e-4
@@ -61,16 +61,14 @@ def _anneal_at_centre(
     base_rows = rows if len(rows) >= _ROWS_FOR_A_BASE else None
     wanted_variance = min(_EVEN_VARIANCE, runs * (allowance.error / count) ** 2)
 
-    def run(steps: int, advance: Advance) -> np.ndarray:
-        return anneal(density, Effort(runs, steps), rng, advance, rows=base_rows, trust_rows=True)
-
     # The variance falls as one over the steps, once they outlast the chains' memory: so a second pilot is longer.
     steps = _CENTRE_PILOT_STEPS
     for _ in range(2):
         pilot_steps = max(_CENTRE_PILOT_STEPS, steps // 20)
-        wanted_steps = pilot_steps * run(pilot_steps, unwatched).var() / wanted_variance
+        _, pilot = anneal(density, Effort(runs, pilot_steps), rng, unwatched, rows=base_rows, trust_rows=True)
+        wanted_steps = pilot_steps * pilot.estimates.var() / wanted_variance
         steps = max(_CENTRE_PILOT_STEPS, int(min(wanted_steps, most_steps)))
-    pooled = pool_runs(run(steps, advance))
+    pooled = estimate_log_z([density], Effort(runs, steps), rng, advance, rows=base_rows, trust_rows=True)
     return Estimate(pooled.value, pooled.stderr, pooled.is_reliable)
 
 

@@ -16,8 +16,8 @@ from .._exact.solver import unwatched
 from .._families import Density
 from .._models import PlainModel, check_model
 from .._models.labelled import read_y
-from .annealing import Effort, anneal
-from .pooling import pool_reverse_runs, pool_runs
+from .annealing import estimate_log_z
+from .path import Effort
 from .rows import mixed_log_weights
 
 METHODS = ("auto", "exact", "ais", "reverse_ais")
@@ -107,11 +107,12 @@ def log_partition(
     method
         ``"exact"`` sums over all states, and raises an error if the model is too large. ``"ais"`` is annealed
         importance sampling: an estimate that tends to be too low. ``"reverse_ais"`` tends to be too high, and so gives
-        a conservative likelihood. ``"auto"`` is exact where it can be, and otherwise AIS.
+        a conservative likelihood. ``"auto"`` is exact where it can be, and otherwise AIS. A model with several modes
+        is annealed a second time, from a mixture of them, and no estimate is below the weight of known states.
     data
         Rows that are typical of the model, such as its training data. Annealing starts from independent sites with the
         same frequencies, and reverse runs start at the rows themselves. Without them, short pilot runs choose an RBM's
-        base rates, and reverse runs start at draws from the model.
+        base rates, and reverse runs start at draws from the model. They also help to find the modes.
     runs
         The number of annealing runs, for each class if there are classes.
     steps
@@ -125,6 +126,11 @@ def log_partition(
     -------
     LogPartition
         With ``.value``, ``.stderr`` and ``.method``.
+
+    Raises
+    ------
+    ValueError
+        If annealing ends far below the total weight of states that are known, and so is wrong for certain.
 
     Warns
     -----
@@ -238,14 +244,9 @@ def _find_log_z(
         if method == "exact":
             return LogPartition(float(logsumexp([part.log_z(bar.advance) for part in parts])), 0.0, method)
         reverse = method == "reverse_ais"
-        estimates = [
-            anneal(part, effort, rng, bar.advance, reverse=reverse, rows=own, trust_rows=trust_rows)
-            for part, own in zip(parts, _rows_by_class(parts, rows), strict=True)
-        ]
-    by_run = logsumexp(estimates, axis=0)
+        pooled = estimate_log_z(parts, effort, rng, bar.advance, reverse=reverse, rows=rows, trust_rows=trust_rows)
     if reverse:
-        return LogPartition(*pool_reverse_runs(by_run), method)
-    pooled = pool_runs(by_run)
+        return LogPartition(pooled.value, pooled.stderr, method)
     if not pooled.is_reliable:
         symptom = "collapsed" if pooled.has_collapsed else f"have a heavy tail (Pareto index {pooled.tail_index:.2f})"
         warn(
@@ -281,7 +282,7 @@ class _RowTotals:
         is_quicker = self._log_z.method != "exact" and annealing_seconds < part.family.exact_seconds / 4
         if self._must_be_exact or (part.family.is_tractable and not is_quicker):
             return part.log_z()
-        pooled = pool_runs(anneal(part, self._effort, self._rng, unwatched))
+        pooled = estimate_log_z([part], self._effort, self._rng, unwatched)
         self.errors.append(pooled.stderr)
         self.collapsed += pooled.has_collapsed
         return pooled.value
@@ -313,14 +314,6 @@ def _some_rows(table: Observations) -> np.ndarray:
     if len(table.shape) == 2:
         return table.states(slice(None, None, stride))
     return table.states().reshape(-1, table.shape[-1])[::stride]
-
-
-def _rows_by_class(parts: list[Density], rows: np.ndarray | None) -> list[np.ndarray | None]:
-    """For each part, the rows that it explains best, if there are any."""
-    if rows is None or len(parts) == 1:
-        return [rows] * len(parts)
-    best = np.argmax([part.log_weights(rows) for part in parts], axis=0)
-    return [rows[best == number] if number in best else None for number in range(len(parts))]
 
 
 def _marked(values: np.ndarray, method: str, stderr: float) -> LogLikelihoods:

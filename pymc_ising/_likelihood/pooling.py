@@ -45,14 +45,23 @@ def pool_runs(log_weights: np.ndarray) -> PooledRuns:
     index = min(tail_index * (1 + n_tail**-0.5), _HEAVIEST_TAIL)
     unseen = weights[-n_tail - 1] * n_tail**index * index / (1 - index) / n_runs
     stderr = math.hypot(weights.std(ddof=1) / math.sqrt(n_runs), math.log1p(unseen))
+    # A mean that rests on one weight can be too high by as much as that weight adds.
+    stderr = max(stderr, math.log(n_runs) - float(logsumexp(relative[:-1])) - math.log1p(1 / (n_runs - 1)))
     return PooledRuns(value, stderr, n_runs, float(n_runs**2 / (weights @ weights)), tail_index)
 
 
-def pool_reverse_runs(estimates: np.ndarray) -> tuple[float, float]:
+def better_of(first: PooledRuns, second: PooledRuns) -> PooledRuns:
+    """Either may have missed modes. This is the one that is surely higher, with an error that reaches the other."""
+    best = max(first, second, key=lambda each: each.value - 2 * each.stderr)
+    return best._replace(stderr=math.hypot(best.stderr, max(first.value, second.value) - best.value))
+
+
+def pool_reverse_runs(estimates: np.ndarray) -> PooledRuns:
     """The mean of the runs' logs, which stays on the cautious side even where they start at data, and its error.
 
     That mean lies above log Z. The runs' harmonic mean estimates by how much, and the error includes it.
     """
     value = float(estimates.mean())
     overshoot = value + float(logsumexp(-estimates)) - math.log(len(estimates))
-    return value, math.hypot(estimates.std(ddof=1) / math.sqrt(len(estimates)), overshoot)
+    stderr = math.hypot(estimates.std(ddof=1) / math.sqrt(len(estimates)), overshoot)
+    return PooledRuns(value, stderr, len(estimates), len(estimates), 0.0)

@@ -22,6 +22,12 @@ MODELS = {
 }
 
 
+@pytest.fixture
+def one_base(monkeypatch):
+    """Without the second estimate, from the modes, which would make up for faults of the first."""
+    monkeypatch.setattr(annealing, "find_modes", lambda *args: [])
+
+
 def rows_of(model, missing=0.0):
     return draw_rows(model, 400, missing=missing)[:, : getattr(model, "n_visible", None)]
 
@@ -42,7 +48,7 @@ def test_annealing_covers_the_exact_value(kind, encoding, method, with_data):
     assert_covers(result, log_z(model))
 
 
-def test_that_check_fails_if_the_sweeps_aim_at_another_temperature(monkeypatch):
+def test_that_check_fails_if_the_sweeps_aim_at_another_temperature(monkeypatch, one_base):
     sweep = annealing.AnnealingPath._sweep
     monkeypatch.setattr(annealing.AnnealingPath, "_sweep", lambda path, chains, beta: sweep(path, chains, 0.8 * beta))
     model = MODELS["rbm"]("spin")
@@ -64,7 +70,7 @@ CRITICAL = pmi.IsingModel(0.44, graph=pmi.lattice((12, 12)))
 
 
 @pytest.mark.parametrize(("method", "steps"), [("ais", 20), ("ais", 60), ("reverse_ais", 60)])
-def test_two_standard_errors_cover_where_the_weights_are_uneven(method, steps):
+def test_two_standard_errors_cover_where_the_weights_are_uneven(method, steps, one_base):
     """For AIS, the sample variance alone covers in 63 and 84 of these hundred seeds."""
     exact = pmi.log_partition(CRITICAL).value
     with warnings.catch_warnings(action="ignore"):
@@ -74,12 +80,12 @@ def test_two_standard_errors_cover_where_the_weights_are_uneven(method, steps):
     assert np.median(errors) > 0.2
 
 
-def test_a_heavy_tail_warns_before_the_weights_collapse():
+def test_a_heavy_tail_warns_before_the_weights_collapse(one_base):
     with pytest.warns(UserWarning, match="heavy tail"):
         assert pmi.log_partition(CRITICAL, method="ais", runs=1000, steps=40, random_seed=0).effective_runs > 20
 
 
-def test_short_runs_warn_and_bracket_the_exact_value():
+def test_short_runs_warn_and_bracket_the_exact_value(one_base):
     model = CRITICAL
     options = QUICK | {"runs": 100, "steps": 5}
     with pytest.warns(UserWarning, match="weights collapsed"):
@@ -129,7 +135,7 @@ def test_a_known_log_z_is_not_found_again(monkeypatch):
     _, whole = two_halves()
     result = pmi.log_partition(whole, **QUICK)
     assert result == pmi.log_partition(whole, **QUICK)
-    monkeypatch.delattr(partition, "anneal")
+    monkeypatch.delattr(partition, "estimate_log_z")
     found = pmi.log_likelihood(whole, [np.ones(40), np.full(40, np.nan)], log_z=result)
     np.testing.assert_allclose(found, [-whole.free_energy(np.ones(40)) - result.value, 0])
 
