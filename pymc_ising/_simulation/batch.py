@@ -1,7 +1,7 @@
 """A batch of states whose members may have different parameters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,8 @@ from .._families import Density, Family, LatentUnits
 from .._samplers import Chains
 from .cache import SamplerCache
 from .choice import choose_chain
-from .independent import DEFAULT_SWEEPS, say_if_long
+from .independent import DEFAULT_SWEEPS, draw_table, say_if_long
+from .phases import pilot_phases
 
 Members = slice | np.ndarray
 
@@ -130,14 +131,19 @@ class Batch:
         return ends
 
     def draw_exactly(self, rng: np.random.Generator) -> np.ndarray:
+        return self._draw_by_kind(lambda density, count: density.draw_exactly(count, rng))
+
+    def _draw_by_kind(self, draw: Callable[[Density, int], np.ndarray]) -> np.ndarray:
         states = np.empty((len(self), self.family.n_units), np.int8)
         for members in members_by(self.kinds):
-            states[members] = self.density_of(members[0]).draw_exactly(len(members), rng)
+            states[members] = draw(self.density_of(members[0]), len(members))
         return states
 
     def draw_by_chains(self, samplers: SamplerCache, sweeps: int | None, rng: np.random.Generator) -> np.ndarray:
-        """The ends of chains from random starts."""
+        """The ends of chains from random starts. Members that may keep such a start's phase get their own pilots."""
         method = self.choose_method(rng)
+        if pilot_phases(self.density_of(0), method, np.random.default_rng(0), None, DEFAULT_SWEEPS[method] // 2)[1]:
+            return self._draw_by_kind(lambda density, count: draw_table(density, count, rng, sweeps))
         start = Chains.start(len(self), self.family.n_units, rng, self.family.space).spins
         sweeps = sweeps or DEFAULT_SWEEPS[method]
         say_if_long(self.family, method, len(self) * sweeps)

@@ -8,15 +8,24 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .._families import ClusterMoves, Density, Family
 from .._samplers import Chains, PerfectSampler
 from .._samplers.tempering import count_rungs
+from .phases import LONG_PILOT, Phases, pilot_phases
 
 UNRESOLVED = "Gibbs sweeps mixed slowly in a pilot run, but the model is too large to temper unasked"
 # Coupling from the past is cheap if a pilot meets within this many sweeps.
 CHEAP_COUPLING = 1000
 
+_CURE_FOR_DRAWS = (
+    "Move the couplings a little further from the transition, or follow one phase with `simulate` and its `initial`."
+)
+_CURE_FOR_A_RUN = (
+    "Raise `thin` until chains cross between them, or use `pm.draw`, which gives each phase its share where that is "
+    "known. To follow one phase, pass `initial`."
+)
 _WEAK_INFLUENCE = 0.8
 _DENSE_COUPLINGS = 16
 _PILOT_WARM_UP = 64
@@ -38,6 +47,8 @@ class Budget(NamedTuple):
     perfect_draws: int = 0
     # Whether many draws will share a few tempering ladders, which on a dense graph cluster moves cannot beat.
     shares_ladders: bool = False
+    # If not 0, the draws are those of a few chains of this many sweeps, which cannot give two phases their shares.
+    run_sweeps: int = 0
 
     def allows(self, seconds: float, chains_mix: bool = True) -> bool:
         return seconds < (self.always if chains_mix else max(self.always, self.if_chains_fail))
@@ -49,6 +60,16 @@ class Choice(NamedTuple):
     method: str
     reason: str
     perfect: PerfectSampler | None = None
+    # The sweeps in which a chain is known to forget its start, or else the phases that chains keep.
+    sweeps: int = 0
+    phases: Phases | None = None
+    ordered_share: float = 0.0
+
+    def start(self, n_chains: int, family: Family, rng: np.random.Generator) -> Chains:
+        chains = Chains.start(n_chains, family.n_units, rng, family.space)
+        if self.phases:
+            self.phases.start(chains.spins, self.ordered_share, rng)
+        return chains
 
 
 def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> Choice:
@@ -63,7 +84,30 @@ def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> 
     chain = choose_chain(density, rng, pilots_clusters=not (budget.shares_ladders and is_dense))
     if budget.allows(seconds, chains_mix=chain.method != "tempering"):
         return Choice("exact", f"{chain.reason}, and exact sums are affordable")
-    return chain
+    is_enough = Phases.has_one if budget.run_sweeps else Phases.has_shares
+    longest = max(LONG_PILOT, budget.run_sweeps // 2) if budget.run_sweeps else None
+    sweeps, phases = pilot_phases(density, chain.method, rng, is_enough, longest)
+    if phases is None:
+        return chain._replace(sweeps=sweeps)
+    if budget.allows(seconds, chains_mix=False):
+        return Choice("exact", "chains keep the phase that they start in, and exact sums are affordable")
+    if not is_enough(phases):
+        raise phases.refusal(_CURE_FOR_A_RUN if budget.run_sweeps else _CURE_FOR_DRAWS)
+    share = float(phases.odds > 0 if phases.has_one() else expit(phases.odds))
+    return chain._replace(phases=phases, ordered_share=share)
+
+
+def doubt_about_phases(
+    density: Density, method: str, sweeps: int, exponents: np.ndarray, may_weigh: bool, rng: np.random.Generator
+) -> str | None:
+    """For a run whose method or start was the user's: why its chains, of these mean exponents, may be wrong."""
+    longest = max(LONG_PILOT, sweeps // 2) if may_weigh else sweeps // 2
+    _, phases = pilot_phases(
+        density, method, rng, Phases.has_one if may_weigh else None, longest, level=exponents.mean()
+    )
+    if phases is None or (phases.has_one() and ((exponents > phases.boundary) == (phases.odds > 0)).all()):
+        return None
+    return f"The draws may be in the wrong phase, as {phases}. Leave out `method` and `initial` to have them weighed."
 
 
 def cheap_coupling(

@@ -1,4 +1,4 @@
-"""Draws with no chain to continue: exact where that is cheap, else from chains that start at random."""
+"""Draws with no chain to continue: exact where that is cheap, else from chains that start at random or in a phase."""
 
 import logging
 import math
@@ -47,12 +47,12 @@ def draw_table(
     _check(density, n_rows)
     shares_ladders = sweeps is None and n_rows > _LADDERS
     choice = _remembered_choice(density, _budget(n_rows, shares_ladders))
-    if choice.method == "tempering" and shares_ladders:
+    if choice.method == "tempering" and shares_ladders and not choice.phases:
         total = _LADDERS * DEFAULT_SWEEPS["tempering"] + n_rows * _USUAL_SPACING
         say_if_long(density.family, "tempering", n_tables * total)
-        return _along_ladders(density, n_rows, rng)
+        return _along_ladders(density, choice, n_rows, rng)
     if choice.method in DEFAULT_SWEEPS:
-        say_if_long(density.family, choice.method, n_tables * n_rows * (sweeps or DEFAULT_SWEEPS[choice.method]))
+        say_if_long(density.family, choice.method, n_tables * n_rows * (sweeps or _default_sweeps(choice)))
     return _draw(density, choice, n_rows, sweeps, rng)
 
 
@@ -95,27 +95,33 @@ def _draw(density: Density, choice: Choice, n_draws: int, sweeps: int | None, rn
         return choice.perfect.draw(n_draws, rng)
     if choice.method == "exact":
         return density.draw_exactly(n_draws, rng)
-    return _ends_of_chains(density, choice.method, n_draws, sweeps or DEFAULT_SWEEPS[choice.method], rng)
+    return _ends_of_chains(density, choice, n_draws, sweeps or _default_sweeps(choice), rng)
 
 
-def _ends_of_chains(density: Density, method: str, n_draws: int, sweeps: int, rng: np.random.Generator) -> np.ndarray:
+def _default_sweeps(choice: Choice) -> int:
+    return max(DEFAULT_SWEEPS[choice.method], choice.sweeps)
+
+
+def _ends_of_chains(
+    density: Density, choice: Choice, n_draws: int, sweeps: int, rng: np.random.Generator
+) -> np.ndarray:
     family = density.family
     at_once = int(np.clip(_UNITS_AT_ONCE // family.n_units, 1, 256))
-    sampler = family.sampler(method, min(n_draws, at_once))
+    sampler = family.sampler(choice.method, min(n_draws, at_once))
     sampler.set_parameters(density.couplings, density.fields)
     draws = np.empty((n_draws, family.n_units), np.int8)
     for start in range(0, n_draws, at_once):
-        chains = Chains.start(min(at_once, n_draws - start), family.n_units, rng, family.space)
+        chains = choice.start(min(at_once, n_draws - start), family, rng)
         sampler.tune(chains, sweeps // 2)
         sampler.advance(chains, sweeps - sweeps // 2)
         draws[start : start + at_once] = chains.spins
     return draws
 
 
-def _along_ladders(density: Density, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+def _along_ladders(density: Density, choice: Choice, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Each ladder first runs as long as a draw's own would. Its round trips in that time fix the spacing."""
     family = density.family
-    sweeps = DEFAULT_SWEEPS["tempering"]
+    sweeps = _default_sweeps(choice)
     sampler = family.sampler("tempering", _LADDERS)
     sampler.set_parameters(density.couplings, density.fields)
     chains = Chains.start(_LADDERS, family.n_units, rng, family.space)
@@ -124,7 +130,7 @@ def _along_ladders(density: Density, n_draws: int, rng: np.random.Generator) -> 
     round_trips = totals[..., 2 + sampler.statistics.index("round_trips")].mean()
     if round_trips * 2 <= _ROUND_TRIPS_APART:
         # A ladder that remembers for so long is worth no more than a new one.
-        return _ends_of_chains(density, "tempering", n_draws, sweeps, rng)
+        return _ends_of_chains(density, choice, n_draws, sweeps, rng)
     spacing = math.ceil(_ROUND_TRIPS_APART * (sweeps // 2) / round_trips)
     draws = np.empty((math.ceil(n_draws / _LADDERS), *chains.spins.shape), np.int8)
     for own in draws:

@@ -20,7 +20,7 @@ from .._compat import InferenceData, inference_data
 from .._families import ClusterMoves, Density, Family
 from .._models import PlainModel, check_model
 from .._samplers import CHAIN_METHODS, Chains, Sampler
-from .choice import UNRESOLVED, Budget, choose_chain, choose_draws
+from .choice import UNRESOLVED, Budget, Choice, choose_chain, choose_draws, doubt_about_phases
 from .exact import ExactSampler
 from .parallel import Round, Trace, count_cores, run_chains
 
@@ -65,7 +65,8 @@ def simulate(
     beta
         The inverse temperature. It scales the whole exponent, and ``energy`` is reported without it.
     initial
-        One state, one state per chain, or an earlier result to continue from. By default chains start at random.
+        One state, one state per chain, or an earlier result to continue from. By default chains start at random,
+        or near a first-order transition, in the phase that ``"auto"`` finds to have nearly all the probability.
         With it, ``"auto"`` always runs chains.
     clamp
         Values to hold fixed, in the shape of one state, with NaN where a site is free. For an RBM, `initial` and
@@ -89,6 +90,11 @@ def simulate(
         ``magnetization``, the mean value of a site; its ``attrs`` have ``ising_method`` and ``ising_reason``.
         ``last_state`` has each chain's last state. Tempering adds ``swap_rate`` and ``round_trips`` to
         ``sample_stats``.
+
+    Raises
+    ------
+    ValueError
+        If two phases both have weight, and chains of this length do not cross between them.
     """
     started = time.perf_counter()
     [density] = check_model(model, may_have_classes=False)._densities()
@@ -118,11 +124,21 @@ def simulate(
     if density.clamp is not None:
         np.copyto(start.spins, density.clamp, where=density.clamp != 0)
     pilot_seed = int(rng.integers(2**63))
-    reason = "it was asked for"
-    if method == "auto":
-        choose = partial(choose_draws, budget=_EXACT_BUDGET) if initial is None else choose_chain
-        method, reason, _ = choose(density.tempered(beta), rng=np.random.default_rng(pilot_seed))
-    if reason == UNRESOLVED:
+    pilot_rng = np.random.default_rng(pilot_seed)
+    is_auto = method == "auto"
+    sweeps = (tune + draws) * thin
+    if not is_auto:
+        choice = Choice(method, "it was asked for")
+    elif initial is None:
+        choice = choose_draws(density.tempered(beta), _EXACT_BUDGET._replace(run_sweeps=sweeps), pilot_rng)
+    else:
+        choice = choose_chain(density.tempered(beta), pilot_rng)
+    method, reason = choice.method, choice.reason
+    if choice.phases:
+        choice.phases.start(start.spins, choice.ordered_share, rng)
+        phase = "ordered" if choice.ordered_share else "disordered"
+        reason = f"{reason}; chains keep their phase, and start in the {phase} one, which has nearly all the weight"
+    elif reason == UNRESOLVED:
         warnings.warn(f'{reason}. Check the draws with `diagnose`, or ask for method="tempering".', stacklevel=2)
     build = partial(_build_sampler, density, method, beta, n_chains, pilot_seed)
     sampler = build()
@@ -146,6 +162,10 @@ def simulate(
         "tuning_steps": tune,
         "sampling_time": time.perf_counter() - started,
     }
+    if method != "exact" and (initial is not None or not is_auto) and not trace.interrupted:
+        exponents = beta * trace.totals[:, draws // 2 :, 0].mean(axis=1)
+        if doubt := doubt_about_phases(density.tempered(beta), method, sweeps, exponents, is_auto, pilot_rng):
+            attrs["ising_warning"] = doubt
     return _result(density, sampler, trace, attrs)
 
 

@@ -11,6 +11,7 @@ import pymc_ising as pmi
 from pymc_ising._base.states import SPIN
 from pymc_ising._families import IsingFamily
 from pymc_ising._simulation import independent
+from pymc_ising._simulation.choice import Choice
 from tests import oracle
 
 
@@ -20,7 +21,7 @@ def density_of(model):
 
 def test_rows_along_ladders_match_enumeration():
     model = oracle.random_ising(pmi.complete(8), scale=0.8)
-    rows = independent._along_ladders(density_of(model), 4000, np.random.default_rng(0))
+    rows = independent._along_ladders(density_of(model), Choice("tempering", ""), 4000, np.random.default_rng(0))
     oracle.assert_frequencies(rows, oracle.probabilities(model))
 
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from ..._simulation.batch import Batch
 from ..._simulation.choice import Budget
+from ..._simulation.phases import PROMPT_SWEEPS, uniform_states
 from ..rows import SWEEP_COST, Rows
 from .coupling import CoupledDraws
+from .phases import PhaseStarts, find_phases
 
 _MIN_SWEEPS = 8
 # A draw may always take this many Gibbs sweeps, and more while it lasts less than this long.
@@ -42,6 +44,8 @@ class Auxiliary:
         self.is_settled = True
         self._last_needed = 0
         self._coupled: CoupledDraws | None = None
+        self.phase_starts: PhaseStarts | None = None
+        self._crosses_slowly = False
         # The sweeps behind the last draw: 0 if it was exact.
         self.last_sweeps = 0
 
@@ -51,6 +55,8 @@ class Auxiliary:
             return parameters.draw_exactly(self._rng)
         if self._coupled and (drawn := self._coupled.draw(parameters)) is not None:
             return drawn
+        if self.phase_starts:
+            start = self.phase_starts.starts(start, parameters, self._rng)
         return self.run_chain(start, parameters)
 
     def run_chain(self, start: np.ndarray, parameters: Batch) -> np.ndarray:
@@ -63,19 +69,34 @@ class Auxiliary:
             seconds = float(np.clip(_COUPLING_CHAINS * self.chain_seconds, *_COUPLING_SECONDS))
             self._coupled = CoupledDraws.within(seconds, parameters.merged(), self._rng)
 
-    def tune(self, data: np.ndarray, parameters: Batch, directions: Sequence[Batch]) -> None:
-        """Choose the method and the length. `directions` are the changes of parameters that proposals make."""
+    def tune(self, data: np.ndarray, parameters: Batch, directions: Sequence[Batch], around: Sequence[Batch]) -> None:
+        """Choose the method and the length. `directions` are the changes of parameters that proposals make.
+
+        At the end of warm-up, `around` holds the parameters one proposal away, both ways along each axis.
+        """
         n_sums = len(np.unique(directions[-1].merged().kinds))
         exact_seconds = n_sums * self._family.exact_seconds / 2 if self._asked is None else math.inf
         parameters = parameters.merged()
         if exact_seconds > _CHEAP_SECONDS:
-            self._tune_chain(data, parameters, directions)
+            self.method = parameters.choose_method(self._rng)
+            to_cross, self.phase_starts = find_phases(parameters, around, self.method) if around else (0, None)
+            self._crosses_slowly = to_cross > PROMPT_SWEEPS
+            self._tune_length(data, parameters, directions)
+        unweighed = (
+            self.phase_starts if self.phase_starts and not self.phase_starts.serves(parameters, around) else None
+        )
         # Exactness is worth some time, and a good deal of it where the chain does not settle.
         chain_seconds = self.chain_seconds
-        if Budget(max(_CHEAP_SECONDS, 3 * chain_seconds), 30 * chain_seconds).allows(exact_seconds, self.is_settled):
+        budget = Budget(max(_CHEAP_SECONDS, 3 * chain_seconds), 30 * chain_seconds)
+        if budget.allows(exact_seconds, self.is_settled and not self.phase_starts):
             self.method = "exact"
             self.sweeps = 0
             self.is_settled = True
+        elif unweighed:
+            raise unweighed.phases.refusal(
+                "The exchange step cannot place the transition precisely enough for this posterior. Fix the couplings, "
+                'keep them to one side of it by their prior, or pass likelihood="pseudo".'
+            )
 
     @property
     def chain_seconds(self) -> float:
@@ -85,8 +106,7 @@ class Auxiliary:
     def _sweep_seconds(self) -> float:
         return self._rows.count * self._family.sweep_seconds * SWEEP_COST.get(self.method, 1)
 
-    def _tune_chain(self, data: np.ndarray, parameters: Batch, directions: Sequence[Batch]) -> None:
-        self.method = parameters.choose_method(self._rng)
+    def _tune_length(self, data: np.ndarray, parameters: Batch, directions: Sequence[Batch]) -> None:
         allowed = max(_ALLOWED_SWEEPS / SWEEP_COST[self.method], _ALLOWED_SECONDS / self._sweep_seconds)
         limit = max(int(np.clip(allowed, 4 * _MIN_SWEEPS, _MAX_SWEEPS)), self._asked or 0)
         needed = self._needed_sweeps(data, parameters, directions, limit)
@@ -112,7 +132,13 @@ class Auxiliary:
     def _pilot(self, data: np.ndarray, parameters: Batch, changes: list[Batch], gap: int) -> np.ndarray:
         """Each change's exponent, as (copies, looks, changes). Even copies start at the data, odd ones at random."""
         spins = np.tile(data, (_PILOT_COPIES, 1, 1))
-        spins[1::2] = self._rng.choice(self._family.space.codes, spins[1::2].shape)
+        # Chains need not cross between phases that have been weighed.
+        if not self.phase_starts:
+            spins[1::2] = self._rng.choice(self._family.space.codes, spins[1::2].shape)
+        if self._crosses_slowly:
+            # The data may be as disordered as the random starts.
+            uniform, exponents = uniform_states(parameters.density_of(0))
+            spins[3::4] = uniform[exponents.argmax()]
         repeated = parameters.of(np.tile(np.arange(len(data)), _PILOT_COPIES))
         traces = np.empty((_PILOT_COPIES, _PILOT_LOOKS, len(changes)))
         for look in range(_PILOT_LOOKS):

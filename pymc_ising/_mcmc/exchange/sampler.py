@@ -5,6 +5,7 @@ ratio is the priors' plus (θ' − θ)·(S(x) − S(y)), in which log Z has canc
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,12 +173,18 @@ class ExchangeSampler:
     def _finish_tuning(self) -> None:
         while self._windows_done < _LEAST_WINDOWS or len(self._window) < _FIRST_WINDOW:
             self._joint_move(tune=True)
-        self._tune_auxiliaries()
+        step = self._scale * self._factor.T
+        around = [self._evaluate(self._state.unknowns + jump) for jump in (*step, *-step)]
+        self._tune_auxiliaries([each for each in around if each.is_valid] or [self._state])
         for auxiliary, parameters in zip(self._auxiliaries, self._state.parameters, strict=True):
             auxiliary.try_coupling(parameters)
+        if any(auxiliary.phase_starts for auxiliary in self._auxiliaries):
+            # Warm-up may have ended past the transition.
+            for _ in range(_FIRST_WINDOW * len(step)):
+                self._joint_move(tune=False)
         self._is_frozen = True
 
-    def _tune_auxiliaries(self) -> None:
+    def _tune_auxiliaries(self, around: Sequence[_Proposal] = ()) -> None:
         state = self._state
         size = len(self._factor)
         axes = np.eye(size)[self._rng.permutation(size)[:_MAX_DIRECTIONS]] * np.diag(self._factor)
@@ -186,4 +193,5 @@ class ExchangeSampler:
         for index, auxiliary in enumerate(self._auxiliaries):
             here = state.parameters[index]
             directions = [other.parameters[index] - here for other in nearby if other.is_valid] or [here]
-            auxiliary.tune(here.complete(self._data[index], self._rng), here, directions)
+            data = here.complete(self._data[index], self._rng)
+            auxiliary.tune(data, here, directions, [other.parameters[index] for other in around])
