@@ -159,7 +159,7 @@ def tables():
 
 
 def clustered():
-    """The mushrooms, with defaults. An RBM's means are exact, and the others are from a long, separate tempering run."""
+    """The mushrooms, with defaults. An RBM's means are exact, and the others come from long tempering."""
     [rows], table = arrays("mushrooms.npz", "train"), []
     for n_hidden in (20, 0):
         for seed in range(5):

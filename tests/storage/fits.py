@@ -1,4 +1,4 @@
-"""The runs behind the saved fits. `RUNS` are those of `version_1`. Each was stopped after 3 of its 8 epochs, and saved."""
+"""The runs behind the saved fits, each stopped after 3 of its 8 epochs. `RUNS` are those of `version_1`."""
 
 import numpy as np
 import pandas as pd
