@@ -47,7 +47,7 @@ def check_means(machine: Machine, state: TrainingState, table: Table, values: np
         return MeansCheck(0.0, 0, True)
     size = len(table.rates)
     # Where cells are missing, only a running mean over some fifty batches knows what the model makes of them.
-    has_gaps = table.survey.known < table.survey.known.max() if table.survey.gaps[0] else np.ones(size, bool)
+    has_gaps = table.survey.known < table.size
     of_data = table.frequencies + table.pseudo_counts * bool(settings.prior)
     wanted = np.where(has_gaps, state.means[:size], of_data) - machine.split(state.drift)[1][:size]
     found, variances, between = _model_means(machine, state, table, values)

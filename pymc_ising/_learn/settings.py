@@ -97,7 +97,9 @@ def choose_settings(
     """From options in which None asks for the default, and the machine's own usual chains and rate."""
     chosen = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
     is_auto = check_choice("method", given["method"], ("auto", *CHAIN_METHODS)) == "auto"
-    chosen |= {"may_extend": "epochs" not in chosen, "may_change_method": is_auto}
+    # A user's own schedule may not reach beyond the usual length.
+    chosen["may_extend"] = "epochs" not in chosen and not callable(given["learning_rate"])
+    chosen["may_change_method"] = is_auto
     chosen["method"] = method = "gibbs" if is_auto else given["method"]
     _check_method(model, method)
     batch_size = check_count("batch_size", chosen.get("batch_size", int(np.clip(table.n_rows // 20, 10, 100))))
