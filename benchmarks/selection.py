@@ -208,8 +208,7 @@ def score():
 def print_scores(idata, table, sd, step=1e-3):
     """The score's variance should be the mean curvature, so the ratio is that of the draws' sd to the right one."""
     graph, ones = pmi.complete(table.shape[1]), table.sum(axis=1).to_numpy()
-    thinned = [idata["posterior"][name].values[:, :: max(1, ARGUMENTS.draws // 200)] for name in "Jb"]
-    J, b = (draws.reshape(-1, draws.shape[2]) for draws in thinned)
+    J, b = (np.vstack(idata["posterior"][name].values) for name in "Jb")
 
     def log_z(J, b):
         models = (pmi.IsingModel(*pair, graph=graph, encoding="binary") for pair in zip(J, b, strict=True))

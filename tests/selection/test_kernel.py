@@ -136,8 +136,8 @@ def test_few_and_small_chains_get_more_sweeps():
 
 
 def test_the_step_size_falls_as_the_curvature_varies_but_not_in_early_windows():
-    sizes = [rules.step_size_for_variation(0.4, window(variation=each), SETTINGS) for each in (0.04, 0.15, 0.35, 9)]
-    assert sizes == pytest.approx([0.4, 0.1, 0.043, 0.043], abs=1e-3)
+    sizes = [rules.step_size_for_variation(0.4, window(variation=each), SETTINGS) for each in (0.03, 0.05, 0.11, 9)]
+    assert sizes == pytest.approx([0.4, 0.07, 0.032, 0.032], abs=1e-3)
     assert rules.step_size_for_variation(0.4, window(1, variation=9), SETTINGS) == 0.4
     assert [rules.is_settled(window(number), 1.0, SETTINGS) for number in range(5)] == [0, 0, 0, 1, 1]
     assert rules.is_settled(window(2, tamed=0.1), 1.0, SETTINGS)

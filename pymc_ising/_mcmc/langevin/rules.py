@@ -54,9 +54,11 @@ def is_settled(window: Window, sweeps_growth: float, settings: LangevinSettings)
 
 def step_size_for_variation(step_size: float, window: Window, settings: LangevinSettings) -> float:
     """The error is about proportional to both. A small excess is not worth another window of warm-up."""
-    variation = min(window.variation, settings.most_variation)
-    is_too_large = window.number >= 2 and step_size * variation > 1.25 * settings.wanted_variation
-    return settings.wanted_variation / variation if is_too_large else step_size
+    least, most = settings.variation_bounds
+    if window.number < 2 or window.variation < least:
+        return step_size
+    wanted = settings.wanted_variation / min(window.variation, most)
+    return wanted if 1.25 * wanted < step_size else step_size
 
 
 def refreshed_share(relative_step_size: float, noise_share: float) -> float:

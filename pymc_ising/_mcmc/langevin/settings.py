@@ -112,10 +112,11 @@ class LangevinSettings:
     moved_curvature: float = 3.0
     # At this share of the assumed curvature, the step crawls.
     far_too_flat: float = 0.1
-    # The step size times the curvature's squared coefficient of variation, which keeps sds within a tenth. Rare events
-    # inflate that estimate without bound, so it counts only up to the second.
-    wanted_variation: float = 0.015
-    most_variation: float = 0.35
+    # Where the curvature's squared coefficient of variation is at least the first bound, the step size times it is
+    # kept at this. A window sees few walls, so it understates that variation. Rare events inflate it without limit, so
+    # it counts only up to the second bound.
+    wanted_variation: float = 0.0035
+    variation_bounds: tuple[float, float] = (0.04, 0.11)
     # The step size is also halved while the score's variance is this many times the Fisher information, or while this
     # share of gradients is tamed. In unsettled windows only `clear_taming` counts.
     wanted_dispersion: float = 1.15
