@@ -33,12 +33,13 @@ def test_jumps_leave_the_model_invariant_whatever_rows_propose_them():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [{"n_hidden": 6}, {}], ids=["rbm", "visible"])
-def test_the_default_method_matches_the_means_where_gibbs_sweeps_fail_and_say_so(shape):
+def test_the_defaults_match_the_means_where_gibbs_sweeps_fail_and_say_so(shape):
     rows = clusters(60 if shape else 20)
     with pytest.warns(UserWarning, match="did not mix|diverged"):
         plain = pmi.fit_younes(rows, method="gibbs", epochs=200, **shape, **QUIET)
-    fit = pmi.fit_younes(rows, epochs=300, **shape, **QUIET)
+    fit = pmi.fit_younes(rows, **shape, **QUIET)
     assert worst_miss(fit, rows) < 0.04 < worst_miss(plain, rows)
+    assert not fit.problems
 
 
 @pytest.mark.filterwarnings("ignore:The fit has not converged")
