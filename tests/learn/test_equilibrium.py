@@ -81,6 +81,7 @@ def test_the_default_prior_has_one_optimum_in_either_coding(encoding):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_an_rbm_of_the_mushrooms():
     rows = np.load(data_file("mushrooms.npz"))["train"]
     assert worst_miss(pmi.fit_younes(rows, n_hidden=20, **QUIET), rows) < 0.04

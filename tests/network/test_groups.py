@@ -90,7 +90,8 @@ def assert_factors(idata, slab, tolerance):
 @pytest.mark.slow
 @pytest.mark.usefixtures("default_backend")
 def test_every_bayes_factor_is_the_exact_one_also_at_another_width():
-    idata = fit(pm.Normal.dist(0, 1), 2000)
+    # Reweighting needs some dozens of draws that lack a nearly certain edge.
+    idata = fit(pm.Normal.dist(0, 1), 3500)
     assert_factors(idata, stats.norm(0, 1), 0.2)
     for name, scales in {"J": (2, 1.2), "shared": (2, 0.6), "difference": (1, 1.2)}.items():
         expected = exact(*(stats.norm(0, scale) for scale in scales))[0][name]

@@ -136,6 +136,8 @@ class LangevinSettings:
     selection_steps: int = 8
     selection_rows: int = 400
     selection_seconds: float = 0.08
+    # The Bayes factor that groups differ rests on few draws of warm-up, so those take more steps.
+    ladder_steps: int = 16
 
     # Every so many draws, fresh chains from opposite ends run for the sweeps of so many steps, and at least so many,
     # to look for other modes.

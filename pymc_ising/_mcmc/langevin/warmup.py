@@ -43,7 +43,7 @@ class Warmup:
         """For a draw of warm-up."""
         settings = self._settings
         if self._chain.moves.is_on_ladder:
-            return settings.steps or max(self._usual_steps, settings.selection_steps)
+            return settings.steps or max(self._usual_steps, settings.ladder_steps)
         return 1
 
     @property
