@@ -11,7 +11,7 @@ from .containers import as_pandas
 from .exports import explain_unreadable
 from .items import check_frame
 from .missing import answer_key, is_mark
-from .naming import label_text, plain_spelling
+from .naming import in_row_order, label_text, plain_spelling
 
 _MOST_GROUPS = 30
 _USUAL_CODES = (9, 99, 999, 9999)
@@ -39,10 +39,7 @@ def split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, Groups
         groups = pd.Series(groups, frame.index)
     if groups.name in frame.columns and groups.equals(frame[groups.name]):
         return split_groups(frame, groups.name)
-    if not groups.index.equals(frame.index):
-        if not (groups.index.is_unique and frame.index.isin(groups.index).all()):
-            raise ValueError("`groups` has another index than the data. Pass a plain array to match by position.")
-        groups = groups.loc[frame.index]
+    groups = in_row_order("`groups`", groups, frame.index)
     grouping = _read_groups(groups, frame)
     pattern = pd.factorize(grouping.of_rows)[0]
     for name, column in frame.items():
@@ -61,7 +58,7 @@ def _read_groups(column: pd.Series, frame: pd.DataFrame) -> Groups:
         raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
     of_rows, found = pd.factorize(column, sort=True)
     names = [label_text(int(name) if isinstance(name, float) and name.is_integer() else name) for name in found]
-    if codes := _codes_for_missing(names):
+    if codes := codes_for_missing(names):
         raise ValueError(
             f"The groups include {some_of(codes)}, which may stand for a missing group. Drop those rows, or give "
             "their group another name."
@@ -76,7 +73,7 @@ def _read_groups(column: pd.Series, frame: pd.DataFrame) -> Groups:
     return Groups(names, of_rows)
 
 
-def _codes_for_missing(names: list[str]) -> list[str]:
+def codes_for_missing(names: list[str]) -> list[str]:
     """Marks such as "NA", negative numbers that mirror no other group, and 9 or 99 far above the other numbers."""
     numbers = {name: key for name in names if type(key := answer_key(name)) is float}
     values = set(numbers.values())

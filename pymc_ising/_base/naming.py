@@ -65,6 +65,15 @@ def in_label_order(name: str, value: Any, labels: Labels | None, axis: int = -1,
     return _renamed(as_pandas(named), labels, axis)
 
 
+def in_row_order(name: str, value: pd.Series | pd.DataFrame, index: pd.Index) -> Any:
+    """What goes with a table's rows, matched to them by its index."""
+    if value.index.equals(index):
+        return value
+    if not (value.index.is_unique and index.isin(value.index).all()):
+        raise ValueError(f"{name} has another index than the data. Pass a plain array to match by position.")
+    return value.loc[index]
+
+
 def label_order(found: pd.Index, labels: Labels, name: str, is_strict: bool = True) -> list[int]:
     """Where each label stands among those `found`. A table without a header is taken in order.
 

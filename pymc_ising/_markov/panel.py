@@ -25,6 +25,28 @@ class PanelColumns(NamedTuple):
     interval: Interval | None
 
 
+class Panel(NamedTuple):
+    """A long frame sorted by person and time. `rows` are positions in the frame, and `people` count from 0."""
+
+    rows: np.ndarray
+    people: np.ndarray
+    ids: list[pd.Series]
+    times: pd.Series
+
+    @property
+    def follows(self) -> np.ndarray:
+        """For each row but the last, whether the next is the same person's."""
+        return np.diff(self.people) == 0
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.people, prepend=-1))
+
+    def describe(self, place: int) -> str:
+        ids = [f"{column.name} {some_of([column.iloc[place]])}" for column in self.ids]
+        return ", ".join([*ids, f"{self.times.name} {self.times.iloc[place]}"])
+
+
 def read_sequences(data: Sequences, names: PanelColumns, book: Codebook, order: int) -> Iterable[CodeBlock]:
     """Data in long form if any of its columns is named, and otherwise in any other form."""
     if all(name is None for name in names):
@@ -34,33 +56,16 @@ def read_sequences(data: Sequences, names: PanelColumns, book: Codebook, order: 
 
 def _read_panel(data: object, names: PanelColumns, book: Codebook) -> CodeBlock:
     """One sequence an id, in order of first appearance, with a gap wherever waves were skipped."""
-    ids, times, states = _pick_columns(data, names)
-    people = np.zeros(len(times), np.intp)
-    for column in ids:
-        codes, labels = pd.factorize(column)
-        check_ids(column.name, labels)
-        people = pd.factorize(people * len(labels) + codes)[0]
-    times = read_times(times)
-    order = np.lexsort((times.rank(method="dense").to_numpy(), people))
-    times = times.iloc[order]
-    follows = np.diff(people[order]) == 0
-    if len(repeats := np.flatnonzero(follows & np.asarray(times.array[1:] == times.array[:-1]))):
-        row = order[repeats[0]]
-        keys = [f"{column.name} {some_of([column.iloc[row]])}" for column in ids]
-        raise ValueError(
-            f"There is more than one row for {', '.join([*keys, f'{times.name} {times.iloc[repeats[0]]}'])} (repeats "
-            f"in all: {len(repeats):,}). Keep one of each, or list in `id` all the columns that identify a sequence."
-        )
-    skips = np.append(False, count_waves(times, follows, names.interval) > 1)[: len(order)]
-    places = np.arange(len(order)) + np.cumsum(skips)
-    codes = np.full(len(order) + skips.sum(), MISSING, np.int32)
-    codes[places] = book.encode(unwrap(states))[order]
-    starts = places[np.append(True, ~follows)[: len(order)]]
-    return CodeBlock(codes, np.append(starts, len(codes)))
+    panel, states = read_states(data, names)
+    skips = np.append(False, count_waves(panel.times, panel.follows, names.interval) > 1)[: len(panel.rows)]
+    places = np.arange(len(panel.rows)) + np.cumsum(skips)
+    codes = np.full(len(places) + skips.sum(), MISSING, np.int32)
+    codes[places] = book.encode(unwrap(states))[panel.rows]
+    return CodeBlock(codes, np.append(places[panel.starts], len(codes)))
 
 
-def _pick_columns(data: object, names: PanelColumns) -> tuple[list[pd.Series], pd.Series, pd.Series]:
-    """The ids, the times and the states, without the rows that tell nothing."""
+def read_states(data: object, names: PanelColumns) -> tuple[Panel, pd.Series]:
+    """The order of a long frame's rows, and its column of states as it stands."""
     if not isinstance(data, pd.DataFrame | pd.Series):
         raise TypeError(f"`id`, `time` and `state` name the columns of a data frame, not of a {type(data).__name__}.")
     if names.time is None or (names.state is None and data.ndim == 2):
@@ -68,21 +73,46 @@ def _pick_columns(data: object, names: PanelColumns) -> tuple[list[pd.Series], p
             "Long data need both `time` and `state`. If each person's rows are in order and skip no wave, number "
             "them first: `frame.assign(t=frame.groupby('id').cumcount())`."
         )
-    id_names = [] if names.id is None else names.id if isinstance(names.id, list) else [names.id]
-    keys = [*(_column(data, "id", name) for name in id_names), _column(data, "time", names.time)]
+    keys = key_columns(data, names.id, names.time)
     states = data if names.state is None else _column(data, "state", names.state)
-    if names.time in id_names or names.state in (*id_names, names.time):
+    if names.state is not None and names.state in [key.name for key in keys]:
         raise ValueError("`id`, `time` and `state` must name different columns.")
-    is_placed = np.ones(len(states), bool)
+    return sort_panel(keys, states.notna().to_numpy(), "a state"), states
+
+
+def key_columns(data: pd.DataFrame | pd.Series, id: Hashable | list[Hashable], time: Hashable) -> list[pd.Series]:
+    """The columns or index levels of the ids, and then that of the times."""
+    id_names = [] if id is None else id if isinstance(id, list) else [id]
+    keys = [*(_column(data, "id", name) for name in id_names), _column(data, "time", time)]
+    if time in id_names:
+        raise ValueError("`id` and `time` must name different columns.")
+    return [key.set_axis(data.index) for key in keys]
+
+
+def sort_panel(keys: list[pd.Series], has_content: np.ndarray, content: str) -> Panel:
+    """Rows that have no place and no `content` are left out. People come in order of first appearance."""
+    is_placed = np.ones(len(has_content), bool)
     for key in keys:
         is_placed &= key.notna().to_numpy()
-        if len(lost := np.flatnonzero(key.isna().to_numpy() & states.notna().to_numpy())):
+        if len(lost := key.index[key.isna().to_numpy() & has_content]):
             raise ValueError(
-                f"{key.name!r} is missing in rows that have a state: {some_of(data.index[lost])}. Fill it in, or "
-                "drop those rows."
+                f"{key.name!r} is missing in rows that have {content}: {some_of(lost)}. Fill it in, or drop those rows."
             )
-    *ids, times, states = (column[is_placed] for column in (*keys, states))
-    return ids, times, states
+    *ids, times = (key[is_placed] for key in keys)
+    people = np.zeros(len(times), np.intp)
+    for column in ids:
+        codes, labels = pd.factorize(column)
+        check_ids(column.name, labels)
+        people = pd.factorize(people * len(labels) + codes)[0]
+    times = read_times(times)
+    order = np.lexsort((times.rank(method="dense").to_numpy(), people))
+    panel = Panel(np.flatnonzero(is_placed)[order], people[order], [own.iloc[order] for own in ids], times.iloc[order])
+    if len(repeats := np.flatnonzero(panel.follows & np.asarray(panel.times.array[1:] == panel.times.array[:-1]))):
+        raise ValueError(
+            f"There is more than one row for {panel.describe(repeats[0])} (repeats in all: {len(repeats):,}). Keep one "
+            "of each, or list in `id` all the columns that identify a sequence."
+        )
+    return panel
 
 
 def _column(data: pd.DataFrame | pd.Series, argument: str, name: Hashable) -> pd.Series:
