@@ -134,12 +134,13 @@ def simulate(
     else:
         choice = choose_chain(density.tempered(beta), pilot_rng)
     method, reason = choice.method, choice.reason
+    # Chains that are stuck in the many modes of a glass can pass for two phases, so the warning stands even then.
+    if reason == UNRESOLVED:
+        warnings.warn(f'{reason}. Check the draws with `diagnose`, or ask for method="tempering".', stacklevel=2)
     if choice.phases:
         choice.phases.start(start.spins, choice.ordered_share, rng)
         phase = "ordered" if choice.ordered_share else "disordered"
         reason = f"{reason}; chains keep their phase, and start in the {phase} one, which has nearly all the weight"
-    elif reason == UNRESOLVED:
-        warnings.warn(f'{reason}. Check the draws with `diagnose`, or ask for method="tempering".', stacklevel=2)
     build = partial(_build_sampler, density, method, beta, n_chains, pilot_seed)
     sampler = build()
     if isinstance(sampler, ExactSampler):

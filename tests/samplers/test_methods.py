@@ -196,9 +196,11 @@ def test_auto_chooses(model, method):
     assert pmi.simulate(model, 2, tune=0, random_seed=9)["posterior"].attrs["ising_method"] == method
 
 
-def test_auto_warns_when_it_has_no_good_method():
+@pytest.mark.parametrize("seed", range(4))
+def test_auto_warns_when_it_has_no_good_method(seed):
+    """In about half of all runs, the pilot takes the glass's modes for two phases."""
     with pytest.warns(UserWarning, match="mixed slowly"):
-        pmi.simulate(oracle.random_ising(pmi.lattice((150, 150)), scale=3), 2, tune=0)
+        pmi.simulate(oracle.random_ising(pmi.lattice((150, 150)), scale=3), 2, tune=0, random_seed=seed)
 
 
 @pytest.mark.parametrize(("J", "method"), [(0.3, "perfect"), (0.55, "cluster")])
