@@ -26,7 +26,7 @@ def for_stuck(field: FieldDraws) -> str:
 
 
 def _longer(field: FieldDraws) -> str:
-    if field.source != "step":
+    if field.source != "step" or field.method == "exact":
         return "Raise `thin` or `draws`" if field.source == "simulate" else "Raise `draws` and `tune`"
     if field.sweeps is None:
         return "Raise the `sweeps` of its step, or raise `draws`"

@@ -11,7 +11,8 @@ from .._compat import InferenceData
 from .._results.reading import Result
 from .field_checks import check_field
 from .fields import FieldDraws, find_fields, is_binary_array
-from .parameter_checks import check_parameter, check_selection, some_elements
+from .modes import explain_disagreement
+from .parameter_checks import NOT_MIXED, check_parameter, check_selection, some_elements
 from .report import Diagnosis, Findings
 from .statistics import COLUMNS, Limits
 
@@ -29,7 +30,8 @@ def diagnose(
     of any other variable. A site that is certain or clamped is not a problem, but a chain in which no free site changes
     always is. A global sign flip, or label switching, is distinguished from real disagreement. It is harmless only if
     the sampler recorded that the model is symmetric. R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and
-    Bürkner (2021).
+    Bürkner (2021). If parameters differ between chains that have each settled, one problem says whether swapped
+    labels explain that, or the chains are in different modes.
 
     Under selection, an edge that is always in or always out is not a problem. An inclusion probability is reported if
     its Monte Carlo error is above 0.5 / √`min_ess`, or if the chains disagree on it. Thresholds of levels that nobody
@@ -68,6 +70,7 @@ def diagnose(
     judged = None if independent or n_draws < _FEWEST_DRAWS else limits
     for field in fields:
         found.add(check_field(field, chains, judged))
+    unmixed: list[tuple[xr.DataArray, Findings]] = []
     for described in map(result.variable, others):
         variable = described.draws
         if described.description.indicator:
@@ -81,7 +84,14 @@ def diagnose(
         else:
             # A discrete value may be certain, but something in the chain has to move.
             must_move = variable.dtype.kind == "f" or (not fields and len(others) == 1)
-            found.add(check_parameter(variable, chains, judged, must_move))
+            found.add(own := check_parameter(variable, chains, judged, must_move))
+            if any(NOT_MIXED in problem for problem in own.problems):
+                unmixed.append((variable, own))
+    if unmixed:
+        breach = limits.breach(pd.concat(table for _, own in unmixed for table in own.tables))
+        if cause := explain_disagreement([variable for variable, _ in unmixed], breach, stats, chains):
+            symptoms = [problem for _, own in unmixed for problem in own.problems]
+            found.problems = [cause, *(problem for problem in found.problems if problem not in symptoms)]
     found.add(_check_divergences(stats))
     found.add(_check_method(posterior.attrs))
     tables = [table for table in found.tables if len(table)]

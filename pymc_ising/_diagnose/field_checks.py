@@ -164,8 +164,8 @@ def _allow_for_renaming(
     if _different_modes(sites) and not _different_modes(aligned):
         raw.problems[0] = (
             f"The chains of {field.name} have only swapped class names: once renamed, they agree on the sites. Pooled "
-            "draws mix the classes up. Tell the classes apart, as by an ordered transform on their means and "
-            "`initval`s in that order, or use one chain."
+            "draws mix the classes up. Call `pymc_ising.relabel(idata, model)`, or tell the classes apart, as by an "
+            "ordered transform on their means and `initval`s in that order."
         )
         raw.problems += renamed.problems
     elif _different_modes(sites):

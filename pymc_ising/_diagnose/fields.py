@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from .._samplers import CHAIN_METHODS
+from .._simulation.moving import STEP_METHODS
 
-_STEP_METHODS = (*CHAIN_METHODS, "site by site", "folded", "coloured")
 TOTALS = ("energy", "magnetization")
 
 
@@ -37,7 +36,8 @@ class FieldDraws:
 
     @property
     def independent(self) -> bool:
-        return self.method == "exact"
+        """A step's exact draws still depend on the other variables."""
+        return self.method == "exact" and self.source == "simulate"
 
     @property
     def variables(self) -> set[str]:
@@ -97,7 +97,7 @@ def _stepped(name: str, variables: dict[str, xr.DataArray], stats: xr.Dataset) -
         "step",
         [variables[name]] if name in variables else [],
         {total: values for total, values in totals.items() if values is not None},
-        "unknown" if method is None else _STEP_METHODS[int(method[0, -1])],
+        "unknown" if method is None else STEP_METHODS[int(method[0, -1])],
         symmetric is not None and bool(symmetric.all()),
         flip_rate=_statistic(stats, f"{name}_flip_rate"),
         round_trips=_statistic(stats, f"{name}_round_trips"),

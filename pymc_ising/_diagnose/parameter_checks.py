@@ -11,6 +11,7 @@ from .._results.reading import Result, Variable
 from .report import Findings, chains_named, listed
 from .statistics import CELLS_AT_ONCE, Limits, batch_bounds, chunks_of, element_name, summarise, without_rounding_errors
 
+NOT_MIXED = "have not mixed"
 # ArviZ takes some milliseconds an element, so a larger variable is screened first.
 _MOST_ELEMENTS = 400
 _SCREENED_ELEMENTS = 40
@@ -43,8 +44,9 @@ def check_parameter(variable: xr.DataArray, chains: list, limits: Limits | None,
         )
     elif limits and (breach := limits.breach(table)):
         found.problems.append(
-            f"The draws of {name} have not mixed: {breach}. Raise `draws` and `tune`. If the chains still "
-            "disagree, they are in different modes: use priors that tell the modes apart."
+            f"The draws of {name} {NOT_MIXED}: {breach}. Raise `draws` and `tune`, or if the model has hidden states, "
+            "first `relabel` them. If the chains still disagree, they are in different modes: use priors that tell the "
+            "modes apart."
         )
     return found
 

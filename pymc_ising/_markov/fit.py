@@ -1,6 +1,6 @@
 """From sequences to a fit."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,10 +10,14 @@ from .chain import UNVISITED_RULES, check_order
 from .labels import MISSING, Codebook, check_states, sort_labels
 from .misreads import check_labels
 from .panel import PanelColumns, read_sequences
-from .reading import BLOCK_SIZE, Sequences
+from .reading import BLOCK_SIZE, CodeBlock, Sequences, pad_blocks
 from .result import MarkovChainFit
 from .tally import BlockCounter
 from .waves import Interval
+
+# A fit keeps its sequences for `markov_chain_model`, up to this many values, and this many cells once they are padded.
+_MOST_KEPT = 250_000
+_MOST_KEPT_CELLS = 1_000_000
 
 
 def fit_markov_chain(
@@ -77,10 +81,13 @@ def fit_markov_chain(
     book = Codebook(None if states is None else check_states(states), missing)
     counter = BlockCounter(order)
     n_values = 0
+    blocks: list[CodeBlock] = []
+    most_kept = 0 if isinstance(sequences, Iterator) else _MOST_KEPT
     with ProgressBar("Counting", None, progressbar) as bar:
         for block in read_sequences(sequences, PanelColumns(id, time, state, interval), book, order):
             counter.add(block, len(book))
             n_values += len(block.codes)
+            blocks = [*blocks, block] if n_values <= most_kept else []
             if n_values > BLOCK_SIZE:  # Small data are slow only while numba compiles.
                 bar.advance(note=f"{n_values:,} values")
     openings, opening_counts, steps, step_counts = counter.finish()
@@ -90,13 +97,16 @@ def fit_markov_chain(
             "or it is a generator that has been read before."
         )
     labels = tuple(book)
+    kept = pad_blocks(blocks, order, _MOST_KEPT_CELLS) if blocks else None
     if not book.fixed:
         labels, places = sort_labels(list(labels))
         places = np.append(places, np.int32(MISSING))
         openings = places[openings]
         steps = places[steps]
+        kept = None if kept is None else places[kept]
         check_labels(labels, n_values, len(getattr(sequences, "shape", ())))
     fit = MarkovChainFit(labels, order, unvisited, openings, opening_counts, steps, step_counts)
+    fit._sequences = kept
     _report_missing_estimates(fit)
     return fit
 

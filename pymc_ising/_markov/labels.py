@@ -157,6 +157,20 @@ def label_index(labels: Sequence[Hashable]) -> pd.Index:
     return pd.Index(list(labels), dtype=object if mixed else None, tupleize_cols=False, name="state")
 
 
+def distinct_texts(items: Iterable[tuple]) -> list[str]:
+    items = list(items)
+    texts = [", ".join(map(str, item)) for item in items]
+    return texts if len(set(texts)) == len(texts) else [", ".join(map(repr, item)) for item in items]
+
+
+def state_names(labels: Iterable[Hashable]) -> list:
+    """Coordinates that xarray can index and save: the labels if they are of one simple type, else text."""
+    labels = list(labels)
+    if set(map(type, labels)) in ({str}, {int}, {float}, {bool}):
+        return labels
+    return distinct_texts((label,) for label in labels)
+
+
 def history_index(states: pd.Index, codes: np.ndarray, name: str) -> pd.Index:
     """The labels of rows of codes, with one level for each step of history, oldest first."""
     order = codes.shape[1]

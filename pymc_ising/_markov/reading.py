@@ -242,3 +242,19 @@ def block_steps(block: CodeBlock, order: int) -> tuple[np.ndarray, np.ndarray]:
     whole = (owners[order:] == owners[:-order]) & (gaps_before[order + 1 :] == gaps_before[: -order - 1])
     places = np.flatnonzero(whole)
     return np.stack([block.codes[places + lag] for lag in range(order + 1)], axis=1), owners[places]
+
+
+def pad_blocks(blocks: list[CodeBlock], order: int, most_cells: int) -> np.ndarray | None:
+    """One sequence a row, padded with `MISSING`. None if that takes more than `most_cells`."""
+    lengths: list[int] = []
+    for block in blocks:
+        if block.continued:
+            lengths[-1] += len(block.codes) - order
+        else:
+            lengths += np.diff(block.bounds).tolist()
+    if len(lengths) * max(lengths) > most_cells:
+        return None
+    table = np.full((len(lengths), max(lengths)), MISSING, np.int32)
+    codes = np.concatenate([block.codes[order * block.continued :] for block in blocks])
+    table[np.arange(table.shape[1]) < np.array(lengths)[:, None]] = codes
+    return table

@@ -59,6 +59,8 @@ class MarkovChainFit:
             check_tally("openings", openings, opening_counts, order, size, padded=True),
             check_tally("steps", steps, step_counts, order + 1, size, padded=False),
         )
+        # As (sequences, steps), where they were few enough to keep.
+        self._sequences: np.ndarray | None = None
 
     @property
     def order(self) -> int:
@@ -154,7 +156,7 @@ class MarkovChainFit:
         chain = self._chain
         if sequences is None:
             if per_sequence:
-                raise ValueError("A fit keeps only counts. Pass the sequences to get a value for each.")
+                raise ValueError("The total comes from the counts. Pass the sequences to get a value for each.")
             opening = chain.openings.counts @ np.log(chain.opening_probabilities(chain.openings.rows))
             return max_log_likelihood(chain.steps) + (float(opening) if initial else 0.0)
         book = self._codebook if missing is None else Codebook(list(self._codebook), missing)

@@ -84,3 +84,19 @@ def simulate_paths(
                 return paths, codes[stuck - chain.order : stuck]
             bar.advance(len(uniforms))
     return paths, None
+
+
+@allocating_kernel
+def walk_by_pasts(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """A sequence for each row of uniforms. `cumulative` has a row for each past, numbered in base K + 1."""
+    n_pasts, n_states = cumulative.shape
+    states = np.empty(uniforms.shape)
+    for sequence in range(len(uniforms)):
+        past = 0
+        for step in range(uniforms.shape[1]):
+            state = 0
+            while state < n_states - 1 and cumulative[past, state] <= uniforms[sequence, step] * cumulative[past, -1]:
+                state += 1
+            states[sequence, step] = state
+            past = (past * (n_states + 1) + state + 1) % n_pasts
+    return states

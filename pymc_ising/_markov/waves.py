@@ -16,6 +16,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _TOLERANCE = 1e-4
 # Gaps in fewer pairs of rows than this say nothing about the interval.
 _PAIRS_TO_DOUBT = 10
+_UNEVEN = "One state that is seen at uneven times needs `multistate_model`, which is in continuous time."
 
 
 def read_times(times: pd.Series) -> pd.Series:
@@ -61,13 +62,13 @@ def count_waves(times: pd.Series, follows: np.ndarray, interval: Interval | None
         unit = f"the shortest step, {span(shortest)}" if is_inferred else f"`interval`, {interval}"
         raise ValueError(
             f"A Markov chain needs equal steps, but {times.name!r} goes {span(uneven[0])}, which is no multiple of "
-            f"{unit}. {cure}"
+            f"{unit}. {_UNEVEN} {cure}"
         )
     if is_inferred and (doubt := _doubt((clock - clock.min()) / step, waves)):
         raise ValueError(
             f"A Markov chain needs equal steps. The shortest in {times.name!r} is {span(shortest)}, but {doubt}. If "
-            "that is one step and any longer one is a gap, pass it as `interval`. Visits at uneven times need a model "
-            f"in continuous time, which this is not. {cure}"
+            "that is one step and any longer one is a gap, pass it as `interval`. "
+            f"{_UNEVEN} {cure}"
         )
     return waves
 

@@ -130,10 +130,10 @@ class VariableSpec:
             initval = _read_initval(family, initval, (int(np.sum(states == 0)),), None)
             return register_partly_observed(model, name, variable, states, dims, initval)
         initval = _read_initval(family, initval, present_shape(variable), labels)
-        return _Built(name, variable, observed=observed, dims=dims, initval=initval, size=(), **options)
+        return Built(name, variable, observed=observed, dims=dims, initval=initval, size=(), **options)
 
 
-class _Built(Discrete):
+class Built(Discrete):
     """Lets PyMC register a variable that is already built."""
 
     @classmethod

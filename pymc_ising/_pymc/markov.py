@@ -1,6 +1,5 @@
 """A Markov chain as a PyMC model, and the check of its mode against the counts."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +15,9 @@ from .._base.checks import TooLargeError, some_of
 from .._base.progress import ProgressBar
 from .._markov import MarkovChainFit
 from .._markov.chain import MAX_DENSE_CELLS
-from .._markov.labels import MISSING
+from .._markov.labels import MISSING, distinct_texts, state_names
 from .._markov.tally import find_rows, group_rows, sum_by
+from .chains.counted import flat_on_simplices, observe_sequences
 
 _MAX_STEPS = 200
 _FLAT_GRADIENT = 1e-11
@@ -85,12 +85,17 @@ class PosteriorModeCheck:
 
 
 def markov_chain_model(fit: MarkovChainFit) -> pm.Model:
-    r"""The PyMC model of a fit's counts, with a flat prior on each simplex.
+    r"""The PyMC model of a fit, with a flat prior on each simplex.
 
     .. math:: \log p(\pi, A \mid D) = \sum_j N^1_j \log \pi_j + \sum_{jk} N_{jk} \log A_{jk} + \text{const}
 
     The posterior mode is the maximum likelihood estimate; the posterior mean is not. The row of a state that is never
-    left keeps its flat prior, whatever ``unvisited`` was.
+    left keeps its flat prior, whatever ``unvisited`` was. As in the fit, no step next to a gap counts. `MarkovChain`
+    sums gaps out instead.
+
+    A fit keeps its sequences if they hold at most 250,000 values, and did not come from a generator. They are then the
+    observed variable ``sequences`` (sequence, step), with each state as its place in ``fit.states``, so the model has
+    predictive draws and a log-likelihood for each sequence. Otherwise the likelihood is a potential of the counts.
 
     Parameters
     ----------
@@ -209,8 +214,8 @@ def _count_tables(fit: MarkovChainFit) -> dict[str, np.ndarray]:
 
 
 def _build_model(fit: MarkovChainFit, tables: dict[str, np.ndarray]) -> pm.Model:
-    states = _state_names(fit.states)
-    coords = {"state": states, "from_state": states, "to_state": states}
+    states = state_names(fit.states.tolist())
+    coords: dict = {"state": states, "from_state": states, "to_state": states}
     if fit.order > 1:
         coords["from_state"] = _history_names(fit, fit._chain.histories)
     if "early_transition" in tables:
@@ -220,39 +225,28 @@ def _build_model(fit: MarkovChainFit, tables: dict[str, np.ndarray]) -> pm.Model
         "transition": ("from_state", "to_state"),
         "early_transition": ("opening", "to_state"),
     }
+    codes = fit._sequences if (len(states) + 1) ** fit.order * len(states) <= MAX_DENSE_CELLS else None
+    if codes is not None:
+        coords |= {"sequence": range(len(codes)), "step": range(codes.shape[1])}
     with pm.Model(coords=coords, model=None) as model:
+        variables = {name: flat_on_simplices(name, counts.shape, dims[name]) for name, counts in tables.items()}
+        if codes is not None:
+            pasts = [np.full((1, fit.order), MISSING), fit._chain.histories]
+            pasts += [_early_steps(fit._chain.openings.rows).pasts] * ("early_transition" in tables)
+            rows = pt.concatenate([pt.atleast_2d(variable) for variable in variables.values()])
+            observe_sequences(rows, np.concatenate(pasts), codes, len(states))
+            return model
         for name, counts in tables.items():
-            probabilities = pm.Flat(
-                name,
-                shape=counts.shape,
-                dims=dims[name],
-                default_transform=pm.distributions.transforms.simplex,
-                initval=np.full(counts.shape, 1 / len(states)),
-            )
             # Only cells with counts enter, so 0 × log 0 never arises.
             seen = np.flatnonzero(counts)
-            terms = counts.ravel()[seen].astype(float) * pt.log(probabilities.ravel()[seen])
+            terms = counts.ravel()[seen].astype(float) * pt.log(variables[name].ravel()[seen])
             pm.Potential(f"{name}_likelihood", terms.sum())
     return model
 
 
-def _distinct_texts(items: Iterable[tuple]) -> list[str]:
-    items = list(items)
-    texts = [", ".join(map(str, item)) for item in items]
-    return texts if len(set(texts)) == len(texts) else [", ".join(map(repr, item)) for item in items]
-
-
-def _state_names(states: pd.Index) -> list:
-    """Coordinates that xarray can index and save: the labels if they are of one simple type, else text."""
-    labels = states.tolist()
-    if set(map(type, labels)) in ({str}, {int}, {float}, {bool}):
-        return labels
-    return _distinct_texts((label,) for label in labels)
-
-
 def _history_names(fit: MarkovChainFit, histories: np.ndarray) -> list[str]:
     labels = fit.states.tolist()
-    return _distinct_texts(tuple(labels[code] for code in row if code != MISSING) for row in histories)
+    return distinct_texts(tuple(labels[code] for code in row if code != MISSING) for row in histories)
 
 
 def _find_mode(

@@ -64,6 +64,8 @@ class Choice(NamedTuple):
     sweeps: int = 0
     phases: Phases | None = None
     ordered_share: float = 0.0
+    # Whether Gibbs sweeps are known to mix.
+    is_quick: bool = False
 
     def start(self, n_chains: int, family: Family, rng: np.random.Generator) -> Chains:
         chains = Chains.start(n_chains, family.n_units, rng, family.space)
@@ -134,9 +136,9 @@ def choose_chain(
         return Choice("gibbs", "no other method applies")
     density = _weakest_row(density)
     if family.influence(density) < _WEAK_INFLUENCE:
-        return Choice("gibbs", "the couplings are weak enough for Gibbs sweeps to mix quickly")
+        return Choice("gibbs", "the couplings are weak enough for Gibbs sweeps to mix quickly", is_quick=True)
     if _mixes(density, "gibbs", rng):
-        return Choice("gibbs", "Gibbs sweeps mixed quickly in a pilot run")
+        return Choice("gibbs", "Gibbs sweeps mixed quickly in a pilot run", is_quick=True)
     can_temper = may_temper and _can_temper(family)
     if isinstance(family, ClusterMoves) and family.suits_clusters(density, surely=can_temper):
         return Choice("cluster", "Gibbs sweeps mixed slowly in a pilot run, and the couplings are not frustrated")

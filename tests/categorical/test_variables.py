@@ -124,9 +124,9 @@ CHILDREN = {
 
 @pytest.mark.parametrize(
     ("kind", "child", "method"),
-    [(kind, child, "auto") for kind in KINDS for child in CHILDREN]
+    [(kind, child, "gibbs") for kind in KINDS for child in CHILDREN]
     + [("potts", "by site", "cluster"), ("potts", "ruling out", "tempering"), ("ordinal", "by site", "tempering")]
-    + [("table", "ruling out", "auto"), ("table", "several sites", "auto")],
+    + [("table", "ruling out", "gibbs"), ("ordinal", "ruling out", "auto"), ("table", "several sites", "auto")],
 )
 def test_the_step_matches_enumeration(kind, child, method, caplog):
     model = example(kind)
@@ -140,7 +140,9 @@ def test_the_step_matches_enumeration(kind, child, method, caplog):
     x, recorded = idata["posterior"]["x"].values, idata["sample_stats"]
     examples.assert_frequencies(x, model, examples.probabilities(model) * np.exp(log_factor(examples.states(model))))
     np.testing.assert_allclose(recorded["x_energy"], model.energy(x), atol=1e-9)
-    assert (recorded["x_method"] > 2).all() == is_slow
+    assert (
+        recorded["x_method"] == (3 if is_slow else {"gibbs": 0, "cluster": 1, "tempering": 2, "auto": 6}[method])
+    ).all()
 
 
 @with_tables

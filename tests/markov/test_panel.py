@@ -189,7 +189,7 @@ def test_the_cure_for_a_grouped_series():
 
 
 def test_visits_at_uneven_times_are_refused():
-    with pytest.raises(ValueError, match="uneven times need a model in continuous time"):
+    with pytest.raises(ValueError, match="uneven times needs `multistate_model`"):
         fit_markov_chain(pd.read_csv(data_file("cav.csv")), id="patient", time="years", state="state")
 
 

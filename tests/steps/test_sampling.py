@@ -37,20 +37,23 @@ def observe(x, child, encoding, size=4):
     return stats.norm.logpdf(data, mean(oracle.all_states(size, encoding)[:, :4])).sum(axis=-1)
 
 
-@pytest.mark.parametrize("encoding", oracle.ENCODINGS)
-@pytest.mark.parametrize("child", CHILDREN)
-def test_ising_frequencies(child, encoding):
+@pytest.mark.parametrize(
+    ("child", "encoding", "method"),
+    [(child, encoding, "gibbs") for child in CHILDREN for encoding in oracle.ENCODINGS]
+    + [("site-wise", "binary", "auto")],
+)
+def test_ising_frequencies(child, encoding, method):
     truth = oracle.random_ising(GRAPH, encoding, scale=0.3)
     with pm.Model():
         log_factor = observe(pmi.Ising("x", truth), child, encoding)
-        result = sample(ising_gibbs={"sweeps": 6})
+        result = sample(ising_gibbs={"sweeps": 6, "method": method})
     x, reported = result["posterior"]["x"].values, result["sample_stats"]
     oracle.assert_frequencies(x.reshape(-1, 4), oracle.probabilities(truth, log_factor=log_factor))
     assert oracle.frequency_p_value(x.reshape(-1, 4), oracle.probabilities(truth, 2.0, log_factor=log_factor)) < 1e-6
     np.testing.assert_allclose(reported["x_energy"], truth.energy(x), atol=1e-9)
     np.testing.assert_allclose(reported["x_magnetization"], x.mean(axis=(2, 3)))
     np.testing.assert_allclose(reported["x_flip_rate"][:, 1:], (np.diff(x, axis=1) != 0).mean(axis=(2, 3)))
-    assert (reported["x_method"] == {"sum": 3, "blur": 4}.get(child, 0)).all()
+    assert (reported["x_method"] == {"sum": 3, "blur": 4}.get(child, 6 if method == "auto" else 0)).all()
     assert not reported["x_symmetric"].any()
 
 

@@ -94,7 +94,7 @@ class Conditional:
         if 0 in self.shape:
             raise ValueError(f"{value.name!r} has the shape {self.shape}, so there is nothing to sample: leave it out.")
         at = {x: np.asarray(point[x.name], x.dtype) for x in model.value_vars}
-        self.children = Children(model, _terms_downstream(model, value), value, self.family.space.values, at)
+        self.children = Children(model, terms_downstream(model, value), value, self.family.space.values, at)
         blocks, lookups = split_lookups(self.family, model.replace_rvs_by_values(field.blocks), follows_data=True)
         outputs = [*blocks, *lookups]
         if len(self.children.coupled) < len(self.children.terms):
@@ -176,7 +176,7 @@ class Conditional:
         return groups
 
 
-def _terms_downstream(model: pm.Model, value: Variable) -> dict[Variable, Variable]:
+def terms_downstream(model: pm.Model, value: Variable) -> dict[Variable, Variable]:
     """The log-probability of every factor of the model that involves the value, but for the field's own."""
     variable = model.values_to_rvs[value]
     factors = [

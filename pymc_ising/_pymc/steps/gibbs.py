@@ -1,17 +1,15 @@
 """The step methods themselves."""
 
 import logging
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
-from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from ..._base.checks import check_choice, check_count
-from ..._compat import PortableStep
 from ..._families import ClusterMoves
 from ..._samplers import CHAIN_METHODS
 from ..._simulation.moving import MovingSampler, Outcome
@@ -19,6 +17,7 @@ from ..compiled import Point
 from ..variables import field_of
 from .conditional import Conditional, ConditionalTarget
 from .coupled import SWEEPS_BESIDE_OTHER_STEPS, CoupledSweeps, sweeps_for
+from .single import SingleVariableStep
 from .sitewise import SiteBySite
 
 _log = logging.getLogger("pymc")
@@ -41,21 +40,9 @@ class FieldGibbsState(StepMethodState):
     history: dict[int, dict[str, Any]]
 
 
-class FieldGibbs(PortableStep, BlockedStep):
-    """One instance serves one variable: given several, PyMC makes a compound step of them."""
-
+class FieldGibbs(SingleVariableStep):
     _state_class = FieldGibbsState
-    _family_name: ClassVar[str]
-    stats_dtypes_shapes: dict[str, tuple[type, list]]
     history: dict[int, dict[str, Any]]
-
-    def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
-        model = pm.modelcontext(kwargs.get("model"))
-        return super().__new__(cls, cls._or_all_served(vars, model), **{**kwargs, "blocked": False})
-
-    @classmethod
-    def _or_all_served(cls, vars: Any, model: pm.Model) -> Any:
-        return [variable for variable in model.free_RVs if cls.competence(variable, False)] if vars is None else vars
 
     def __init__(
         self,
@@ -69,24 +56,10 @@ class FieldGibbs(PortableStep, BlockedStep):
         rng: Any = None,
         blocked: bool = False,
     ) -> None:
-        self._model = model = pm.modelcontext(model)
-        self.vars = [self._value] = get_value_vars_from_user_vars(self._or_all_served(vars, model), model)
-        variable = model.values_to_rvs[self._value]
-        if not self.competence(variable, False):
-            raise ValueError(
-                f"{type(self).__name__} serves `pymc_ising.{self._family_name}` variables, "
-                f"and {variable.name!r} is not one."
-            )
+        self._set_up(vars, model, compile_kwargs, rng, {**_STATISTICS, f"{self.name}_sweeps": np.int64})
         self.sweeps = 1 if sweeps is None else check_count("sweeps", sweeps)
-        self.method = check_choice("method", method, ("auto", *CHAIN_METHODS))
-        self._compile_kwargs = compile_kwargs or {}
-        # Names carry the variable's, or PyMC would stack them with NUTS's `energy` and with another field's.
-        statistics = {**_STATISTICS, f"{self.name}_sweeps": np.int64}
-        self.stats_dtypes = [{f"{variable.name}_{name}": dtype for name, dtype in statistics.items()}]
-        self.stats_dtypes_shapes = {name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()}
-        self.tune = True
-        self.set_rng(rng)
-        self._analyse(model.initial_point(0) if initial_point is None else initial_point)
+        self.method = check_choice("method", method, ("auto", *CHAIN_METHODS, "exact"))
+        self._analyse(self._model.initial_point(0) if initial_point is None else initial_point)
         self._has_said_slow = False
         coupled = self._coupled_sweeps
         if self._conditional.coupled and not coupled:
@@ -103,11 +76,8 @@ class FieldGibbs(PortableStep, BlockedStep):
         return Competence.IDEAL if is_served else Competence.INCOMPATIBLE
 
     def set_rng(self, rng: Any) -> None:
-        self.rng = get_random_generator(rng, copy=False)
+        super().set_rng(rng)
         self.history = {}
-
-    def reset_tuning(self) -> None:
-        self.tune = True
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Sweep the field, given the rest of the point."""
@@ -206,7 +176,7 @@ class IsingGibbs(FieldGibbs):
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
     ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site, 4 folded,
-    5 coloured), ``x_swap_rate`` and ``x_round_trips``. For the advice of `diagnose` there are also
+    5 coloured, 6 exact), ``x_swap_rate`` and ``x_round_trips``. For the advice of `diagnose` there are also
     ``x_tries_clusters`` and ``x_ising_gibbs_sweeps``.
 
     Parameters
@@ -217,7 +187,9 @@ class IsingGibbs(FieldGibbs):
         The number of sweeps per draw. By default 1, or up to 10 if the field depends on other unknowns and its sweeps
         are cheap.
     method
-        ``"gibbs"``, ``"cluster"``, ``"tempering"``, or ``"auto"`` to choose by pilot runs during tuning.
+        ``"gibbs"``, ``"cluster"``, ``"tempering"``, ``"exact"``, or ``"auto"``. That takes exact draws of the whole
+        field on a thin graph, such as a chain or a tree, unless Gibbs sweeps are far cheaper and mix well. Otherwise it
+        chooses by pilot runs during tuning.
     model, initial_point, compile_kwargs, rng, blocked
         As for PyMC's own steps.
 
