@@ -26,6 +26,7 @@ from ._results.edges import edge_table
 from ._results.sensitivity import prior_sensitivity
 from ._simulation.simulate import simulate
 from ._storage import load, save
+from ._studies.predict import predict
 
 __version__ = "0.2.0"
 
@@ -72,6 +73,7 @@ __all__ = [
     "marginals",
     "markov_chain_model",
     "network_model",
+    "predict",
     "prior_sensitivity",
     "sample",
     "save",

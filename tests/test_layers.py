@@ -17,7 +17,7 @@ LAYERS = [
     {"_exact", "_samplers", "_markov"},
     {"_families"},
     {"_models", "_symbolic", "_simulation", "_likelihood", "_learn", "_diagnose", "_results", "_compat", "_mcmc"}
-    | {"pytensor", "arviz", "arviz_base", "arviz_stats"},
+    | {"_studies", "pytensor", "arviz", "arviz_base", "arviz_stats"},
     {"_pymc", "pymc"},
     {"_storage", "plots", "estimators", "matplotlib", "sklearn"},
     {"__init__"},

@@ -61,7 +61,8 @@ def covariate_table(frame: pd.DataFrame, covariates: Any) -> tuple[pd.DataFrame,
         table = frame[names]
     if (is_repeated := pd.Index(map(label_text, table.columns)).duplicated()).any():
         raise ValueError(f"These covariates are repeated: {some_of(table.columns[is_repeated])}. Keep one of each.")
-    return table, [name for name in table.columns if name in frame.columns]
+    # A table of its own may reuse the names, as an earlier wave does.
+    return table, [name for name, column in table.items() if name in frame.columns and column.equals(frame[name])]
 
 
 def choose_codings(table: pd.DataFrame) -> list[Coding]:
@@ -119,7 +120,8 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
     categories = [_category(value) for value in values]
     if len(set(map(plain_spelling, categories))) < len(categories):
         raise ValueError(
-            f"Some categories of {name!r}, {some_of(categories, 12)}, differ only in case or spaces. Spell each one way."
+            f"Some categories of {name!r}, {some_of(categories, 12)}, differ only in case or spaces. Spell each "
+            "one way."
         )
     if len(categories) > _MOST_CATEGORIES:
         raise ValueError(
@@ -147,10 +149,11 @@ def _check_for_codes(name: str, values: np.ndarray) -> None:
 def _encode(column: pd.Series, coding: Coding) -> np.ndarray:
     places, values = _distinct(coding.name, column)
     keys = list(map(answer_key, values))
+    table: dict[Hashable, Any]
     if not coding.categories:
         table = {key: [key] for key in keys if type(key) is float and np.isfinite(key)}
     elif coding.categories == _YES_OR_NO:
-        table = {word: [float(word in YES_WORDS)] for word in YES_WORDS + NO_WORDS} | {0.0: [0.0], 1.0: [1.0]}
+        table = {key: [float(key in (*YES_WORDS, 1.0))] for key in (*YES_WORDS, *NO_WORDS, 0.0, 1.0)}
     else:
         table = dict(zip(map(answer_key, coding.categories), np.eye(len(coding.categories))[:, 1:], strict=True))
     if strays := [value for value, key in zip(values, keys, strict=True) if key not in table]:

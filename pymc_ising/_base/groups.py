@@ -20,6 +20,8 @@ _USUAL_CODES = (9, 99, 999, 9999)
 class Groups(NamedTuple):
     names: list[str]
     of_rows: np.ndarray
+    # The name that they came under.
+    column: str | None = None
 
 
 def split_groups(frame: pd.DataFrame, groups: Any) -> tuple[pd.DataFrame, Groups | None]:
@@ -70,7 +72,7 @@ def _read_groups(column: pd.Series, frame: pd.DataFrame) -> Groups:
     if lone := [name for name, size in zip(names, np.bincount(of_rows), strict=True) if size == 1]:
         explain_unreadable(frame)
         raise ValueError(f"These groups have only one row: {some_of(lone)}. Correct them, or drop those rows.")
-    return Groups(names, of_rows)
+    return Groups(names, of_rows, None if column.name is None else label_text(column.name))
 
 
 def codes_for_missing(names: list[str]) -> list[str]:

@@ -2,10 +2,11 @@
 
 Both are annealed importance sampling (Neal 2001), so each estimate of Z is unbiased, and leave-one-out weights, which
 are proportional to Z, stay so. An error at the centre is shared by all draws, so it gets most of the work.
+With covariates every row has a centre of its own, which a third run reaches from the mean of all of them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,11 @@ from .path import Effort
 _STEP_SECONDS = 1.5e-4
 _MOST_CHAINS = 512
 _LEAST_RUNS = 16
+# From this many sums with fields of their own, one chain of each fills the kernels' lanes, and a few runs of each
+# measure their total error well enough.
+_MANY_SUMS = 128
+_RUNS_OF_MANY = 4
+_SECONDS_PER_FIELD = 3e-9
 _PILOT_STEPS = 16
 _CENTRE_PILOT_STEPS = 100
 # Fewer rows than this give a worse base for annealing than none.
@@ -101,30 +107,59 @@ class Bridge:
         self._counts = counts
         self._rng = rng
         self._clamps = None if clamps is None else np.pad(clamps, ((0, 0), (0, family.n_latent)))
-        self._runs = max(_LEAST_RUNS, _count_runs(family, counts.sum()) // len(members))
         self._couplings = centre.couplings[centre.coupling_row[members[0]]]
-        self._fields = centre.fields[centre.field_row[members]].mean(axis=0)
-        self._centre = family.density(self._couplings, self._fields)
-        self._chain_clamps = None if self._clamps is None else self._clamps.repeat(self._runs, axis=0)
-        self._pool = Chains.at(self._draw_at_centre(), rng)
-        self._sampler = family.sampler("gibbs", len(self._pool.spins))
+        rows = centre.field_row[members]
+        self._fields = centre.fields[rows]
+        self._has_own_fields = bool((rows != rows[0]).any())
+        is_many = self._has_own_fields and len(members) >= _MANY_SUMS
+        self._runs = _RUNS_OF_MANY if is_many else max(_LEAST_RUNS, _count_runs(family, counts.sum()) // len(members))
+        # Chains go in pools, each with so many of every sum. The pools share one copy of their fields.
+        self._width = 1 if is_many else self._runs
+        self._common = family.density(self._couplings, self._fields.mean(axis=0))
+        self._centre = self._density(self._couplings, self._fields)
+        self._chain_clamps = None if self._clamps is None else self._clamps.repeat(self._width, axis=0)
+        self._starts = self._draw_starts()
+        self._pools = [Chains.at(states, rng) for states in self._starts]
+        self._sampler = family.sampler("gibbs", self._starts.shape[1])
+        if self._has_own_fields and clamps is None:
+            self._pools = self._spread_out(_CENTRE_PILOT_STEPS)[1]
         self._steps = _PILOT_STEPS
         self._anchors: list[Estimate] = []
+        # For each sum, its log ratio to a common anchor, and the variance of that.
+        self._offsets, self._offset_variances = np.zeros((2, len(members)))
         self._n_draws = 0
         self._relative_weights = np.zeros((len(members), self._runs))
         self._variances = np.zeros(len(members))
 
-    def _draw_at_centre(self) -> np.ndarray:
+    def _density(self, couplings: np.ndarray, fields: np.ndarray) -> Density:
+        """For the chains of a pool, from a row of fields for each sum."""
+        return self._family.density(couplings, fields.repeat(self._width, 0) if self._has_own_fields else fields[0])
+
+    def _parts(self) -> list[Density]:
+        """What each sum adds up, at the centre."""
+        parts = [self._family.density(self._couplings, fields) for fields in self._fields]
+        return parts if self._clamps is None else list(map(Density.given, parts, self._clamps))
+
+    def _draw_starts(self) -> np.ndarray:
+        """As (pools, chains, units). Whole normalisers all start at the mean of their centres."""
         if self._clamps is None:
-            return draw_independent(self._centre, len(self._members) * self._runs, self._rng)
-        states = self._clamps[:, None].repeat(self._runs, axis=1)
-        for own, clamp in zip(states, self._clamps, strict=True):
-            own[:, clamp == 0] = draw_independent(self._centre.given(clamp), self._runs, self._rng)
-        return states.reshape(-1, self._family.n_units)
+            states = draw_independent(self._common, len(self._members) * self._runs, self._rng)
+        else:
+            states = self._clamps[:, None].repeat(self._runs, axis=1)
+            for own, clamp, part in zip(states, self._clamps, self._parts(), strict=True):
+                own[:, clamp == 0] = draw_independent(part, self._runs, self._rng)
+        by_pool = states.reshape(len(self._members), -1, self._width, self._family.n_units).swapaxes(0, 1)
+        return by_pool.reshape(len(by_pool), -1, self._family.n_units)
 
     def anchor(self, rows: np.ndarray, allowance: Allowance, may_sum: bool, advance: Advance) -> None:
         """Find the sums at the centre, exactly if `may_sum` and that is cheap. `rows` are the data."""
-        parts = [self._centre] if self._clamps is None else [self._centre.given(clamp) for clamp in self._clamps]
+        is_cheap = may_sum and len(self._members) * self._family.exact_seconds <= allowance.seconds
+        if self._clamps is None and self._has_own_fields and not is_cheap:
+            allowance = allowance.share(0.5)
+            self._find_offsets(allowance)
+            parts = [self._common]
+        else:
+            parts = self._parts()
         typical, count = (rows, self._counts.sum()) if self._clamps is None else (rows[:0], 1)
         each = allowance.share(1 / len(parts))
         # Annealing takes a few hundred steps at the least.
@@ -140,6 +175,27 @@ class Bridge:
             for part in parts
         ]
 
+    def _spread_out(self, steps: int) -> tuple[np.ndarray, list[Chains]]:
+        """Runs from the mean of the centres to each sum's own."""
+        change = self._density(0 * self._couplings, self._fields - self._fields.mean(axis=0))
+        return self._anneal(self._common, change, self._starts, steps)
+
+    def _find_offsets(self, allowance: Allowance) -> None:
+        spreads = _CENTRE_PILOT_STEPS * self._spread_out(_CENTRE_PILOT_STEPS)[0].var(axis=1, ddof=1)
+        wanted = self._counts**2 @ spreads / self._runs / allowance.error**2
+        log_weights = self._spread_out(
+            max(_CENTRE_PILOT_STEPS, int(min(wanted, allowance.seconds / self._step_seconds)))
+        )[0]
+        self._offset_variances = log_weights.var(axis=1, ddof=1) / self._runs
+        # The log of a mean weight is too low by half its variance, which would add up over the rows.
+        self._offsets = logsumexp(log_weights, axis=1) - math.log(self._runs) + self._offset_variances / 2
+
+    @property
+    def _step_seconds(self) -> float:
+        of_fields = self._has_own_fields * _SECONDS_PER_FIELD * self._family.n_fields
+        n_chains = len(self._members) * self._runs
+        return len(self._pools) * _STEP_SECONDS + n_chains * (_chain_seconds(self._family) + of_fields)
+
     def tune(self, pilots: Sequence[Batch], n_draws: int, allowance: Allowance) -> None:
         """Set the length of the runs from their variance on a few draws, which falls as one over it."""
         spreads = _PILOT_STEPS * np.mean([self._run(batch).var(axis=1, ddof=1) for batch in pilots], axis=0)
@@ -147,8 +203,7 @@ class Bridge:
         noise = _MOST_NOISE if self._clamps is None else allowance.error / 2
         variance = max(self._counts**2 @ spreads / n_draws / allowance.error**2, self._counts @ spreads / noise)
         wanted = max(variance / self._runs, spreads.mean() / _EVEN_VARIANCE)
-        step_seconds = _STEP_SECONDS + len(self._pool.spins) * _chain_seconds(self._family)
-        self._steps = max(2, math.ceil(min(wanted, allowance.seconds / n_draws / step_seconds)))
+        self._steps = max(2, math.ceil(min(wanted, allowance.seconds / n_draws / self._step_seconds)))
 
     def log_sums(self, draw: Batch) -> np.ndarray:
         log_weights = self._run(draw)
@@ -156,7 +211,7 @@ class Bridge:
         self._n_draws += 1
         self._relative_weights += np.exp(log_weights - log_ratios[:, None])
         self._variances += log_weights.var(axis=1, ddof=1)
-        return log_ratios + [anchor.value for anchor in self._anchors]
+        return log_ratios + self._offsets + [anchor.value for anchor in self._anchors]
 
     @property
     def elpd_variance(self) -> float:
@@ -165,14 +220,14 @@ class Bridge:
         of_draws = self._counts**2 @ by_run.var(axis=1, ddof=1) / self._runs
         of_centre = sum(anchor.stderr**2 for anchor in self._anchors)
         if self._clamps is None:
-            return float(of_draws + self._counts.sum() ** 2 * of_centre)
+            return float(of_draws + self._counts**2 @ self._offset_variances + self._counts.sum() ** 2 * of_centre)
         # Leave-one-out divides by a row's own sum, so its variance is a bias, which does not average out over rows.
         return float(of_draws + of_centre + self.draw_variances.sum() ** 2)
 
     @property
     def draw_variances(self) -> np.ndarray:
         """The variance of one draw's estimate of each sum."""
-        of_centre = np.square([anchor.stderr for anchor in self._anchors])
+        of_centre = np.square([anchor.stderr for anchor in self._anchors]) + self._offset_variances
         return np.expm1(np.minimum(self._variances / self._n_draws, 50)) / self._runs + of_centre
 
     @property
@@ -182,22 +237,26 @@ class Bridge:
 
     def _run(self, draw: Batch) -> np.ndarray:
         """The log weights, as (sums, runs), of runs from the centre to a draw."""
-        family = self._family
-        coupling_change = draw.couplings[draw.coupling_row[self._members[0]]] - self._couplings
-        rows = draw.field_row[self._members]
-        field_change = draw.fields[rows[0] if (rows == rows[0]).all() else rows.repeat(self._runs)] - self._fields
-        change = family.density(coupling_change, field_change)
-        centre = self._centre
-        self._sampler.set_parameters(centre.couplings, centre.fields, self._chain_clamps)
-        self._sampler.advance(self._pool, max(_LEAST_SWEEPS_BETWEEN_DRAWS, self._steps // 4))
-        chains = Chains.at(self._pool.spins, self._rng)
-        total = exponents_by_row(change, chains.spins)
-        for beta in np.arange(1, self._steps) / self._steps:
-            couplings = centre.couplings + beta * change.couplings
-            self._sampler.set_parameters(couplings, centre.fields + beta * change.fields, self._chain_clamps)
-            self._sampler.advance(chains, 1)
-            total += exponents_by_row(change, chains.spins)
-        return total.reshape(-1, self._runs) / self._steps
+        couplings = draw.couplings[draw.coupling_row[self._members[0]]]
+        change = self._density(couplings - self._couplings, draw.fields[draw.field_row[self._members]] - self._fields)
+        self._sampler.set_parameters(self._centre.couplings, self._centre.fields, self._chain_clamps)
+        for pool in self._pools:
+            self._sampler.advance(pool, max(_LEAST_SWEEPS_BETWEEN_DRAWS, self._steps // 4))
+        return self._anneal(self._centre, change, [pool.spins for pool in self._pools], self._steps)[0]
+
+    def _anneal(
+        self, start: Density, change: Density, states: Iterable[np.ndarray], steps: int
+    ) -> tuple[np.ndarray, list[Chains]]:
+        """From each pool's states. Returns the log weights, as (sums, runs), and the chains at their ends."""
+        pools = [Chains.at(own, self._rng) for own in states]
+        totals = np.array([exponents_by_row(change, pool.spins) for pool in pools])
+        for beta in np.arange(1, steps) / steps:
+            couplings = start.couplings + beta * change.couplings
+            self._sampler.set_parameters(couplings, start.fields + beta * change.fields, self._chain_clamps)
+            for total, pool in zip(totals, pools, strict=True):
+                self._sampler.advance(pool, 1)
+                total += exponents_by_row(change, pool.spins)
+        return totals.reshape(len(pools), -1, self._width).swapaxes(0, 1).reshape(-1, self._runs) / steps, pools
 
 
 def exponents_by_row(density: Density, states: np.ndarray) -> np.ndarray:
@@ -207,9 +266,16 @@ def exponents_by_row(density: Density, states: np.ndarray) -> np.ndarray:
         return density.offset + family.exponents(density, states)
     if density.fields.ndim == 1:
         return density.log_weights(states)
+    return density.offset + pair_exponents(density, states) + family.field_terms(density.fields, states)
+
+
+def pair_exponents(density: Density, states: np.ndarray) -> np.ndarray:
+    """The couplings' part of each state's exponent."""
+    if not density.couplings.any():
+        return np.zeros(len(states))
     if "pairs" not in density.memo:
-        density.memo["pairs"] = Density(family, density.couplings, np.zeros(density.fields.shape[1]))
-    return density.offset + density.memo["pairs"].log_weights(states) + family.field_terms(density.fields, states)
+        density.memo["pairs"] = Density(density.family, density.couplings, np.zeros(density.fields.shape[-1]))
+    return density.memo["pairs"].log_weights(states)
 
 
 def _count_runs(family: Family, count: int) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 from .._base.arrays import distinct_rows, members_by
 from .._base.progress import ProgressBar
 from .._simulation.batch import Batch
-from .bridging import Allowance, Bridge, exponents_by_row
+from .bridging import Allowance, Bridge
+from .own_fields import AllStates, Completions, enumeration_seconds
 from .rows import can_list, row_log_weights
 
 # A draw's parameters by its number, with one member for each row of the data.
@@ -47,21 +48,38 @@ def log_likelihoods_by_draw(
     """Missing cells, which are 0 in `states`, are summed out."""
     centre, merged = _merge(posterior, n_draws)
     kinds = members_by(centre.kinds)
-    seconds_a_draw = (
-        len(kinds) * centre.family.exact_seconds + _GAPPY_ROW_SECONDS * _has_many_gaps(centre, states).sum()
-    )
+    has_many_gaps = _has_many_gaps(centre, states)
+    by_solver = centre.family.exact_seconds
+    by_table = enumeration_seconds(centre.family) if _has_own_fields(centre) else math.inf
+    seconds_a_draw = len(kinds) * min(by_solver, by_table) + _GAPPY_ROW_SECONDS * has_many_gaps.sum()
     is_costly = n_draws * seconds_a_draw > allowance.seconds / 2
     if method == "ais" or (method == "auto" and is_costly):
         return _by_bridges(merged, n_draws, centre, states, allowance, method == "auto", rng, progressbar)
+    table = AllStates(centre.family) if by_table < by_solver else None
+    weigh = _RowWeights(centre, states, np.arange(len(states)))
     values = np.empty((n_draws, len(states)))
     with ProgressBar("Summing", n_draws, progressbar) as bar:
         for number in range(n_draws):
             draw = merged(number)
-            for members in kinds:
-                density = draw.density_of(members[0])
-                values[number, members] = row_log_weights(density, states[members]) - density.log_z()
+            values[number] = weigh(draw) - _exact_log_z(draw, kinds, table)
             bar.advance()
     return DrawLikelihoods(values, "exact")
+
+
+def _has_own_fields(batch: Batch) -> bool:
+    return len(batch.fields) > _MOST_CENTRES
+
+
+def _exact_log_z(draw: Batch, kinds: list[np.ndarray], table: AllStates | None) -> np.ndarray:
+    values = np.empty(len(draw))
+    if table is None:
+        for members in kinds:
+            values[members] = draw.density_of(members[0]).log_z()
+        return values
+    for row, own in draw.by_couplings():
+        used, places = np.unique(draw.field_row[own], return_inverse=True)
+        values[own] = table.log_z(draw.couplings[row], draw.fields[used])[places]
+    return values
 
 
 class _DistinctRows:
@@ -138,9 +156,10 @@ def _by_bridges(
             )
             bridge.tune(pilots, n_draws, own.share(1 - _SHARE_OF_CENTRE))
         listed = np.flatnonzero(~has_many_gaps)
+        weigh = _RowWeights(centre, states, listed)
         for number in range(n_draws):
             draw = posterior(number)
-            values[number, listed] = _log_weights(draw.of(listed), states[listed])
+            values[number, listed] = weigh(draw)
             for bridge, rows, sums, sign in uses:
                 values[number, rows] += sign * bridge.log_sums(draw)[sums]
             bar.advance(0.5 / n_draws)
@@ -153,7 +172,7 @@ def _by_bridges(
 def _plan_bridges(centre: Batch, states: np.ndarray, has_many_gaps: np.ndarray, rng: np.random.Generator) -> list[_Use]:
     """One for the normalisers round each centre, and one for its rows whose completions are too many to list."""
     uses = []
-    for members in members_by(centre.kinds if len(centre.fields) <= _MOST_CENTRES else centre.coupling_row):
+    for members in members_by(centre.coupling_row if _has_own_fields(centre) else centre.kinds):
         _, firsts, sums, counts = np.unique(centre.kinds[members], True, True, True)
         uses.append(_Use(Bridge(centre, members[firsts], counts, None, rng), members, sums, -1))
         if len(rows := members[has_many_gaps[members]]):
@@ -162,19 +181,26 @@ def _plan_bridges(centre: Batch, states: np.ndarray, has_many_gaps: np.ndarray, 
     return uses
 
 
-def _log_weights(draw: Batch, states: np.ndarray) -> np.ndarray:
-    """Complete rows that differ only in their fields are taken together, and the others by their parameters."""
-    family = draw.family
-    values = np.empty(len(states))
-    is_left = np.full(len(states), True)
-    if len(draw.fields) > _MOST_CENTRES and not family.n_latent:
-        is_left = ~states.all(axis=1)
-        for row in np.unique(draw.coupling_row[~is_left]):
-            members = np.flatnonzero(~is_left & (draw.coupling_row == row))
-            density = family.density(draw.couplings[row], draw.fields[draw.field_row[members]])
-            values[members] = exponents_by_row(density, states[members])
-    left = np.flatnonzero(is_left)
-    for places in members_by(draw.kinds[left]):
-        members = left[places]
-        values[members] = row_log_weights(draw.density_of(members[0]), states[members])
-    return values
+class _RowWeights:
+    """The log weights of some rows. Those that differ only in their fields go together, if they can be listed."""
+
+    def __init__(self, centre: Batch, states: np.ndarray, rows: np.ndarray) -> None:
+        family = centre.family
+        self._rows = rows
+        self._states = states
+        is_listed = ~_has_many_gaps(centre, states[rows]) & (_has_own_fields(centre) and not family.n_latent)
+        listed, others = rows[is_listed], rows[~is_listed]
+        together = [listed[own] for own in members_by(centre.coupling_row[listed])]
+        self._together = [(members, Completions(family, states[members])) for members in together]
+        self._by_kind = [others[own] for own in members_by(centre.kinds[others])]
+
+    def __call__(self, draw: Batch) -> np.ndarray:
+        values = np.empty(len(self._states))
+        for members, completions in self._together:
+            couplings = draw.couplings[draw.coupling_row[members[0]]]
+            values[members] = completions.log_weights(
+                draw.family.density(couplings, draw.fields[draw.field_row[members]])
+            )
+        for members in self._by_kind:
+            values[members] = row_log_weights(draw.density_of(members[0]), self._states[members])
+        return values[self._rows]

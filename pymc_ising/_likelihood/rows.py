@@ -69,6 +69,16 @@ def completions(part: Density, spins: np.ndarray, count: int) -> Iterator[tuple[
         yield slice(start, start + step), filled, weights
 
 
+def list_completions(scores: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every way to fill each row of scores, in which -1 is a gap, and the row of each."""
+    radices = np.where(scores < 0, n_levels, 1)
+    counts = radices.prod(axis=1)
+    owners = np.arange(len(scores)).repeat(counts)
+    numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    digits = numbers[:, None] // (np.cumprod(radices, axis=1) // radices)[owners] % radices[owners]
+    return np.maximum(scores[owners], digits), owners
+
+
 def _by_completions(part: Density, spins: np.ndarray, count: int) -> np.ndarray:
     values = np.empty(len(spins))
     for stretch, _, weights in completions(part, spins, count):

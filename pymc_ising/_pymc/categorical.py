@@ -20,7 +20,16 @@ from .._base.states import CategoricalSpace
 from .._families import OrdinalFamily, PottsFamily
 from .._models import OrdinalModel, PottsModel
 from .._models.categorical import count_categories, in_row_order, read_class_count, read_thresholds
-from .arguments import Parameter, is_symbolic, present_shape, read_couplings, read_state_fields, read_tensor
+from .arguments import (
+    Parameter,
+    check_batches,
+    is_symbolic,
+    present_shape,
+    read_biases,
+    read_couplings,
+    read_state_fields,
+    read_tensor,
+)
 from .building import VariableSpec
 from .coords import borrow_labels
 from .distributions import check_alone, read_graph, refuse_other_models
@@ -100,9 +109,9 @@ class Potts(Discrete):
 class Ordinal(Discrete):
     r"""A Markov random field of ordinal items, such as a questionnaire's. Values are scores 0 … K−1.
 
-    .. math:: p(x) = \frac{1}{Z(J, \mu)} \exp\Big(\sum_i \mu_i(x_i) + \sum_{i<j} J_{ij} x_i x_j\Big), \quad \mu_i(0) = 0
+    .. math:: p(x) = \frac{1}{Z} \exp\Big(\sum_i \mu_i(x_i) + \sum_i b_i x_i + \sum_{i<j} J_{ij} x_i x_j\Big)
 
-    Each edge counts once. log Z is handled as in :class:`Ising`.
+    Each edge counts once, and :math:`\mu_i(0) = 0`. log Z is handled as in :class:`Ising`.
 
     Parameters
     ----------
@@ -112,6 +121,9 @@ class Ordinal(Discrete):
     thresholds
         :math:`\mu_i(1), \dots, \mu_i(K - 1)`, which may be random: shape (items, K − 1) for the largest K. An item's
         surplus thresholds are ignored. Batch axes come first.
+    b
+        A field that is linear in the score, as for :class:`Ising`: one value per item, with batch axes first. This is
+        where covariates go, as in ``b=covariates @ slopes``.
     n_states
         Each item's number of categories, where they differ and `levels` does not say.
     levels
@@ -132,6 +144,7 @@ class Ordinal(Discrete):
         J: Parameter | OrdinalModel,
         thresholds: Parameter | None = None,
         *,
+        b: Parameter | None = None,
         graph: Graph | None = None,
         n_states: ArrayLike | None = None,
         levels: Levels | None = None,
@@ -145,7 +158,7 @@ class Ordinal(Discrete):
         family, blocks, scores = _read_ordinal(
             J, thresholds, graph, n_states, levels, name, observed, kwargs.get("dims"), missing
         )
-        spec = VariableSpec.of(OrdinalRV, family, blocks, likelihood, sweeps, dtype)
+        spec = VariableSpec.of(OrdinalRV, family, _with_linear_field(family, blocks, b), likelihood, sweeps, dtype)
         return spec.register(name, observed=scores, **kwargs)
 
     @classmethod
@@ -154,6 +167,7 @@ class Ordinal(Discrete):
         J: Parameter | OrdinalModel,
         thresholds: Parameter | None = None,
         *,
+        b: Parameter | None = None,
         graph: Graph | None = None,
         n_states: ArrayLike | None = None,
         levels: Levels | None = None,
@@ -164,7 +178,9 @@ class Ordinal(Discrete):
     ) -> TensorVariable:
         """The same distribution outside any model, for `pm.draw`, `pm.logp` or `pm.Mixture`. Its values are scores."""
         family, blocks, _ = _read_ordinal(J, thresholds, graph, n_states, levels)
-        return VariableSpec.of(OrdinalRV, family, blocks, likelihood, sweeps, dtype).variable(**kwargs)
+        return VariableSpec.of(
+            OrdinalRV, family, _with_linear_field(family, blocks, b), likelihood, sweeps, dtype
+        ).variable(**kwargs)
 
 
 class PottsGibbs(FieldGibbs):
@@ -251,6 +267,16 @@ def _read_ordinal(
     fields = read_state_fields("thresholds", thresholds, graph.shape, int(counts.max()) - 1)
     blocks = {"J": read_couplings(J, graph), "thresholds": fields}
     return OrdinalFamily(CategoricalSpace.of(counts), graph), blocks, observed
+
+
+def _with_linear_field(family: OrdinalFamily, blocks: dict, b: Any) -> dict:
+    """It adds to each threshold in proportion to its score."""
+    if b is None:
+        return blocks
+    field = read_biases("b", b, family.value_shape, family.site_labels)
+    thresholds = blocks["thresholds"]
+    check_batches({"thresholds": present_shape(thresholds)[:-2], "b": present_shape(field)[:-1]}, None)
+    return blocks | {"thresholds": thresholds + field[..., None] * np.arange(1, family.n_values, dtype=field.dtype)}
 
 
 def item_names(graph: Graph, observed: Any, dims: Any, thresholds: Any) -> Sequence[Hashable] | None:

@@ -14,6 +14,7 @@ from .._base.naming import label_text, label_texts, places_of
 from .._compat import InferenceData, result_group
 from .._results import layout
 from .._results.description import FieldDescription, description_of
+from .._studies.regressors import Study
 from .coords import check_orders
 from .network import fitted_model
 from .posterior.record import describe_field
@@ -78,7 +79,7 @@ def as_fitted(model: pm.Model, term: Term, idata: InferenceData) -> tuple[pm.Mod
 
 
 def _on_fitted_scales(survey: Survey, fitted: FieldDescription) -> Survey:
-    scores = survey.items.scores
+    scores = survey.study.scores
     labels = fitted.labels or range(fitted.n_sites)
     if (places := places_of(labels, scores.columns)) is None:
         raise ValueError(
@@ -98,7 +99,19 @@ def _on_fitted_scales(survey: Survey, fitted: FieldDescription) -> Survey:
         columns[label] = scores.iloc[:, place].map({old: known[answer_key(str(own))] for old, own in chosen.items()})
     n_levels = np.array([len(levels) for levels in fitted.levels or ()])
     items = replace(survey.items, scores=pd.DataFrame(columns, dtype=float), n_levels=n_levels)
-    return Survey(items, (fitted.groups and _fitted_groups(survey.groups, fitted.groups)) or None)
+    groups = _fitted_groups(survey.all_groups, fitted.groups) if fitted.groups else None
+    return Survey.of(items, groups, _fitted_study(survey.study, items.scores, fitted), fitted.regressors)
+
+
+def _fitted_study(study: Study, scores: pd.DataFrame, fitted: FieldDescription) -> Study:
+    waves = fitted.regressors and fitted.regressors.waves
+    wanted, keys = waves.keys if waves else [], [label_text(key.name) for key in study.keys]
+    if keys != wanted:
+        raise ValueError(
+            f"The result's ids and time are [{some_of(wanted)}], but the model's are [{some_of(keys)}]. Pass the same "
+            "`id` and `time` to `network_model`."
+        )
+    return study._replace(scores=scores)
 
 
 def _fitted_groups(groups: Groups | None, names: list[str]) -> Groups:

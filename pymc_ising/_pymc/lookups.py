@@ -4,7 +4,7 @@
 equal data have equal parameters, so the graph is rebuilt on one row of each kind, and no array has rows × edges cells.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -27,7 +27,7 @@ from .._symbolic.python_op import PythonOp
 from .compiled import plain_function
 
 # A tensor, and its axis along which the rows lie.
-_Source = tuple[TensorVariable, int]
+Source = tuple[TensorVariable, int]
 
 
 def is_random(blocks: Sequence[TensorVariable]) -> bool:
@@ -54,34 +54,51 @@ def _shorten(
 ) -> tuple[list[TensorVariable], TensorVariable]:
     """Blocks that broadcast against one another. `ranks` count their batch axes."""
     unchanged = list(blocks), pt.constant(0, dtype="int64")
-    by_row = [block for block, rank in zip(blocks, ranks, strict=True) if rank == max(ranks) > 0]
-    by_row = [block for block in by_row if not block.broadcastable[0]]
-    keys = _keys([(block, 0) for block in by_row])
-    # Where a block is itself data, its rows are in memory already.
-    if not keys or any(key in by_row for key, _ in keys):
+    by_row, keys = row_keys(blocks, ranks)
+    if not keys:
         return unchanged
     firsts, index = RowSets()(*(pt.moveaxis(key, axis, 0) for key, axis in keys))
     if not follows_data or all(isinstance(source, Constant) for source in graph_inputs([index])):
         firsts, index = (pt.constant(array) for array in plain_function([], [firsts, index])())
         if len(firsts.data) == len(index.data):
             return unchanged
+    shorter = {(key, axis): key[(*[slice(None)] * axis, firsts)] for key, axis in keys}
+    return on_other_rows(blocks, by_row, shorter, firsts.shape[0]), index
+
+
+def row_keys(blocks: Sequence[TensorVariable], ranks: list[int]) -> tuple[list[TensorVariable], list[Source]]:
+    """The blocks that differ between rows, and the data through which alone they do, if that can be shown."""
+    by_row = [block for block, rank in zip(blocks, ranks, strict=True) if rank == max(ranks) > 0]
+    by_row = [block for block in by_row if not block.broadcastable[0]]
+    keys = _keys([(block, 0) for block in by_row])
+    # Where a block is itself data, its rows are in memory already.
+    return by_row, [] if any(key in by_row for key, _ in keys) else keys
+
+
+def on_other_rows(
+    blocks: Sequence[TensorVariable],
+    by_row: list[TensorVariable],
+    keys: Mapping[Source, TensorVariable],
+    n_rows: TensorVariable,
+) -> list[TensorVariable]:
+    """The blocks, with other rows of data in place of each key."""
 
     @cache
-    def shortened(variable: TensorVariable, axis: int) -> TensorVariable:
+    def rebuilt(variable: TensorVariable, axis: int) -> TensorVariable:
         if (variable, axis) in keys:
-            return variable[(*[slice(None)] * axis, firsts)]
+            return keys[variable, axis]
         node = variable.owner
         inputs = list(node.inputs)
         for place, own_axis in _row_inputs(variable, axis).items():
-            inputs[place] = shortened(inputs[place], own_axis)
+            inputs[place] = rebuilt(inputs[place], own_axis)
         if isinstance(node.op, SpecifyShape | Alloc):
-            inputs[1 + axis] = firsts.shape[0]
+            inputs[1 + axis] = n_rows
         return node.op.make_node(*inputs).outputs[variable.index]
 
-    return [shortened(block, 0) if block in by_row else block for block in blocks], index
+    return [rebuilt(block, 0) if block in by_row else block for block in blocks]
 
 
-def _keys(sources: list[_Source]) -> list[_Source]:
+def _keys(sources: list[Source]) -> list[Source]:
     """The data through which alone the tensors differ from row to row. Empty unless that can be shown."""
     keys = []
     seen = set()

@@ -3,7 +3,7 @@
 The defaults are stated for standardised scores, so that they mean the same however the items were coded.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,20 +18,25 @@ from .._base.checks import some_of
 from .._base.graph import Graph
 from .._base.naming import in_label_order
 from .._results.groups import contrast_matrix, departure_rate
+from .._results.layout import EFFECTS, LAGGED, LEVELS
 from .group_couplings import GroupParts, group_couplings
 from .survey import Survey
 
 # A rare yes/no item is scaled as a balanced one. Its own small sd would allow absurd odds ratios.
 _LEAST_SD = 0.5
+# As a share of the item's.
+_LEAST_LEVEL_SD = 0.01
 # The learnt sd of the standardised weights has a log-normal prior, with these medians and this sd of its log.
-_MEDIAN_SCALES = {"coupling": 0.25, "difference": 0.15}
+_MEDIAN_SCALES = {"coupling": 0.25, "difference": 0.15, EFFECTS: 0.25, LAGGED: 0.25, LEVELS: 0.25}
 _SCALE_SPREAD = 0.5
 # A centred threshold at the standard score z has the prior Normal(-2 z², 5 + z²). That mean is the threshold of a
 # Normal item whose neighbours explain three quarters of its variance. An sd that did not grow would shrink couplings.
 _THRESHOLD_CURVATURE = 2.0
 _THRESHOLD_SD = 5.0
+SLOPE_DIMS = {EFFECTS: ("covariate", "item"), LAGGED: ("from_item", "item"), LEVELS: ("from_item", "item")}
 # The free variables that only the defaults bring. Predictive sampling needs their draws, whatever else is kept.
-BOOKKEEPING = ("coupling_scale", "difference_scale", "centred_thresholds", "dropped", "deviation")
+BOOKKEEPING: tuple[str, ...] = ("coupling_scale", "difference_scale", "centred_thresholds", "dropped", "deviation")
+BOOKKEEPING += tuple(f"{name}_{part}" for name in SLOPE_DIMS for part in ("scale", "slab"))
 
 
 class NetworkPriors:
@@ -43,8 +48,12 @@ class NetworkPriors:
         self._given = dict(given or {})
         names = ["coupling", "thresholds", *["inclusion"] * select]
         names += ["difference", *["difference_inclusion"] * select] * (survey.groups is not None)
+        for name in (name for name in (EFFECTS, LAGGED) if name in survey.blocks):
+            names += [name, *[f"{name}_inclusion"] * select]
         if unknown := [name for name in self._given if name not in names]:
             raise ValueError(f"`priors` has {some_of(unknown)}, but this model's priors are {some_of(names)}.")
+        if self._given.get("thresholds") is not None and np.any(survey.is_quadratic):
+            raise ValueError('`priors["thresholds"]` is for free thresholds, so it cannot go with `quadratic`.')
         self._survey = survey
         self._graph = graph
         self._select = select
@@ -58,12 +67,44 @@ class NetworkPriors:
             return self._slab("coupling", "J", ("edge",))
         return pm.Deterministic("J", self._included() * self._slab("coupling", "slab", ("edge",)), dims="edge")
 
-    def thresholds(self, J: TensorVariable | None) -> TensorVariable:
-        """Given the couplings, if there is an edge."""
+    def slopes(self, name: str) -> TensorVariable:
+        """One block of them, by regressor and item.
+
+        A default slab is standardised, so that the sampler meets the same numbers whatever a covariate's unit.
+        """
+        dims = SLOPE_DIMS[name]
+        is_selected = self._select and name != LEVELS
+        if self._given.get(name) is None:
+            sd = pm.LogNormal(f"{name}_scale", np.log(_MEDIAN_SCALES[name]), _SCALE_SPREAD)
+            if name == LEVELS:
+                # An item's own level stands for its thresholds, and those of the others offset its couplings.
+                sd = pt.where(np.eye(len(self._item_scales)), _THRESHOLD_SD, sd)
+            slab, units = pm.Normal(f"{name}_slab", 0, sd, dims=dims), np.outer(self._scales(name), self._item_scales)
+        elif is_selected:
+            slab, units = self._replacement(name, f"{name}_slab", dims), np.ones(())
+        else:
+            return self._replacement(name, name, dims)
+        if is_selected:
+            slab = pm.Bernoulli(f"{name}_included", self._rate(f"{name}_inclusion", 0.5, dims), dims=dims) * slab
+        return pm.Deterministic(name, slab * (1 / units), dims=dims)
+
+    def _scales(self, name: str) -> np.ndarray:
+        """Those of a block of regressors."""
+        regressors, block = self._survey.regressors, self._survey.blocks[name]
+        assert regressors is not None
+        if name == EFFECTS:
+            return np.array(regressors.description.scales)
+        if name == LAGGED:
+            return np.maximum(regressors.description.sds[block], _LEAST_SD)
+        # Where people hardly differ, levels are small, and must still be able to offset the lagged effects.
+        return np.maximum(regressors.matrix[:, block].std(axis=0), _LEAST_LEVEL_SD * self._item_scales)
+
+    def thresholds(self, J: TensorVariable | None, slopes: TensorVariable | None) -> TensorVariable:
+        """Given the couplings and the slopes, if there are any."""
         dims = threshold_dims(self._survey)
         if self._given.get("thresholds") is not None:
             return self._replacement("thresholds", "thresholds", dims)
-        thresholds = self._uncentred(self._centred_thresholds(), J)
+        thresholds = self._uncentred(self._centred_thresholds(), J, slopes)
         return pm.Deterministic("thresholds", thresholds if "score" in dims else thresholds[..., 0], dims=dims)
 
     def _included(self) -> TensorVariable:
@@ -102,18 +143,27 @@ class NetworkPriors:
         return J
 
     def _centred_thresholds(self) -> TensorVariable:
-        """One free number for every level, so that none is the reference. As (..., items, most levels)."""
-        n_levels = self._survey.items.n_levels
-        items, scores = np.nonzero(np.arange(n_levels.max()) < n_levels[:, None])
-        squares = ((scores - self._survey.means[..., items]) / self._item_scales[items]) ** 2
-        dims = (*["group"] * (self._survey.groups is not None), "item_score")
-        free = pm.Normal("centred_thresholds", -_THRESHOLD_CURVATURE * squares, _THRESHOLD_SD + squares, dims=dims)
-        places = np.zeros((len(n_levels), n_levels.max()), int)
-        places[items, scores] = np.arange(len(items))
-        return free[..., places]
+        """As (..., items, most levels). A parabola, or one number for every level, so that none is the reference."""
+        survey = self._survey
+        counts = np.where(survey.is_quadratic, 2, survey.items.n_levels)
+        standard = (np.arange(survey.items.n_levels.max()) - survey.means[..., None]) / self._item_scales[:, None]
+        items, terms = np.nonzero(np.arange(standard.shape[-1]) < counts[:, None])
+        is_parabola = np.broadcast_to(survey.is_quadratic, counts.shape)
+        squares = standard[..., items, terms] ** 2
+        means = -_THRESHOLD_CURVATURE * np.where(is_parabola[items], terms, squares)
+        dims = (*["group"] * (survey.groups is not None), "item_score")
+        free = pm.Normal("centred_thresholds", means, _THRESHOLD_SD + squares * ~is_parabola[items], dims=dims)
+        places = np.zeros(standard.shape[-2:], int)
+        places[items, terms] = np.arange(len(items))
+        if not is_parabola.any():
+            return free[..., places]
+        parabolas = free[..., places[:, :1]] * standard + free[..., places[:, 1:2]] * standard**2
+        return pt.where(is_parabola[:, None], parabolas, free[..., places])
 
-    def _uncentred(self, centred: TensorVariable, J: TensorVariable | None) -> TensorVariable:
-        """Multiplying out J (x - m)(x' - m') leaves a term in x, which belongs to the item's thresholds."""
+    def _uncentred(
+        self, centred: TensorVariable, J: TensorVariable | None, slopes: TensorVariable | None
+    ) -> TensorVariable:
+        """Multiplying out J (x - m)(x' - m') and B (z - m) x leaves terms in x, which belong to its thresholds."""
         n_levels = self._survey.items.n_levels
         scores = np.arange(1, n_levels.max())
         thresholds = centred[..., 1:] - centred[..., :1]
@@ -123,6 +173,8 @@ class NetworkPriors:
             for own, other in (self._graph.edges.T, self._graph.edges.T[::-1]):
                 pull = pull[own].inc((J * means[..., other]).T)
             thresholds -= pull.T[..., None] * scores
+        if self._survey.regressors is not None:
+            thresholds -= pt.dot(self._survey.regressors.matrix.mean(axis=0), slopes)[:, None] * scores
         return thresholds * (scores < n_levels[:, None])
 
     def _slab(self, key: str, name: str, dims: tuple[str, ...]) -> TensorVariable:
@@ -143,23 +195,35 @@ class NetworkPriors:
         model = pm.modelcontext(None)
         return model.register_rv(change_dist_size(prior, [len(model.coords[dim]) for dim in dims]), name, dims=dims)
 
-    def _rate(self, key: str, default: float | TensorVariable) -> TensorVariable | np.ndarray:
+    def _rate(
+        self, key: str, default: float | TensorVariable, dims: tuple[str, ...] = ("edge",)
+    ) -> TensorVariable | np.ndarray:
         """A fixed probability of inclusion, for all edges or for each; or one unknown one with a Beta prior."""
         prior: Any = default if self._given.get(key) is None else self._given[key]
         if _is_plain_distribution(prior) and isinstance(prior.owner.op, BetaRV):
             return pm.Beta(key, *prior.owner.op.dist_params(prior.owner))
-        rates = np.asarray(
-            None
-            if isinstance(prior, TensorVariable)
-            else in_label_order(f"`priors[{key!r}]`", prior, self._graph.edge_labels)
-        )
-        n_edges = self._graph.n_edges
-        if rates.dtype.kind != "f" or rates.shape not in ((), (n_edges,)) or not ((rates > 0) & (rates < 1)).all():
+        prior = None if isinstance(prior, TensorVariable) else prior
+        axes = [pm.modelcontext(None).coords[dim] for dim in dims]
+        for axis, labels in enumerate(axes, -len(axes)):
+            prior = in_label_order(f"`priors[{key!r}]`", prior, labels, axis)
+        rates = np.asarray(prior)
+        shape = tuple(map(len, axes))
+        if rates.dtype.kind != "f" or rates.shape not in ((), shape) or not ((rates > 0) & (rates < 1)).all():
             raise ValueError(
-                f"`priors[{key!r}]` must be a probability between 0 and 1, one for each of the {n_edges:,} "
-                "edges, or a `pm.Beta.dist(a, b)`. To rule edges out, pass `graph`."
+                f"`priors[{key!r}]` must be a probability between 0 and 1, one for each of the "
+                f"{' × '.join(f'{length:,}' for length in shape)} edges, or a `pm.Beta.dist(a, b)`."
+                + " To rule edges out, pass `graph`."
+                * (len(dims) == 1)
             )
         return rates
+
+
+def threshold_labels(survey: Survey, items: Sequence[Hashable]) -> list[str]:
+    """Of the free numbers behind the default thresholds."""
+    n_levels = survey.items.n_levels
+    is_parabola = np.broadcast_to(survey.is_quadratic, n_levels.shape)
+    terms = [("linear", "quadratic") if own else range(count) for own, count in zip(is_parabola, n_levels, strict=True)]
+    return [f"{item}: {term}" for item, own in zip(items, terms, strict=True) for term in own]
 
 
 def threshold_dims(survey: Survey) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The table behind a `network_model`, which its observed variable carries for `sample` to describe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +12,42 @@ from .._base.graph import Graph
 from .._base.groups import Groups
 from .._base.items import Items
 from .._results import layout
+from .._results.description import RegressorDescription
+from .._studies.regressors import Regressors, Study, regressors_of
 
 _TAG = "ising_survey"
 
 
 @dataclass(frozen=True)
 class Survey:
+    """`items` and `groups` hold the rows that the model observes. With waves, those are the later rows of pairs."""
+
     items: Items
     groups: Groups | None
+    regressors: Regressors | None
+    # The whole table, from which these can be made again on a result's scales.
+    study: Study
+    all_groups: Groups | None
+    # Whether each item's thresholds are a parabola in the score.
+    is_quadratic: np.ndarray | bool = False
+
+    @classmethod
+    def of(
+        cls, items: Items, groups: Groups | None, study: Study, description: RegressorDescription | None
+    ) -> "Survey":
+        if description is None:
+            return cls(items, groups, None, study, groups)
+        regressors = regressors_of(study, description)
+        scores = items.scores if has_row_labels(items.scores.index) else items.scores.reset_index(drop=True)
+        observed = replace(items, scores=scores.iloc[regressors.rows])
+        return cls(
+            observed, groups and groups._replace(of_rows=groups.of_rows[regressors.rows]), regressors, study, groups
+        )
+
+    @property
+    def blocks(self) -> dict[str, slice]:
+        """The variables that hold slopes, and the regressors that each multiplies."""
+        return self.regressors.description.blocks(len(self.items.n_levels)) if self.regressors else {}
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -50,14 +78,30 @@ class Survey:
         """The scores, with -1 where missing."""
         return np.nan_to_num(self.items.scores.to_numpy(), nan=-1).astype(np.int8)
 
+    @property
+    def records(self) -> dict[str, tuple[np.ndarray, tuple[str, ...]]]:
+        """What a result keeps of the rows, with its dims. Its `observed_data` has no table if cells are missing."""
+        found: dict[str, tuple[np.ndarray, tuple[str, ...]]] = {layout.scores_name("x"): (self.table, ("row", "item"))}
+        if self.groups:
+            found[layout.groups_name("x")] = self.groups.of_rows.astype(np.int8), ("row",)
+        if self.regressors:
+            found[layout.regressors_name("x")] = self.regressors.matrix, ("row", "regressor")
+        return found
+
     def check_unchanged(self, model: pm.Model) -> None:
-        if not np.array_equal(model[layout.scores_name("x")].get_value(), self.table):
-            raise ValueError(
-                "`pm.set_data` cannot change the answers of a network model. Call `network_model` on the new rows."
-            )
+        for name, (values, _) in self.records.items():
+            present = model[name].get_value()
+            if not np.array_equal(present, values.astype(present.dtype)):
+                raise ValueError(
+                    "`pm.set_data` cannot change the answers of a network model. Call `network_model` on the new rows."
+                )
 
     def attach(self, variable: TensorVariable) -> None:
         setattr(variable.tag, _TAG, self)
+
+
+def has_row_labels(index: pd.Index) -> bool:
+    return index.is_unique and index.inferred_type in ("integer", "string")
 
 
 def survey_of(variable: TensorVariable) -> Survey | None:

@@ -13,12 +13,14 @@ from pytensor.tensor.variable import TensorVariable
 
 from .._base.memory import check_memory
 from .._families import Family
+from .._mcmc.linear_map import FEW_ROWS
 from .._mcmc.rows import Rows
 from .._simulation.cache import SamplerCache
 from .._symbolic.blocks import join_blocks
 from .arguments import present_shape
 from .compiled import Point, plain_function
 from .density import check_data_container
+from .designs import FactoredFields, factor_fields
 from .lookups import split_lookups
 from .variables import Field, field_of
 
@@ -63,6 +65,15 @@ class Term:
         """The couplings and the fields, as graphs of the value variables. `rows.parameters` gives each row its own."""
         self.check_size(self._parameters)
         return self._parameters.blocks
+
+    @cached_property
+    def factored_fields(self) -> FactoredFields | None:
+        """The same fields as a design times a basis, where they have that form and many distinct rows."""
+        if (factored := factor_fields(self.family, self._blocks_by_row[1:])) is None:
+            return None
+        lookup = self._parameters.lookups[1]
+        design = factored.design[np.unique(lookup, return_index=True)[1]] if lookup.ndim else factored.design
+        return factored._replace(design=design) if len(design) > max(FEW_ROWS, design.shape[1]) else None
 
     def check_size(self, parameters: FlatParameters) -> None:
         """Refuse couplings that differ between more rows than memory can hold."""

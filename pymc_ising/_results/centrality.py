@@ -13,13 +13,15 @@ from .._base.checks import check_level, some_of
 from .._base.graph import Graph
 from .._base.naming import label_text
 from .._compat import InferenceData, estimate
+from .._studies.predictability import predictability
 from . import layout
 from .network import NetworkDraws
 from .reading import Result
 
 Scales: TypeAlias = Mapping | Sequence[Hashable] | pd.Series | Callable[[Hashable], Hashable]
 
-MEASURES = ("strength", "expected_influence", "bridge_strength")
+_SUMS = ("strength", "expected_influence", "bridge_strength")
+MEASURES = (*_SUMS, *(f"{way}_{name}" for name in _SUMS for way in ("out", "in")), "predictability")
 
 _logger = logging.getLogger("pymc")
 # Past this, no run of a usual length can measure the Bayes factor.
@@ -35,12 +37,19 @@ def centrality(
     graph: Graph | None = None,
     raw: bool = False,
 ) -> pd.DataFrame:
-    r"""Each node's strength, expected influence and bridge strength, with intervals.
+    r"""Each node's strength, expected influence, bridge strength and predictability, with intervals.
 
     Strength is :math:`\sum_j |w_{ij}|`, expected influence is :math:`\sum_j w_{ij}`, and bridge strength is the
     strength of a node's edges to other scales. Here :math:`w` is the standardised ``weight`` of `edge_table`, or the
     coupling itself for a result that has none. Each measure is computed draw by draw. Without selection, noise in the
     couplings adds to every strength.
+
+    For ``"lagged"``, each sum is given twice, over the edges that leave a node and over those that enter it, as in
+    ``out_strength`` and ``in_strength``. Self-loops count in neither.
+
+    A result of `network_model` also gives ``predictability``, the share of an item's variance that the model explains
+    in the fitted rows: for ``"J"`` from the rest of the row and all else that the model has, and for ``"lagged"`` from
+    the earlier waves and the covariates alone. It rests on up to 400 of the draws.
 
     Parameters
     ----------
@@ -68,27 +77,53 @@ def centrality(
     network = NetworkDraws(idata, var_name, graph)
     if not network.is_whole:
         raise ValueError(f"Centrality sums over all the edges, but some of those of {var_name!r} were left out.")
-    graph = network.graph
-    entries = np.ones(2 * graph.n_edges), (np.arange(graph.n_edges).repeat(2), graph.edges.ravel())
-    at_nodes = scipy.sparse.csr_array(entries, (graph.n_edges, graph.n_nodes))
-    units = None if raw else network.units
-    flat = (network.values() * (network.is_informed * (1 if units is None else units))).reshape(-1, graph.n_edges)
-    sums = [np.abs(flat) @ at_nodes, flat @ at_nodes]
+    if network.variable.description.sources == layout.EFFECTS:
+        raise ValueError("Centrality is for networks among the items. For the effects of covariates, see `edge_table`.")
     table = pd.DataFrame({"node": network.nodes})
+    members = None
     if scales is not None:
         members, names = read_scales(scales, list(network.nodes))
         table["scale"] = [names[member] for member in members]
-        sums.append(np.abs(flat * np.not_equal(*members[graph.edges.T])) @ at_nodes)
     table = network.leading.merge(table, how="cross")
-    is_unasked = (network.is_informed.reshape(-1, graph.n_edges) @ at_nodes == 0) & (at_nodes.sum(axis=0) > 0)
-    for name, by_draw in zip(MEASURES, sums, strict=False):
-        by_draw = np.where(is_unasked.ravel(), np.nan, by_draw.reshape(-1, len(table)))
+    measures = _sums_at_nodes(network, members, raw)
+    if (shares := predictability_of(idata, network)) is not None:
+        measures["predictability"] = shares
+    for name in (name for name in MEASURES if name in measures):
+        by_draw = measures[name].reshape(-1, len(table))
         table[name] = by_draw.mean(axis=0)
         table[f"{name}_lower"], table[f"{name}_upper"] = np.quantile(by_draw, [(1 - level) / 2, (1 + level) / 2], 0)
     if evidence := any_difference(network.result):
         table.attrs["any_difference"] = evidence
         _logger.info(f"{describe_difference(evidence)}.")
     return table
+
+
+def _sums_at_nodes(network: NetworkDraws, members: np.ndarray | None, raw: bool) -> dict[str, np.ndarray]:
+    """By measure, as (draws, elements of the table). `members` are the nodes' scales."""
+    ends, n_nodes = network.ends, len(network.nodes)
+    units = None if raw else network.units
+    flat = (network.values() * (network.is_informed * (1 if units is None else units))).reshape(-1, len(ends))
+    terms = [np.abs(flat), flat]
+    if members is not None:
+        terms.append(np.abs(flat * np.not_equal(*members[ends.T])))
+    links = np.flatnonzero(np.not_equal(*ends.T))
+    leaving, entering = (
+        scipy.sparse.csr_array((np.ones(len(links)), (links, end[links])), (len(ends), n_nodes)) for end in ends.T
+    )
+    found = {}
+    for way, at_nodes in (
+        {"out_": leaving, "in_": entering} if network.is_directed else {"": leaving + entering}
+    ).items():
+        is_unasked = (network.is_informed.reshape(-1, len(ends)) @ at_nodes == 0) & (at_nodes.sum(axis=0) > 0)
+        for name, own in zip(_SUMS, terms, strict=False):
+            found[way + name] = np.where(is_unasked.ravel(), np.nan, (own @ at_nodes).reshape(-1, is_unasked.size))
+    return found
+
+
+def predictability_of(idata: InferenceData, network: NetworkDraws) -> np.ndarray | None:
+    """As (draws, networks, nodes), where it goes with the variable."""
+    name = network.variable.draws.name
+    return predictability(idata, name == layout.LAGGED) if name in ("J", layout.LAGGED) else None
 
 
 def read_scales(scales: Scales | None, nodes: Sequence[Hashable]) -> tuple[np.ndarray, list[Hashable]]:

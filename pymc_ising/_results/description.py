@@ -16,9 +16,49 @@ import xarray as xr
 
 from .._base.graph import Graph
 from .._base.naming import label_texts
+from .layout import EFFECTS, LAGGED, LEVELS
 
 ATTRIBUTE = "ising_description"
 VERSION = 2
+
+
+@dataclass(frozen=True)
+class WaveDescription:
+    # The names of the ids and then of the time, and the time from one wave to the next.
+    keys: list[str]
+    interval: float | str | None = None
+    # With usual levels: the id of people, the mean of each covariate and item, and how many rows that mean is worth.
+    person: str | None = None
+    origins: list[float] = field(default_factory=list)
+    prior_rows: float = 0.0
+    # Of the regressors, for filling their gaps.
+    means: list[float] = field(default_factory=list)
+    covariance: list[list[float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RegressorDescription:
+    """How `network_model` made each row's regressors. See `_studies/regressors.py`."""
+
+    # Each covariate's name and categories.
+    codings: list[tuple[str, list[str]]]
+    # Of the coded covariates, and then of the items in the earlier rows.
+    sds: list[float]
+    # What the priors take for each coded covariate's sd.
+    scales: list[float]
+    waves: WaveDescription | None = None
+
+    @classmethod
+    def from_plain(cls, entry: dict[str, Any]) -> "RegressorDescription":
+        waves = entry["waves"] and WaveDescription(**entry["waves"])
+        return cls(entry["codings"], entry["sds"], entry["scales"], waves)
+
+    def blocks(self, n_items: int) -> dict[str, slice]:
+        """The variables that hold the slopes, and the regressors that each multiplies."""
+        has_levels = self.waves is not None and self.waves.person is not None
+        widths = {EFFECTS: len(self.scales), LAGGED: n_items * bool(self.waves), LEVELS: n_items * has_levels}
+        ends = np.cumsum([*widths.values()]).tolist()
+        return {name: slice(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True) if width}
 
 
 @dataclass(frozen=True)
@@ -39,6 +79,9 @@ class FieldDescription:
     # From `network_model`: each item's answers in the order of their scores, and the names of the groups.
     levels: list[list[str]] | None = None
     groups: list[str] | None = None
+    # The column that held the groups, if one did.
+    group_column: str | None = None
+    regressors: RegressorDescription | None = None
 
     @cached_property
     def graph(self) -> Graph:
@@ -53,6 +96,8 @@ class VariableDescription:
     indicator: str | None = None
     # The elements of which the data say nothing.
     uninformed: list[int] | None = None
+    # If it is directed, the block of the field's regressors that its first axis follows. The last follows the sites.
+    sources: str | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +162,8 @@ class Description:
             )
         for indicator in content["indicators"].values():
             indicator["slabs"] = [SlabDescription(**slab) for slab in indicator["slabs"]]
+        for entry in content["fields"].values():
+            entry["regressors"] = entry.get("regressors") and RegressorDescription.from_plain(entry["regressors"])
         kinds = {"fields": FieldDescription, "variables": VariableDescription, "indicators": IndicatorDescription}
         for key, kind in kinds.items():
             content[key] = {name: kind(**entry) for name, entry in content[key].items()}

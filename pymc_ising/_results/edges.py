@@ -39,7 +39,8 @@ def edge_table(
     var_name
         A variable with one value per edge along its last axis. Naming a slab gives the slab times its indicator. With
         groups, ``"J"`` asks whether each group has an edge, ``"shared"`` whether any has, and ``"difference"`` whether
-        each pair of groups differs in it.
+        each pair of groups differs in it. ``"lagged"`` and ``"effects"`` of `network_model` are directed: from
+        ``first``, an item at the wave before or a covariate, to the item ``second``.
     level
         The probability in each central interval.
     threshold

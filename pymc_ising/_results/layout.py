@@ -4,6 +4,10 @@ import numpy as np
 
 # In `sample_stats`: each chain's estimate of the log Bayes factor that groups differ at all.
 ANY_DIFFERENCE = "any_difference_log_bayes_factor"
+# The slopes of `network_model`: of the covariates, of the wave before, and of the person's usual levels.
+EFFECTS = "effects"
+LAGGED = "lagged"
+LEVELS = "level_effects"
 _LEAST_PROBABILITY = 1e-300
 
 
@@ -30,6 +34,16 @@ def scale_name(slab: str) -> str:
 def scores_name(variable: str) -> str:
     """In `constant_data`, from `network_model`: the table of scores, with -1 where missing."""
     return f"{variable}_scores"
+
+
+def regressors_name(variable: str) -> str:
+    """Beside the scores: what multiplies the slopes in each row."""
+    return f"{variable}_regressors"
+
+
+def groups_name(variable: str) -> str:
+    """Beside the scores: the number of each row's group."""
+    return f"{variable}_groups"
 
 
 def floored(probabilities: np.ndarray) -> np.ndarray:

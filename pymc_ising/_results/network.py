@@ -14,14 +14,15 @@ from .._base.graph import Graph, check_graph
 from .._base.naming import in_label_order, label_texts
 from .._compat import InferenceData
 from . import layout
-from .description import IndicatorDescription
+from .description import IndicatorDescription, RegressorDescription
 from .reading import Result, Variable
 
 
 class NetworkDraws:
-    """Arrays over elements are flat, in the order of `names`: any leading axes, and then the graph's edges.
+    """Arrays over elements are flat, in the order of `names`: any leading axes, and then the edges.
 
-    If edges were left out of the result, `graph` lacks them too, and it is not `is_whole`.
+    `ends` are each edge's places in `nodes`. If edges were left out of the result, it lacks them too, and the network
+    is not `is_whole`. `sds` are those of the nodes, where they are known.
     """
 
     def __init__(self, idata: InferenceData, var_name: str, graph: Graph | None) -> None:
@@ -30,49 +31,66 @@ class NetworkDraws:
         graph = None if graph is None else check_graph(graph)
         field = self.result.description.fields.get(self.variable.description.field or "")
         if field is None:
-            self._whole_graph = graph or _graph_of_labels(self.variable.draws)
-            self.variable = _in_graph_order(self.variable, self._whole_graph)
+            self.graph = graph or _graph_of_labels(self.variable.draws)
+            self.variable = _in_graph_order(self.variable, self.graph)
         elif graph is None or np.array_equal(graph.edges, field.graph.edges):
-            self._whole_graph = graph or field.graph
+            self.graph = graph or field.graph
         else:
             raise ValueError("The result records its own graph, which differs from `graph`. Leave `graph` out.")
-        self.graph = whole = self._whole_graph
-        self.is_whole = len(self.variable.places[-1]) == whole.n_edges
-        if not self.is_whole:
-            self.graph = Graph(whole.n_nodes, whole.edges[self.variable.places[-1]], labels=whole.labels)
+        self.nodes = pd.Index(self.graph.labels or range(self.graph.n_nodes), tupleize_cols=False)
         self.sds = None if field is None or field.sds is None else np.array(field.sds)
+        self.is_directed = self.variable.description.sources is not None
+        self._n_edge_axes = 1 + self.is_directed
+        if field and field.regressors and self.is_directed:
+            self._add_sources(field.regressors)
+        else:
+            self.ends = self.graph.edges[self.variable.places[-1]]
+            self.source_sds = self.sds
+        edge_axes = slice(-self._n_edge_axes, None)
+        self.is_whole = self.variable.draws.shape[edge_axes] == self.variable.whole_shape[edge_axes]
         if not np.isfinite(self.variable.draws.values).all():
             raise ValueError(f"{var_name!r} has draws that are NaN or infinite.")
         self._is_included = self.result.is_included(self.variable)
         self.is_selected = self._is_included is not None
         self.is_informed = self.variable.is_informed.ravel()
 
+    def _add_sources(self, regressors: RegressorDescription) -> None:
+        """Covariates are further nodes, after the items. Earlier answers are the items' own nodes."""
+        sources, targets = self.variable.places
+        n_covariates = len(regressors.scales)
+        self.source_sds = np.array(regressors.sds[n_covariates:])
+        if self.variable.description.sources == layout.EFFECTS:
+            description = self.result.description
+            labels = description.coords[description.dims[str(self.variable.draws.name)][0]]
+            sources = sources + len(self.nodes)
+            self.nodes = pd.Index([*self.nodes, *labels], tupleize_cols=False)  # type: ignore[misc]
+            self.sds = self.source_sds = np.append(self.sds, regressors.sds[:n_covariates])  # type: ignore[arg-type]
+        self.ends = np.column_stack([sources.repeat(len(targets)), np.tile(targets, len(sources))])
+
     def flat(self, array: np.ndarray) -> np.ndarray:
         """As (chain, draw, elements)."""
         shape = self.variable.draws.shape
         return np.broadcast_to(array, shape).reshape(*shape[:2], -1)
 
-    @property
-    def nodes(self) -> pd.Index:
-        return pd.Index(self.graph.labels or range(self.graph.n_nodes), tupleize_cols=False)
-
     @cached_property
     def leading(self) -> pd.DataFrame:
         """One row for each network, such as each group's."""
         draws = self.variable.draws
-        if not (dims := draws.dims[2:-1]):
+        if not (dims := draws.dims[2 : -self._n_edge_axes]):
             return pd.DataFrame(index=[0])
         return pd.MultiIndex.from_product([draws[dim].values for dim in dims], names=dims).to_frame(index=False)
 
     @property
     def names(self) -> pd.DataFrame:
-        first, second = self.graph.edges.T
+        first, second = self.ends.T
         return self.leading.merge(pd.DataFrame({"first": self.nodes[first], "second": self.nodes[second]}), how="cross")
 
     @property
     def units(self) -> np.ndarray | None:
         """What turns each coupling into a standardised weight."""
-        return None if self.sds is None else np.tile(self.sds[self.graph.edges].prod(axis=1), len(self.leading))
+        if self.sds is None or self.source_sds is None:
+            return None
+        return np.tile(self.source_sds[self.ends[:, 0]] * self.sds[self.ends[:, 1]], len(self.leading))
 
     def values(self, elements: Any = slice(None)) -> np.ndarray:
         """With zeros where an edge is excluded."""
@@ -113,7 +131,8 @@ class NetworkDraws:
 
     def _read_prior(self, given: Any) -> np.ndarray:
         shape = self.variable.whole_shape
-        given = in_label_order("`prior_inclusion`", given, self._whole_graph.edge_labels)
+        items = self.graph.labels or range(self.graph.n_nodes)
+        given = in_label_order("`prior_inclusion`", given, items if self.is_directed else self.graph.edge_labels)
         if isinstance(given, pd.DataFrame) and len(shape) == 2:
             dim = self.variable.draws.dims[2]
             known = self.result.description.coords.get(str(dim)) or self.variable.draws[dim].values.tolist()

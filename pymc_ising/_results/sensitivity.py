@@ -82,7 +82,9 @@ def prior_sensitivity(
         evidence = np.where(is_reliable, verdicts(moved, None if odds is None else odds * change, threshold), "unknown")
         columns = {"bayes_factor": moved, "evidence": evidence, "log_mcse": error, "effective_draws": count}
         tables.append(network.names.assign(width=width, **columns, reliable=is_reliable))
-    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+    whole = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+    whole.attrs["is_directed"] = network.is_directed
+    return whole
 
 
 class _SlabDraws:

@@ -96,8 +96,8 @@ class Batch:
         is_high = rng.random(inputs.shape) < expit(np.ptp(family.space.values) * inputs)
         return np.hstack([states, family.space.codes[is_high.view(np.int8)]])
 
-    def totals(self, states: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """The gradient of the members' weighted exponents in every coupling and field, flat and in that order."""
+    def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of the members' weighted exponents in every coupling, and in each member's own fields."""
         couplings = np.zeros(self.couplings.shape)
         if len(couplings) == 1:
             couplings[0], by_member = self.family.statistics(states, weights)
@@ -106,6 +106,11 @@ class Batch:
             for row, members in self.by_couplings():
                 own_weights = None if weights is None else weights[members]
                 couplings[row], by_member[members] = self.family.statistics(states[members], own_weights)
+        return couplings, by_member
+
+    def totals(self, states: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The same gradient in every coupling and field, flat and in that order."""
+        couplings, by_member = self.statistics(states, weights)
         if len(self.fields) == 1:
             fields = np.ones(len(states), by_member.dtype) @ by_member
         else:

@@ -88,6 +88,10 @@ def text_of(label: object) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 12]}…{text[-11:]}"
 
 
+def edge_name(first: object, second: object, is_directed: bool) -> str:
+    return f"{text_of(first)} {'→' if is_directed else '–'} {text_of(second)}"
+
+
 def label_ticks(ax: Axes, which: str, labels: Iterable[object]) -> None:
     """One tick a label along "x" or "y", at 0, 1, 2 and so on."""
     texts = [text_of(label) for label in labels]

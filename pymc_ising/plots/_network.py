@@ -19,8 +19,9 @@ from matplotlib.typing import ColorType
 from .._base.checks import RandomSeed, TooLargeError, as_generator
 from .._base.graph import Graph
 from .._results.centrality import Scales, read_scales
+from ._arrows import draw_arrows, draw_rings
 from ._canvas import BLUE, GREY, INK, PLAIN, RED, as_result, class_colours, legend, panel_axes, text_of
-from ._couplings import Networks, Panel, read_panels
+from ._couplings import NetworkPanel, Networks, PanelGraph, read_panels
 from ._layout import force_layout, largest_scale, tidy
 from ._reading import Positions, read_positions
 
@@ -35,6 +36,10 @@ _SMALLEST_FONT = 5.0
 _NODES_SHARE = 0.13
 _WIDEST = 5.0
 _THINNEST = 0.3
+# In font sizes.
+_RING = 0.36
+# In points.
+_DOT_RADIUS = 4.0
 
 
 class _Nodes(NamedTuple):
@@ -45,13 +50,15 @@ class _Nodes(NamedTuple):
     centres: np.ndarray = np.empty((0, 2))
     boxes: np.ndarray = np.empty((0, 2))
     font_size: float = 0.0
+    # About the length of a point.
+    unit: float = 1.0
 
 
 def plot_network(
     source: Networks,
     graph: Graph | None = None,
     *,
-    var_name: str = "J",
+    var_name: str | Sequence[str] = "J",
     level: float = 0.95,
     positions: Positions | None = None,
     ax: Axes | Sequence[Axes] | None = None,
@@ -61,12 +68,14 @@ def plot_network(
     undecided: bool = False,
     widest: float | None = None,
     raw: bool = False,
+    predictability: bool = False,
     random_seed: RandomSeed = 0,
 ) -> Any:
     """Draw the edges that the data support: blue if positive, red if negative, and wider if stronger.
 
     Under selection, those are the edges that `edge_table` calls present. Otherwise they are those whose central
     interval excludes zero. Groups, or a dict of results, get a panel each, with one layout and one scale of widths.
+    Directed edges are arrows and loops.
 
     Parameters
     ----------
@@ -76,7 +85,8 @@ def plot_network(
     graph
         The graph of a posterior's couplings, if `sample` did not record it and its coordinates do not name the edges.
     var_name
-        The couplings' name in the result, such as ``"difference"``.
+        The couplings' name in the result, such as ``"difference"`` or ``"effects"``. Or a list of names, such as
+        ``["J", "lagged"]``, for a panel each.
     level, threshold
         As in `edge_table`.
     positions
@@ -94,6 +104,8 @@ def plot_network(
     raw
         Draw the couplings themselves, in place of the standardised weights of `edge_table`. A model, or a result
         without rows of items, has only those.
+    predictability
+        Draw a ring round each node, filled for the share of its variance that `centrality` reports as explained.
     random_seed
         Another seed gives another layout.
 
@@ -101,16 +113,19 @@ def plot_network(
     -------
     The axes, or an array of them if there are several panels. Either has a ``figure``.
     """
-    panels = read_panels(source, graph, var_name, level, threshold, raw)
-    graph = panels[0].graph
+    panels = read_panels(source, graph, var_name, level, threshold, raw, predictability)
+    links = panels[0].graph
+    if predictability and all(panel.shares is None for panel in panels):
+        raise ValueError('`predictability` needs the whole result of a `network_model`, and its "J" or "lagged".')
     if (n_edges := max(panel.graph.n_edges for panel in panels)) > _MOST_EDGES:
         raise TooLargeError(f"A network is drawn up to {_MOST_EDGES:,} edges, and this has {n_edges:,}.")
     if widest is not None and not widest > 0:
         raise ValueError(f"`widest` must be a positive weight, not {widest}.")
-    places = _fixed_places(graph) if positions is None else read_positions(positions, panels[0].nodes)
-    members, scale_names = read_scales(scales, panels[0].nodes)
+    places = _fixed_places(links) if positions is None else read_positions(positions, panels[0].nodes)
+    members, scale_names = read_scales(scales, panels[0].nodes[: links.n_items])
     fills = 0.6 + 0.4 * class_colours(len(scale_names), colors) if scale_names else np.full((1, 3), 0.97)
-    side = float(np.clip(2.2 + 0.55 * np.sqrt(graph.n_nodes), 4, 9))
+    node_fills = np.vstack([fills[members], np.ones((links.n_covariates, 3))])
+    side = float(np.clip(2.2 + 0.55 * np.sqrt(links.n_nodes), 4, 9))
     all_axes = panel_axes(ax, len(panels), (1.1 * side + 1.3 * bool(scale_names) / len(panels), side + 0.2))
     drawn = [(panel.has("present") | (undecided & panel.has("undecided"))) & (panel.means != 0) for panel in panels]
     nodes = _place_nodes(
@@ -118,17 +133,23 @@ def plot_network(
         drawn,
         places,
         _page_of(all_axes[0], 1.3 * 72 * bool(scale_names) / len(panels)),
+        _RING * predictability,
         as_generator(random_seed),
     )
     strongest = max(np.abs(panel.means[own]).max(initial=0) for panel, own in zip(panels, drawn, strict=True))
     strongest = widest or strongest or 1.0
-    points = min(_WIDEST, max(1.0, 36 / np.sqrt(graph.n_nodes))) / strongest
+    points = min(_WIDEST, max(1.0, 36 / np.sqrt(links.n_nodes))) / strongest
     for one, panel, own in zip(all_axes, panels, drawn, strict=True):
-        _draw_edges(one, panel, own, nodes.places, points)
-        _draw_nodes(one, nodes, fills[members])
+        _draw_edges(one, panel, own, nodes, points)
+        _draw_nodes(one, nodes, node_fills, panel.shares)
         key = _add_key(one, panel, own, strongest, points)
         if panel.title:
             one.set_title(panel.title, **PLAIN)
+    # Loops take room, and the panels must keep one scale.
+    corners = np.vstack([one.dataLim.get_points() for one in all_axes])
+    for one in all_axes if any(panel.graph.is_directed for panel in panels) else ():
+        one.update_datalim(corners)
+        one.autoscale_view()
     if scale_names:
         handles = [Patch(facecolor=fill, edgecolor=INK, linewidth=0.6) for fill in fills]
         all_axes[-1].add_artist(key).set_clip_on(False)
@@ -143,7 +164,7 @@ def plot_network(
     return as_result(all_axes)
 
 
-def _fixed_places(graph: Graph) -> np.ndarray | None:
+def _fixed_places(graph: PanelGraph) -> np.ndarray | None:
     if len(graph.shape) == 2:
         rows, columns = np.divmod(np.arange(graph.n_nodes), graph.shape[1])
         return np.column_stack([columns, -rows]).astype(float)
@@ -161,15 +182,24 @@ def _page_of(ax: Axes, legend_width: float) -> np.ndarray:
 
 
 def _place_nodes(
-    panels: list[Panel], drawn: list[np.ndarray], places: np.ndarray | None, page: np.ndarray, rng: np.random.Generator
+    panels: list[NetworkPanel],
+    drawn: list[np.ndarray],
+    places: np.ndarray | None,
+    page: np.ndarray,
+    ring: float,
+    rng: np.random.Generator,
 ) -> _Nodes:
     graph = panels[0].graph
-    has_names = graph.n_nodes <= _MOST_LABELS and (places is None or bool(graph.labels))
+    has_names = graph.n_nodes <= _MOST_LABELS and (places is None or bool(graph.labels) or ring > 0)
     texts = [text_of(label) for label in panels[0].nodes] if has_names else []
-    boxes = _boxes_of(texts)
+    boxes = _boxes_of(texts) + ring
     font_size = min(_FONT_SIZE, np.sqrt(_NODES_SHARE * page.prod() / (4 * boxes.prod(axis=1).sum() or 1)))
     if places is not None:
-        return _name_fixed_nodes(places, texts, boxes, font_size, page, rng) if texts else _Nodes(places)
+        return (
+            _name_fixed_nodes(places, texts, boxes, font_size, page, rng)
+            if texts
+            else _Nodes(places, unit=(np.ptp(places, axis=0) / page).max())
+        )
     ends, weights, is_drawn = _pooled_edges(panels, drawn)
     unit = force_layout(graph.n_nodes, ends, weights, is_drawn, rng)
     if not texts:
@@ -202,7 +232,7 @@ def _name_fixed_nodes(
         font_size = min(font_size, 1.3 * _SMALLEST_FONT)
         centres = tidy(centres, boxes * font_size, np.empty((0, 2), int), np.empty(0), page, rng)
     size = font_size * largest_scale(centres, boxes * font_size) / points_a_unit
-    return _Nodes(places, texts, places + (centres - start) / points_a_unit, boxes * size, size)
+    return _Nodes(places, texts, places + (centres - start) / points_a_unit, boxes * size, size, 1 / points_a_unit)
 
 
 def _boxes_of(texts: Sequence[str]) -> np.ndarray:
@@ -214,15 +244,17 @@ def _boxes_of(texts: Sequence[str]) -> np.ndarray:
     return np.column_stack([np.maximum(1.04 * widths + 0.5, 0.85), np.full(len(texts), 0.85)])
 
 
-def _pooled_edges(panels: list[Panel], drawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pooled_edges(panels: list[NetworkPanel], drawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The edges of any panel, their mean strength, and whether any panel draws them."""
     every = np.sort(np.concatenate([panel.graph.edges for panel in panels]), axis=1)
     ends, which = np.unique(every, axis=0, return_inverse=True)
     strengths = np.abs(np.concatenate([panel.means for panel in panels])) / len(panels)
-    return ends, np.bincount(which, strengths, len(ends)), np.bincount(which, np.concatenate(drawn), len(ends)) > 0
+    pooled, n_drawn = (np.bincount(which, terms, len(ends)) for terms in (strengths, np.concatenate(drawn)))
+    is_link = np.not_equal(*ends.T)
+    return ends[is_link], pooled[is_link], n_drawn[is_link] > 0
 
 
-def _draw_edges(ax: Axes, panel: Panel, is_drawn: np.ndarray, places: np.ndarray, points: float) -> None:
+def _draw_edges(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, nodes: _Nodes, points: float) -> None:
     means = panel.means
     for is_present, linestyle in ((False, "--"), (True, "-")):
         chosen = is_drawn & (panel.has("present") == is_present)
@@ -233,8 +265,14 @@ def _draw_edges(ax: Axes, panel: Panel, is_drawn: np.ndarray, places: np.ndarray
             (0.35 + 10 / np.sqrt(1 + len(order)) * widths / 3).clip(max=0.9) if is_present else np.full(len(order), 0.4)
         )
         colours = [to_rgba(BLUE if mean > 0 else RED, alpha) for mean, alpha in zip(means[order], opacity, strict=True)]
-        segments = list(places[panel.graph.edges[order]])
-        ax.add_collection(LineCollection(segments, linewidths=widths, colors=colours, linestyle=linestyle))
+        style: dict[str, Any] = {"linewidths": widths, "colors": colours, "linestyle": linestyle}
+        ends = panel.graph.edges
+        if panel.graph.is_directed:
+            dots = nodes.places, np.full(nodes.places.shape, _DOT_RADIUS * nodes.unit)
+            centres, boxes = (nodes.centres, nodes.boxes) if nodes.texts else dots
+            draw_arrows(ax, ends[order], centres, boxes, nodes.unit, style, ends[is_drawn])
+        else:
+            ax.add_collection(LineCollection(list(nodes.places[ends[order]]), **style))
 
 
 class _ScaledText(Text):
@@ -250,7 +288,7 @@ class _ScaledText(Text):
         super().draw(renderer)
 
 
-def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray) -> None:
+def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray, shares: np.ndarray | None) -> None:
     places = nodes.places
     ax.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
     if not nodes.texts:
@@ -258,7 +296,11 @@ def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray) -> None:
             places[:, 0], places[:, 1], min(70, 2500 / len(places)), fills, edgecolors=INK, linewidths=0.6, zorder=3
         )
         return
-    for place, text, centre, box, fill in zip(places, nodes.texts, nodes.centres, nodes.boxes, fills, strict=True):
+    boxes = nodes.boxes
+    if shares is not None:
+        draw_rings(ax, nodes.centres, boxes, _RING * nodes.font_size, shares)
+        boxes = boxes - _RING * nodes.font_size
+    for place, text, centre, box, fill in zip(places, nodes.texts, nodes.centres, boxes, fills, strict=True):
         if (np.abs(place - centre) > 0.7 * box).any():
             ax.plot(*np.transpose([place, centre]), "o-", color=INK, markevery=[0], markersize=3, linewidth=0.5)
         ax.add_patch(_outline(centre, box)).set(facecolor=fill, edgecolor=INK, linewidth=0.6, zorder=3)
@@ -273,7 +315,7 @@ def _outline(centre: np.ndarray, box: np.ndarray) -> Patch:
     return FancyBboxPatch(tuple(centre - box), 2 * box[0], 2 * box[1], boxstyle=BoxStyle.Round(0, box[1]))
 
 
-def _add_key(ax: Axes, panel: Panel, is_drawn: np.ndarray, strongest: float, points: float) -> Legend:
+def _add_key(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, strongest: float, points: float) -> Legend:
     unit = 10 ** np.floor(np.log10(strongest))
     size = unit * np.floor(strongest / unit + 1e-9)
     signs = [(1, BLUE, "+")] + [(-1, RED, "−")] * bool((panel.means[is_drawn] < 0).any())

@@ -11,7 +11,7 @@ from .._base.checks import check_count
 from .._compat import InferenceData
 from .._results.edges import check_threshold
 from .._results.sensitivity import prior_sensitivity
-from ._canvas import GREY, INK, axes, legend, name_rows, text_of
+from ._canvas import GREY, INK, axes, edge_name, legend, name_rows, text_of
 
 # The axis ends at this Bayes factor, or at the square of the threshold, and at its inverse.
 _REACH = 1000.0
@@ -60,7 +60,8 @@ def plot_sensitivity(
         ax.scatter(rows[width], range(len(rows)), 18, [colour], edgecolors=INK if width == 1 else "none", zorder=3)
         for width, colour in zip(rows.columns, colours, strict=True)
     ]
-    name_rows(ax, [": ".join([*map(text_of, key[:-2]), " – ".join(map(text_of, key[-2:]))]) for key in shown])
+    is_directed = table.attrs.get("is_directed", False)
+    name_rows(ax, [": ".join([*map(text_of, key[:-2]), edge_name(key[-2], key[-1], is_directed)]) for key in shown])
     for bound in (1 / threshold, threshold):
         ax.axvline(bound, color=INK, linestyle="--", linewidth=0.7)
     some = f" ({len(rows)} of {len(factors):,} edges)" if len(rows) < len(factors) else ""

@@ -25,12 +25,13 @@ from ._canvas import (
     axes,
     class_colours,
     colour_bar,
+    edge_name,
     legend,
     name_rows,
     panel_axes,
     text_of,
 )
-from ._couplings import Networks, Panel, read_panels
+from ._couplings import NetworkPanel, Networks, read_panels
 from ._reading import largest
 
 _MOST_NODES = 2000
@@ -70,15 +71,8 @@ def plot_evidence(
         _draw_matrix(one, panel, codes, scales, cmap=ListedColormap(list(_EVIDENCE.values())), vmin=0, vmax=2)
         texts = [f"{name} ({panel.has(name).sum():,})" for name in _EVIDENCE]
         handles = [Patch(color=colour) for colour in _EVIDENCE.values()]
-        legend(
-            one,
-            handles,
-            texts,
-            loc="upper right",
-            title=f"At a Bayes factor of {threshold:g}",
-            alignment="left",
-            handlelength=1,
-        )
+        title = f"At a Bayes factor of {threshold:g}"
+        legend(one, handles, texts, title=title, alignment="left", handlelength=1, **_key_place(panel))
     return as_result(all_axes)
 
 
@@ -112,12 +106,20 @@ def plot_couplings(
             colours = np.where(np.abs(panel.means[present]) > 0.35 * reach, "white", INK)
             one.scatter(cells[present, 0], cells[present, 1], min(9, 130 / panel.graph.n_nodes), colours, linewidths=0)
             dot = Line2D([], [], marker="o", markersize=2.5, color=INK, linestyle="")
-            legend(one, [dot], [panel.rule], loc="upper right", handletextpad=0)
-    colour_bar(all_axes[-1], image, panels[0].quantity(var_name), (0.8, 0.52, 0.03, 0.36))
+            legend(one, [dot], [panel.rule], handletextpad=0, **_key_place(panel))
+    box = (1.03, 0.0, 0.03, 1.0) if panels[-1].graph.is_directed else (0.8, 0.52, 0.03, 0.36)
+    colour_bar(all_axes[-1], image, panels[0].quantity(var_name), box)
     return as_result(all_axes)
 
 
-def _matrix_axes(ax: Axes | Sequence[Axes] | None, panels: list[Panel]) -> list[Axes]:
+def _key_place(panel: NetworkPanel) -> dict[str, Any]:
+    """A triangle leaves a corner free."""
+    if not panel.graph.is_directed:
+        return {"loc": "upper right"}
+    return {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 3, "columnspacing": 1}
+
+
+def _matrix_axes(ax: Axes | Sequence[Axes] | None, panels: list[NetworkPanel]) -> list[Axes]:
     n_nodes = panels[0].graph.n_nodes
     if n_nodes > _MOST_NODES:
         raise TooLargeError(f"A matrix is drawn up to {_MOST_NODES:,} nodes, and this has {n_nodes:,}.")
@@ -128,9 +130,11 @@ def _matrix_axes(ax: Axes | Sequence[Axes] | None, panels: list[Panel]) -> list[
 
 
 def _draw_matrix(
-    ax: Axes, panel: Panel, values: np.ndarray, scales: Scales | None, **style: Any
+    ax: Axes, panel: NetworkPanel, values: np.ndarray, scales: Scales | None, **style: Any
 ) -> tuple[AxesImage, np.ndarray]:
     """The lower triangle. Also returns each edge's column and row."""
+    if panel.graph.is_directed:
+        return _draw_directed_matrix(ax, panel, values, scales, **style)
     n_nodes = panel.graph.n_nodes
     members, scale_names = read_scales(scales, panel.nodes)
     order = np.argsort(members, kind="stable")
@@ -155,6 +159,38 @@ def _draw_matrix(
         ax.annotate(text_of(name), (middle + 0.1, middle - 1.1), annotation_clip=False, **style, **PLAIN)
     if panel.title:
         ax.set_title(panel.title, **PLAIN)
+    return image, cells
+
+
+def _draw_directed_matrix(
+    ax: Axes, panel: NetworkPanel, values: np.ndarray, scales: Scales | None, **style: Any
+) -> tuple[AxesImage, np.ndarray]:
+    """Edges go from a row to a column."""
+    graph = panel.graph
+    members = read_scales(scales, panel.nodes[: graph.n_items])[0]
+    columns = np.argsort(members, kind="stable")
+    rows = np.arange(graph.n_items, graph.n_nodes) if graph.n_covariates else columns
+    cells = np.column_stack(
+        [pd.Index(own).get_indexer(end) for own, end in zip((columns, rows), graph.edges.T[::-1], strict=True)]
+    )
+    matrix = np.full((len(rows), len(columns)), np.nan)
+    matrix[cells[:, 1], cells[:, 0]] = values
+    image = ax.imshow(matrix, interpolation="nearest", **style)
+    ax.set(frame_on=False, autoscale_on=False, xlabel="to", ylabel="from")
+    size = min(9.0, 0.72 * ax.get_position().width * ax.figure.bbox.width * 72 / ax.figure.dpi / len(columns))
+    ax.set_xticks(
+        range(len(columns)), [text_of(panel.nodes[node]) for node in columns], rotation=90, fontsize=size, **PLAIN
+    )
+    ax.set_yticks(range(len(rows)), [text_of(panel.nodes[node]) for node in rows], fontsize=size, **PLAIN)
+    ax.tick_params(length=0)
+    width = min(1.0, 20 / len(columns))
+    ax.hlines(np.arange(len(rows)) - 0.5, -0.5, len(columns) - 0.5, "white", linewidth=width)
+    ax.vlines(np.arange(len(columns)) - 0.5, -0.5, len(rows) - 0.5, "white", linewidth=width)
+    for last in np.flatnonzero(np.diff(members[columns])):
+        for draw in (ax.axvline,) if graph.n_covariates else (ax.axvline, ax.axhline):
+            draw(last + 0.5, color=INK, linewidth=0.8)
+    if panel.title:
+        ax.set_title(panel.title, pad=30, **PLAIN)
     return image, cells
 
 
@@ -183,7 +219,11 @@ def plot_edges(
         The axes to draw on. By default, new ones.
     """
     panels = read_panels(source, graph, var_name, level, threshold, raw)
-    tables = [panel.table.set_axis(pd.MultiIndex.from_arrays(np.sort(panel.graph.edges, axis=1).T)) for panel in panels]
+    is_directed = panels[0].graph.is_directed
+    if any(panel.graph.is_directed != is_directed for panel in panels):
+        raise ValueError("Directed and undirected edges cannot share one chart. Draw each `var_name` on its own.")
+    ends = [panel.graph.edges if is_directed else np.sort(panel.graph.edges, axis=1) for panel in panels]
+    tables = [panel.table.set_axis(pd.MultiIndex.from_arrays(own.T)) for panel, own in zip(panels, ends, strict=True)]
     means = pd.concat([table["mean"] for table in tables], axis=1)
     shown = means.iloc[largest(means.abs().max(axis=1).to_numpy(), check_count("limit", limit))]
     shown = shown.mean(axis=1).sort_values(ascending=False, kind="stable").index
@@ -193,7 +233,7 @@ def plot_edges(
         ax, [own[["mean", "lower", "upper"]] for own in rows], [own["evidence"] == "present" for own in rows]
     )
     nodes = panels[0].nodes
-    name_rows(ax, [f"{text_of(nodes[first])} – {text_of(nodes[second])}" for first, second in shown])
+    name_rows(ax, [edge_name(nodes[first], nodes[second], is_directed) for first, second in shown])
     some = f", {len(shown)} strongest of {len(means):,}" if len(shown) < len(means) else ""
     ax.set_xlabel(f"{panels[0].quantity(var_name)}\n({100 * level:g}% interval{some})", **PLAIN)
     keys = [(handle, panel.title) for handle, panel in zip(handles, panels, strict=True) if panel.title]
@@ -223,7 +263,8 @@ def plot_centrality(
     var_name, scales, level, raw
         As in `centrality`.
     measures
-        Some of ``"strength"``, ``"expected_influence"`` and, with `scales`, ``"bridge_strength"``. By default all.
+        Some of the measures that `centrality` gives, such as ``"strength"``, ``"out_strength"`` or
+        ``"predictability"``. By default all but the last.
     ax
         The axes to draw on, one per measure. By default, new ones.
     """
@@ -233,7 +274,8 @@ def plot_centrality(
         else centrality(source, var_name, scales=scales, level=level, raw=raw)
     )
     known = [name for name in MEASURES if name in table]
-    measures = known if measures is None else [measures] if isinstance(measures, str) else list(measures)
+    sums = [name for name in known if name != "predictability"]
+    measures = sums if measures is None else [measures] if isinstance(measures, str) else list(measures)
     if not measures or not set(measures) <= set(known):
         raise ValueError(f"`measures` must be among {known}, which `centrality` gives. Bridge strength needs `scales`.")
     leading = list(table.columns[: table.columns.get_loc("node")])

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
+import scipy.sparse
 
 from ..._families.smoothing import ConditionalMeans
 from ..._simulation.batch import Batch
@@ -13,6 +15,7 @@ from ..rows import SWEEP_COST, Point, Rows
 from .pseudo import Sample
 
 _ENTRIES_AT_ONCE = 2**23
+_SECONDS_PER_FIELD = 7e-9
 
 
 class Ensemble:
@@ -67,6 +70,11 @@ class Ensemble:
     def sweep_seconds(self) -> float:
         return 2 * self.n_pairs * self.family.sweep_seconds * SWEEP_COST[self.method]
 
+    @property
+    def field_seconds(self) -> float:
+        """What a step spends on the chains' own fields and their statistics, where covariates give each its own."""
+        return 2 * self.n_pairs * self.family.n_fields * _SECONDS_PER_FIELD if self.linear.depth > 1 else 0.0
+
     def condition_on(self, point: Point) -> None:
         self._data = self.rows.states(point)
         if self.rows.unknown_name is not None:
@@ -77,22 +85,19 @@ class Ensemble:
         if self._data_totals is None or self._data.shape[1] < self.family.n_units:
             parameters = self.linear(coefficients)
             spins = parameters.complete(self._data, self._rng)
-            self._data_totals = self.linear.transposed @ parameters.totals(spins)
+            self._data_totals = self.linear.gradient(parameters, spins)
         return self._data_totals
 
     def moved(self, spins: np.ndarray, coefficients: np.ndarray, sweeps: int) -> np.ndarray:
-        parameters = self.linear(coefficients).of(np.tile(self._row_of_pair, 2))
-        flat = spins.reshape(2 * self.n_pairs, -1)
-        return parameters.advance(flat, self.rows.samplers, self.method, sweeps, self._rng).reshape(spins.shape)
+        samplers = self.rows.samplers
+        return self.linear.advance(coefficients, self._row_of_pair, spins, samplers, self.method, sweeps, self._rng)
 
     def model_gradients(self, spins: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Two independent estimates of the gradient of the rows' log Z."""
-        if self.is_smoothed:
-            parameters = self.linear(coefficients)
-            halves = [self._smoothed_totals(half, parameters) for half in spins]
-        else:
-            halves = [self._pair_layout.totals(half, self._weights) for half in spins]
-        return np.array([self.linear.transposed @ half for half in halves])
+        if not self.is_smoothed:
+            return np.array([self.linear.gradient(self._pair_layout, half, self._weights) for half in spins])
+        parameters = self.linear(coefficients)
+        return np.array([self.linear.transposed @ self._smoothed_totals(half, parameters) for half in spins])
 
     def _smoothed_totals(self, states: np.ndarray, parameters: Batch) -> np.ndarray:
         totals = np.zeros(parameters.couplings.shape), np.zeros(parameters.fields.shape)
@@ -114,7 +119,7 @@ class Ensemble:
     ) -> Iterator[tuple[list[np.ndarray], Batch, np.ndarray]]:
         """For some pairs at a time, the differences of the couplings' and the fields' statistics, and their weights."""
         chosen = np.sort(self._rng.permutation(self.n_pairs)[:n_pairs])
-        height = self.family.n_couplings + self.family.n_fields + self.linear.n_coefficients
+        height = self.family.n_couplings + self.family.n_fields * self.linear.depth + self.linear.n_coefficients
         for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
             first, second = (self._columns(half[pairs], pairs, smoothed_at) for half in self.spins)
             columns = [(one - other).astype(np.float32, copy=False) for one, other in zip(first, second, strict=True)]
@@ -125,12 +130,14 @@ class Ensemble:
         """Columns whose outer products add up to this share of the statistics' covariance, from so many pairs."""
         for (by_coupling, by_field), layout, weights in self._pair_differences(n_pairs, smoothed_at):
             columns = spread(self._from_couplings, by_coupling, layout.coupling_row)
-            columns += spread(self._from_fields, by_field, layout.field_row)
+            columns += self.linear.spread_fields(self._from_fields, by_field, layout.field_row)
             columns *= np.sqrt(np.float32(share) * weights)
             yield columns
 
     def fisher_times(self, changes: np.ndarray, n_pairs: int) -> np.ndarray:
         """The same information times some columns. Those pass through the linear map, and the statistics need not."""
+        if self.linear.depth > 1:
+            return sum((each @ (each.T @ changes) for each in self.differences(n_pairs, 1, None)), 0 * changes)
         base = self.linear.at_zero
         maps = (self._from_couplings, self._from_fields)
         shapes = [(*block.shape, changes.shape[1]) for block in (base.couplings, base.fields)]
@@ -155,11 +162,11 @@ class Ensemble:
         """About each coefficient's information in two rows of coin tosses. Chains cannot measure less."""
         layout = self.linear.at_zero
         counts = [
-            np.repeat(np.bincount(row, minlength=len(block)), block.shape[1])
-            for block, row in ((layout.couplings, layout.coupling_row), (layout.fields, layout.field_row))
+            np.bincount(layout.coupling_row, minlength=len(layout.couplings)).repeat(layout.couplings.shape[1]),
+            self.linear.field_uses.repeat(self.family.n_units),
         ]
         share = min(2 / self.rows.count, 0.05) * np.diff(self.family.space.values).min() ** 3 / 8
-        maps = (self._from_couplings, self._from_fields)
+        maps = (self._from_couplings, _largest_steps(self._from_fields, self.family.n_fields // self.family.n_units))
         of_couplings, of_fields = (matrix.power(2) @ (share * own) for matrix, own in zip(maps, counts, strict=True))
         # Where a coupling also enters the fields, that centres its statistic and adds no information.
         return np.where(self.linear.enters_couplings, of_couplings, of_fields)
@@ -188,3 +195,14 @@ class Ensemble:
             self.method = "cluster"
             return True
         return False
+
+
+def _largest_steps(matrix: scipy.sparse.csr_array, width: int) -> scipy.sparse.csr_array:
+    """From columns of fields, `width` to a unit, a column for each unit: the most that a step of one value changes.
+
+    A slope on the score enters all of an item's thresholds, but a coin is tossed between only two of them.
+    """
+    by_value = [matrix[:, value::width] for value in range(width)]
+    return reduce(
+        scipy.sparse.csr_array.maximum, (abs(high - low) for low, high in pairwise(by_value)), abs(by_value[0])
+    )

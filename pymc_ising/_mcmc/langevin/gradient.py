@@ -23,7 +23,8 @@ def _can_smooth(linear: LinearMap, settings: LangevinSettings) -> bool:
     """Only a whole matrix describes the noise well enough, and that noise is taken to be in proportion to the rows."""
     counts = np.unique(linear.at_zero.kinds, return_counts=True)[1]
     has_few_kinds = len(counts) <= settings.most_kinds and int(counts.min()) >= settings.least_rows_per_kind
-    return linear.family.has_conditional_means and has_few_kinds and linear.n_coefficients <= settings.dense_limit
+    is_small = linear.depth == 1 and linear.n_coefficients <= settings.dense_limit
+    return linear.family.has_conditional_means and has_few_kinds and is_small
 
 
 class ChainGradient:
@@ -77,7 +78,7 @@ class ChainGradient:
     @property
     def step_seconds(self) -> float:
         sweeps = self.sweeps + (_SMOOTHING_SWEEPS if self.is_smoothed else 1)
-        return sum(4e-4 + sweeps * part.sweep_seconds for part in self.parts)
+        return sum(4e-4 + part.field_seconds + sweeps * part.sweep_seconds for part in self.parts)
 
     @property
     def sweep_limit(self) -> int:

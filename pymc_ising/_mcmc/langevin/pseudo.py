@@ -72,9 +72,9 @@ def _expand_unit(sample: Sample, batch: Batch, unit: int) -> tuple[float, np.nda
     n_values, n_states = by_field.shape[1:]
     logits = np.zeros((n_values, n_states), np.float32)
     features = np.zeros((len(local.members), n_values * n_states), np.float32)
-    for statistics, values, rows, matrix in (
-        (by_coupling, batch.couplings[:, local.couplings], batch.coupling_row, local.from_couplings),
-        (by_field, batch.fields[:, local.fields], batch.field_row, local.from_fields),
+    for statistics, values, rows, matrix, through in (
+        (by_coupling, batch.couplings[:, local.couplings], batch.coupling_row, local.from_couplings, spread),
+        (by_field, batch.fields[:, local.fields], batch.field_row, local.from_fields, sample.linear.spread_fields),
     ):
         table = statistics.astype(np.float32)
         columns = table.reshape(len(table), n_values * n_states)
@@ -83,7 +83,7 @@ def _expand_unit(sample: Sample, batch: Batch, unit: int) -> tuple[float, np.nda
         else:
             logits += np.einsum("pvs,sp->vs", table, values[rows].astype(np.float32))
         if matrix.nnz:
-            features += spread(matrix, columns, np.tile(rows, n_values))
+            features += through(matrix, columns, np.tile(rows, n_values))
     log_probabilities = log_softmax(logits, axis=0)
     probabilities = np.exp(np.maximum(log_probabilities, -40))
     centred = features.reshape(-1, n_values, n_states)

@@ -10,6 +10,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -26,9 +27,7 @@ from pytensor.tensor.variable import TensorVariable
 from ..._base.arrays import distinct_rows, sparse_columns
 from ..._base.checks import TooLargeError
 from ..._base.memory import check_memory
-from ..._mcmc.linear_map import LinearMap
-from ..._mcmc.rows import Rows
-from ..._simulation.batch import Batch
+from ..._mcmc.linear_map import FactoredMap, LinearMap
 from ..compiled import Point, plain_function
 from ..elements import UnknownStructureError
 from ..linearity import jacobian, linear_inputs, varying_with
@@ -94,7 +93,8 @@ class Factorisation:
     def __init__(self, terms: Sequence[Term], point: Point) -> None:
         self._terms = terms
         self.unknowns = parents_of(terms)
-        self._blocks, self.parts = find_coefficients([block for term in terms for block in term.blocks], self.unknowns)
+        blocks = [block for term in terms for block in _linear_blocks(term)]
+        self._blocks, self.parts = find_coefficients(blocks, self.unknowns)
         self._values = [point[value.name] for value in self.unknowns]
         with np.errstate(all="ignore"):
             self._shapes = [part.shape for part in plain_function(self.unknowns, self.parts)(*self._values)]
@@ -139,15 +139,20 @@ class Factorisation:
             lambda coefficients: function(coefficients, *self._values),
             lambda: jacobian(blocks, [vector], point),
             self.size,
-            [term.rows for term in self._terms],
+            self._terms,
         )
+
+
+def _linear_blocks(term: Term) -> list[TensorVariable]:
+    """The couplings, and the fields or their basis."""
+    return [term.blocks[0], term.factored_fields.basis] if term.factored_fields else term.blocks
 
 
 def _linear_maps(
     blocks_at: Callable[[np.ndarray], list],
     read_matrix: Callable[[], scipy.sparse.csr_array],
     size: int,
-    all_rows: list[Rows],
+    terms: Sequence[Term],
 ) -> list[LinearMap]:
     def matrices(coefficients: np.ndarray) -> list[np.ndarray]:
         return [
@@ -176,16 +181,20 @@ def _linear_maps(
         _check_entries(size * int(np.count_nonzero(column(size // 2))))
         matrix = sparse_columns(map(column, range(size)), len(flat_offset)).tocsr()
 
-    maps = []
+    maps: list[LinearMap] = []
     start = 0
-    for number, rows in enumerate(all_rows):
+    for number, term in enumerate(terms):
         J = 2 * number
         b = 2 * number + 1
-        layout = rows.parameters(whole[J], whole[b])
-        at_zero = Batch(
-            rows.family, offsets[J], sets[J][1][layout.coupling_row], offsets[b], sets[b][1][layout.field_row]
-        )
-        maps.append(LinearMap(at_zero, matrix[start : (start := start + offsets[J].size + offsets[b].size)]))
+        own = matrix[start : (start := start + offsets[J].size + offsets[b].size)]
+        factored = term.factored_fields
+        layout = term.rows.parameters(whole[J], factored.design @ whole[b] if factored else whole[b])
+        at_zero = replace(layout, couplings=offsets[J], coupling_row=sets[J][1][layout.coupling_row])
+        if factored:
+            # Equal rows of the basis have been merged, so their columns of the design add up.
+            maps.append(FactoredMap(at_zero, own, factored.design @ np.eye(len(offsets[b]))[sets[b][1]], offsets[b]))
+        else:
+            maps.append(LinearMap(replace(at_zero, fields=offsets[b], field_row=sets[b][1][layout.field_row]), own))
     return maps
 
 

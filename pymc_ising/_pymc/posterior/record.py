@@ -26,7 +26,7 @@ from ..._results.description import (
 from ..compiled import at_draws, free_parents
 from ..group_couplings import GroupParts
 from ..rates import rate_of, read_rate_prior
-from ..survey import survey_of
+from ..survey import Survey, survey_of
 from ..terms import Term
 from .linear import factors_of
 from .structure import group_parts
@@ -77,7 +77,10 @@ def describe_field(term: Term, has_edges: bool) -> FieldDescription:
     )
     if survey := survey_of(term.field.whole):
         levels = [[*map(str, own)] for own in survey.items.levels]
-        return replace(found, sds=survey.sds.tolist(), levels=levels, groups=survey.groups and survey.groups.names)
+        found = replace(found, sds=survey.sds.tolist(), levels=levels)
+        if survey.groups:
+            found = replace(found, groups=survey.groups.names, group_column=survey.groups.column)
+        return replace(found, regressors=survey.regressors.description) if survey.regressors else found
     if states := getattr(family, "states", None):
         return replace(found, levels=[[str(answer_key(state)) for state in own or ()] for own in states])
     return replace(found, sds=_item_sds(term)) if has_edges and family.multiplies_values else found
@@ -136,6 +139,21 @@ class _Recorder:
                 self._note(name, uninformed=np.flatnonzero(~is_asked).tolist())
         for name, is_informed in self._thresholds(term):
             self._note(name, uninformed=np.flatnonzero(~is_informed).tolist())
+        if survey:
+            self._add_slopes(term.name, survey)
+
+    def _add_slopes(self, field: str, survey: Survey) -> None:
+        """Predictions need the thresholds by label too."""
+        if "thresholds" in self.posterior:
+            self._note("thresholds")
+        for block, columns in survey.blocks.items():
+            assert survey.regressors is not None
+            is_constant = np.ptp(survey.regressors.matrix[:, columns], axis=0) == 0
+            uninformed = np.flatnonzero(is_constant.repeat(len(survey.items.n_levels))).tolist()
+            for name in {block, f"{block}_included"}.intersection(self.posterior):
+                self._note(name, field=field, sources=block, uninformed=uninformed)
+            if block in self.posterior:
+                self.description.parts[f"{block}_slab"] = block
 
     def _thresholds(self, term: Term) -> Iterator[tuple[str, np.ndarray]]:
         """The variables that stand for the items' fields, and which of their elements belong to chosen levels."""
@@ -153,7 +171,11 @@ class _Recorder:
             is_chosen = is_chosen[:, 1:] & is_chosen[:, :1]
         is_chosen = is_chosen.transpose(0, 2, 1).reshape(len(tables), *core)
         of_couplings, of_fields = (set(ancestors([block], self._model.basic_RVs)) for block in term.field.blocks)
-        for variable in self._named if not is_chosen.all() else ():
+        named = self._named
+        if survey:
+            is_chosen |= np.reshape(survey.is_quadratic, (-1, *[1] * (len(core) - 1)))
+            named = [variable for variable in named if not variable.name.startswith(tuple(survey.blocks))]
+        for variable in named if not is_chosen.all() else ():
             if variable in of_fields - of_couplings and (shape := self._shape(variable))[-len(core) :] == core:
                 yield variable.name, is_chosen if shape == is_chosen.shape else np.broadcast_to(is_chosen.any(0), shape)
 
