@@ -67,11 +67,7 @@ def covariate_table(frame: pd.DataFrame, covariates: Any) -> tuple[pd.DataFrame,
 
 def choose_codings(table: pd.DataFrame) -> list[Coding]:
     """Categories are sorted, unless the column is categorical."""
-    try:
-        return [_choose_coding(label_text(name), column) for name, column in table.items()]
-    except ValueError:
-        explain_unreadable(table)
-        raise
+    return [_choose_coding(label_text(name), column) for name, column in table.items()]
 
 
 def design_matrix(table: pd.DataFrame, codings: Sequence[Coding]) -> pd.DataFrame:
@@ -113,6 +109,7 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
         _check_for_codes(name, np.array(keys))
         return Coding(name)
     if len(words) < len(values) and not is_categorical:
+        explain_unreadable(column.to_frame())
         raise ValueError(
             f"The covariate {name!r} holds numbers, and also {some_of(words)}. Correct those, or make the column "
             'categorical with `.astype("category")`.'

@@ -99,3 +99,11 @@ def exact_selection(scores, regressors, n_levels, slab_sd, threshold_sd, rng, n_
     selected = draws[:, :n_selected]
     mean = weights @ selected
     return weights @ (selected != 0), mean, np.sqrt(weights @ (selected - mean) ** 2), 1 / (weights @ weights)
+
+
+def as_tables(couplings, thresholds, n_levels):
+    """From a model's couplings on a complete graph, and its thresholds."""
+    J = np.zeros((len(n_levels),) * 2)
+    J[np.triu_indices(len(J), 1)] = couplings
+    table = np.pad(np.reshape(thresholds, (len(J), -1)), [(0, 0), (1, 0)])
+    return np.where(np.arange(table.shape[1]) < np.array(n_levels)[:, None], table, -np.inf), J + J.T
