@@ -2,10 +2,10 @@
 
 python benchmarks/study_verdicts.py calibration|levels|covariates [--replicates 6]
 
-The true networks are posterior draws from a fit to eight items of `mood_diary.csv`, so they have many weak edges. People's
-usual levels are Normal, with half the variance of their answers and a correlation of 0.4 between items. Each data set gets
-one chain of 300 draws. As in `verdicts.py`, "present" is wrong if the truth is zero, and "absent" if its standardised
-weight is above 0.05.
+The true networks are posterior draws from a fit to eight items of `mood_diary.csv`, so they have many weak edges.
+People's usual levels are Normal, with half the variance of their answers and a correlation of 0.4 between items. Each
+data set gets one chain of 300 draws. As in `verdicts.py`, "present" is wrong if the truth is zero, and "absent" if its
+standardised weight is above 0.05.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """Reading covariates: from numbers, yes/no columns and categories to the columns of a design matrix."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -108,6 +109,11 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
     if not words and not is_categorical:
         _check_for_codes(name, np.array(keys))
         return Coding(name)
+    if not is_categorical and all(re.fullmatch(r"-?\d+,\d+", str(word)) for word in words):
+        raise ValueError(
+            f'The covariate {name!r} holds {some_of(words, 3)}, with a decimal comma. Pass `decimal=","` to '
+            "`pandas.read_csv`."
+        )
     if len(words) < len(values) and not is_categorical:
         explain_unreadable(column.to_frame())
         raise ValueError(
@@ -115,15 +121,15 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
             'categorical with `.astype("category")`.'
         )
     categories = [_category(value) for value in values]
-    if len(set(map(plain_spelling, categories))) < len(categories):
+    if len({plain_spelling(category).rstrip(".") for category in categories}) < len(categories):
         raise ValueError(
-            f"Some categories of {name!r}, {some_of(categories, 12)}, differ only in case or spaces. Spell each "
-            "one way."
+            f"Some categories of {name!r}, {some_of(categories, 12)}, differ only in case, spaces or a full stop. "
+            "Spell each one way."
         )
     if len(categories) > _MOST_CATEGORIES:
         raise ValueError(
             f"The covariate {name!r} has {len(categories):,} categories, such as {some_of(categories, 3)}, and the "
-            f'limit is {_MOST_CATEGORIES}. Merge some. If they are numbers, pass `decimal=","` to `pandas.read_csv`.'
+            f"limit is {_MOST_CATEGORIES}. Merge some, or turn them into numbers."
         )
     return Coding(name, tuple(categories if is_categorical else sorted(categories)))
 

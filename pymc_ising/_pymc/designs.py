@@ -45,17 +45,19 @@ def factor_fields(family: Family, blocks: Sequence[TensorVariable]) -> FactoredF
     if len(firsts) > _MOST_GROUPS or len(firsts) + sum(widths) >= len(groups):
         return None
 
-    # Covariates far from zero, such as years, would cancel against the intercepts in single precision.
-    origins = [table.mean(axis=0).astype(table.dtype) for table in tables]
-    steps = np.split(np.eye(len(firsts) + sum(widths))[:, len(firsts) :], np.cumsum(widths)[:-1], axis=1)
     rows = np.append(firsts, np.full(sum(widths), firsts[0]))
     stand_ins = {(key, axis): key[(*[slice(None)] * axis, pt.constant(rows))] for key, axis in others}
-    for key, origin, step in zip(covariates, origins, steps, strict=True):
-        stand_ins[key] = pt.constant((origin + step).astype(origin.dtype))
+    steps = np.split(np.eye(len(rows))[:, len(firsts) :], np.cumsum(widths)[:-1], axis=1)
+    columns = [np.eye(len(firsts))[groups]]
+    for key, table, step in zip(covariates, tables, steps, strict=True):
+        # Standardised, since covariates such as years would cancel against the intercepts in single precision.
+        origin, unit = (each.astype(table.dtype) for each in (table.mean(axis=0), table.std(axis=0)))
+        unit[unit == 0] = 1
+        stand_ins[key] = pt.constant((origin + unit * step).astype(table.dtype))
+        columns.append((table.astype(float) - origin) / unit)
     fields = join_blocks(on_other_rows(blocks, by_row, stand_ins, pt.constant(len(rows), dtype="int64")), shapes)
     basis = pt.concatenate([fields[: len(firsts)], fields[len(firsts) :] - fields[:1]])
-    centred = [table.astype(float) - origin for table, origin in zip(tables, origins, strict=True)]
-    return FactoredFields(np.hstack([np.eye(len(firsts))[groups], *centred]), basis)
+    return FactoredFields(np.hstack(columns), basis)
 
 
 def _covariates(blocks: list[TensorVariable], keys: list[Source]) -> list[Source]:

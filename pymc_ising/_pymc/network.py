@@ -119,9 +119,9 @@ def network_model(
         A row is modelled only if its sequence has answers one wave earlier. A missing cell of that earlier row is
         replaced, as a predictor, by its linear regression on the other predictors, which is an approximation.
     person
-        The column of `id` that identifies a person: by default the first that does not hold dates. If there are
-        several people, and some have three rows or more, each person's usual levels are allowed for, so that
-        ``lagged`` holds effects within people. False allows for no levels.
+        The column of `id` that identifies a person: by default the first that neither holds dates nor has a name such
+        as ``day``. If there are several people, and some have three rows or more, each person's usual levels are
+        allowed for, so that ``lagged`` holds effects within people. False allows for no levels.
     quadratic
         True, or a list of items, for Blume–Capel thresholds: a parabola in the score, which has two parameters however
         many levels there are. It suits long scales on few people, if the answers have one peak or one trough.

@@ -1,5 +1,6 @@
 """Which row of a study is the wave before which, and what each person had answered by then."""
 
+import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from .._markov.waves import Interval, count_waves, read_times
 
 # From this length on, a step between dates may be a number of months, whose days vary.
 _SHORTEST_MONTH = pd.Timedelta(days=28)
+_NAME_OF_DAYS = re.compile(r"(^|[^a-z])(date|day|night)", re.IGNORECASE)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WRITTEN_DATE = re.compile(rf"(\d\d?[./-]\d\d?[./-]|(\d\d?\W*)?{_MONTH}\W*(\d\d?\W+)?)(\d\d|\d{{4}})", re.IGNORECASE)
 
 
 class History(NamedTuple):
@@ -52,18 +56,19 @@ def read_history(
     own = [column for column in panel.ids if label_text(column.name) == person]
     people = pd.factorize(own[0])[0] if own else panel.people
     # A person's days go by their own values, so that the order of the table's rows does not matter.
-    order = np.lexsort([*(_ranks(column) for column in panel.ids[::-1]), people])
+    days = [column for column in panel.ids if own and column is not own[0]]
+    order = np.lexsort([*map(_ranks, days[::-1]), people])
     step = _plain_interval(panel.times, np.flatnonzero(is_step), interval)
     return History(panel.rows[order], people[order], panel.rows[starts], panel.rows[starts + 1], step)
 
 
 def choose_person(ids: list[pd.Series], person: Hashable | bool | None) -> str | None:
-    """The name of the id that tells people apart. One that holds dates tells apart only the days of a diary."""
+    """The name of the id that tells people apart. By default, the first that does not count the days of a diary."""
     names = [label_text(column.name) for column in ids]
     if person is False:
         return None
     if person is None or person is True:
-        return next((name for name, column in zip(names, ids, strict=True) if not _holds_dates(column)), None)
+        return next((name for name, column in zip(names, ids, strict=True) if not _counts_days(column)), None)
     if not is_hashable(person) or label_text(person) not in names:
         raise ValueError(f"`person` must be False or one of the columns in `id`, [{some_of(names)}], not {person!r}.")
     return label_text(person)
@@ -76,13 +81,19 @@ def _as_times(column: pd.Series) -> pd.Series | None:
         return None
 
 
-def _holds_dates(column: pd.Series) -> bool:
+def _has_written_dates(column: pd.Series) -> bool:
+    return all(isinstance(value, str) and _WRITTEN_DATE.fullmatch(value.strip()) for value in column.dropna().unique())
+
+
+def _counts_days(column: pd.Series) -> bool:
     times = _as_times(column)
-    return times is not None and (times.dtype.kind == "M" or isinstance(times.dtype, pd.PeriodDtype))
+    holds_dates = times is not None and (times.dtype.kind == "M" or isinstance(times.dtype, pd.PeriodDtype))
+    return holds_dates or _has_written_dates(column) or bool(_NAME_OF_DAYS.search(label_text(column.name)))
 
 
 def _ranks(column: pd.Series) -> np.ndarray:
-    times = _as_times(column)
+    """Dates that could be day-first or month-first are refused."""
+    times = read_times(column) if _has_written_dates(column) else _as_times(column)
     return (column.astype(str) if times is None else times).rank(method="dense").to_numpy()
 
 
@@ -94,6 +105,8 @@ def _plain_interval(times: pd.Series, steps: np.ndarray, given: Interval | None)
     if not len(steps) or isinstance(times.dtype, pd.CategoricalDtype):
         return None
     clock = times.astype(np.int64) if isinstance(times.dtype, pd.PeriodDtype) else times
+    # A day across a change of the clocks is still a day.
+    clock = clock.dt.tz_localize(None) if clock.dtype.kind == "M" else clock
     lapse = clock.diff().iloc[steps + 1].mode().iloc[0]
     if is_dated:
         return lapse.isoformat() if lapse < _SHORTEST_MONTH else None

@@ -202,5 +202,8 @@ def _describe_waves(study: Study, waves: WaveDescription) -> list[str]:
             "first two rows. To allow for no levels, as in one person's diary, pass `person=False`."
         )
     else:
-        lines.append("Usual levels are not allowed for. If people differ in them, that shows as lagged effects.")
+        lines.append(
+            "Usual levels are not allowed for: that takes a `person` column with several people, some of them with "
+            "three rows or more. If sequences differ in level, that shows as lagged effects."
+        )
     return lines

@@ -48,6 +48,8 @@ def test_new_rows_are_coded_as_the_old_ones_were():
         ([4, 4, 4], "in every row"),
         (["1", "2", "many"], "numbers, and also 'many'"),
         (["Male", "male", "female"], "differ only in case"),
+        (["home", "home.", "work"], "a full stop"),
+        (["7,5", "8,0", "6,5"], "decimal comma"),
         (pd.date_range("2020", periods=3), "dates"),
         ([f"p{number}" for number in range(40)], "40 categories"),
     ],

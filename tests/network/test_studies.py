@@ -44,7 +44,7 @@ def idata():
     frame = simulated(300, 2, 0)
     frame["a"] = frame["a"].mask(frame.index % 40 == 0)
     with pytensor.config.change_flags(mode=NUMPY):
-        return pmi.sample(6, model=pmi.network_model(worded(frame), **OPTIONS), **SHORT)
+        return pmi.sample(12, model=pmi.network_model(worded(frame), **OPTIONS), **SHORT | {"chains": 1})
 
 
 @pytest.fixture(scope="module")
