@@ -11,7 +11,9 @@ from scipy.sparse.csgraph import shortest_path
 
 from .._base.checks import some_of
 from .._base.exports import explain_unreadable
+from .._base.groups import codes_for_missing
 from .._base.memory import check_memory
+from .._base.naming import label_text
 from .labels import MISSING, Codebook, check_states, sort_labels
 from .misreads import check_labels
 from .panel import Panel, PanelColumns, read_states
@@ -20,6 +22,7 @@ from .reading import unwrap
 Pairs: TypeAlias = Iterable[tuple[Hashable, Hashable]] | Mapping[Hashable, Any] | pd.DataFrame
 
 MAX_STATES = 30
+_VISITS_TO_DOUBT = 50
 _YEAR = pd.Timedelta(days=365.25)
 
 
@@ -98,7 +101,10 @@ def read_visits(data: pd.DataFrame, names: PanelColumns, states: Iterable[Hashab
         explain_unreadable(data)
         raise
     if not 2 <= len(labels) <= MAX_STATES:
-        raise ValueError(f"{column.name!r} must hold from 2 to {MAX_STATES} states, but holds [{some_of(labels)}].")
+        raise ValueError(
+            f"{column.name!r} must hold from 2 to {MAX_STATES} states, but holds [{some_of(labels)}]. Check `state`, "
+            "or put its values into bins."
+        )
     is_seen = pd.Series(codes != MISSING).groupby(panel.people)
     before, in_all = is_seen.cumsum().to_numpy(), is_seen.transform("sum").to_numpy()
     is_kept = (in_all > 1) & (before > 0) & ((before < in_all) | (codes != MISSING))
@@ -129,6 +135,20 @@ def _since_first(panel: Panel) -> tuple[np.ndarray, str]:
     if times.dtype.kind in "mM":
         return np.asarray(lapses / _YEAR, float), "year"
     return np.asarray(lapses, float), f"unit of {times.name!r}"
+
+
+def check_for_strays(visits: Visits) -> None:
+    """Where nothing says which states there are, a slip or a code for missing would become one."""
+    counts = np.bincount(visits.codes[visits.codes != MISSING], minlength=len(visits.states))
+    codes = codes_for_missing([label_text(state) for state in visits.states])
+    is_lone = (counts == 1) & (counts.sum() >= _VISITS_TO_DOUBT)
+    if strays := [
+        state for state, lone in zip(visits.states, is_lone, strict=True) if lone or label_text(state) in codes
+    ]:
+        raise ValueError(
+            f"The states {some_of(strays)} occur only once, or look like codes for a missing state. Correct them, or "
+            "list them in `missing`. If they are states, list all the states in `states`."
+        )
 
 
 def default_transitions(visits: Visits, exact: list[int]) -> np.ndarray:

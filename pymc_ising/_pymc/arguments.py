@@ -35,6 +35,8 @@ def has_dims(value: Any) -> bool:
 
 
 def as_plain_tensor(value: Any) -> TensorVariable:
+    if isinstance(value, list | tuple) and is_symbolic(value):
+        return pt.stack([as_plain_tensor(part) for part in value])
     return pt.as_tensor_variable(value.values if has_dims(value) else value)
 
 

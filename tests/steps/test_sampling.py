@@ -109,22 +109,24 @@ def test_batch_with_couplings_of_its_own(n_rows):
     with pm.Model():
         J, b = np.array([m.J for m in models])[which], np.array([m.b for m in models])[which]
         pmi.Ising("x", J, b, graph=GRAPH, encoding="binary")
-        x = sample(6000 // n_rows, ising_gibbs={"sweeps": 8})["posterior"]["x"].values[0]
+        x = sample(6000 // n_rows, ising_gibbs={"sweeps": 8, "method": "gibbs"})["posterior"]["x"].values[0]
     for number, model in enumerate(models):
         oracle.assert_frequencies(x[:, which == number].reshape(-1, 4), oracle.probabilities(model))
 
 
 @pytest.mark.filterwarnings("ignore:Data in x")
-@pytest.mark.parametrize("child", ["none", "site-wise", "blur"])
+@pytest.mark.parametrize(
+    ("child", "method"), [("none", "gibbs"), ("site-wise", "gibbs"), ("site-wise", "exact"), ("blur", "auto")]
+)
 @pytest.mark.parametrize("kind", ["ising", "rbm"])
-def test_missing_cells(kind, child):
+def test_missing_cells(kind, child, method):
     data = np.array([[np.nan, 1, np.nan, np.nan], [1, 1, 0, 0], [0, np.nan, np.nan, 1]])
     truth = oracle.random_ising(pmi.complete(4), "binary", 0.3) if kind == "ising" else oracle.random_rbm(4, 2)
     extra = 2 * (kind == "rbm")
     with pm.Model():
         x = (pmi.Ising if kind == "ising" else pmi.RBM)("x", truth, observed=data)
         log_factor = observe(x, child, "binary", 4 + extra)
-        x = sample(2000, **{f"{kind}_gibbs": {"sweeps": 5}})["posterior"]["x"].values[0]
+        x = sample(2000, **{f"{kind}_gibbs": {"sweeps": 5, "method": method}})["posterior"]["x"].values[0]
     for row, factor in ((0, log_factor), (2, 0.0)):
         expected = oracle.probabilities(truth, clamp=np.append(data[row], [np.nan] * extra), log_factor=factor)
         oracle.assert_frequencies(x[:, row], expected.reshape(16, -1).sum(axis=1))
@@ -142,7 +144,7 @@ def test_hard_constraints(constraint):
         else:
             pm.Potential("p", pt.switch(pt.eq(x.sum(), 0) if constraint == "total" else x[1] > 0, 0, -np.inf))
             allowed = states.sum(axis=1) == 0 if constraint == "total" else states[:, 1] > 0
-        x = sample(1500, ising_gibbs={"sweeps": 15})["posterior"]["x"].values
+        x = sample(1500, ising_gibbs={"sweeps": 15, "method": "gibbs"})["posterior"]["x"].values
     oracle.assert_frequencies(x.reshape(-1, 4), oracle.probabilities(truth, log_factor=np.where(allowed, 0, -np.inf)))
 
 

@@ -17,7 +17,7 @@ from ..._base.covariates import Coding, choose_codings, covariate_table, design_
 from ..._base.naming import label_texts
 from ..._markov.labels import MISSING, state_names
 from ..._markov.panel import PanelColumns
-from ..._markov.visits import Pairs, Visits, check_possible, default_transitions, read_visits
+from ..._markov.visits import Pairs, Visits, check_for_strays, check_possible, default_transitions, read_visits
 from ..._results.multistate import transition_name
 from ..replacements import add_replacement, read_priors
 from .distributions import HiddenMarkov, MarkovChain
@@ -115,6 +115,8 @@ def multistate_model(
     if isinstance(frame, pd.Series):
         frame = frame.to_frame()
     visits = read_visits(frame, PanelColumns(id, time, state, None), states, missing)
+    if states is None and allowed is None:
+        check_for_strays(visits)
     scheme = _read_scheme(visits, allowed, exact, misclassified, first_known)
     design = _read_design(frame, covariates, visits, state)
     names = ["log_rates", *["effects"] * bool(design.codings), *["mistakes"] * bool(scheme.mistakes.any())]
