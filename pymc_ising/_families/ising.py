@@ -95,10 +95,6 @@ class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
         return bool(is_one_way and (clamp is None or not clamp.any() or gauge.min() > 0))
 
     @property
-    def site_edges(self) -> np.ndarray:
-        return self.graph.edges
-
-    @property
     def learning_rate(self) -> float:
         return 0.4 / math.sqrt(4 + 2 * self.n_couplings / self.n_units)
 

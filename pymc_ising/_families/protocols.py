@@ -55,11 +55,6 @@ class Learnable(Family):
 
     @property
     @abstractmethod
-    def site_edges(self) -> np.ndarray:
-        """The pairs of sites that are coupled directly."""
-
-    @property
-    @abstractmethod
     def learning_rate(self) -> float:
         """RMSProp moves every weight by about the rate, and a unit's input feels all of its weights."""
 

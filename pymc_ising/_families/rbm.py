@@ -146,10 +146,6 @@ class RBMFamily(BinaryFamily, LatentUnits):
         return (upper - lower) * (visible @ by_visible) + _softplus_rise(inputs, np.float32(upper - lower) * excess)
 
     @property
-    def site_edges(self) -> np.ndarray:
-        return np.empty((0, 2), int)
-
-    @property
     def learning_rate(self) -> float:
         return 0.4 / math.sqrt(self.n_units + 10)
 

@@ -80,7 +80,7 @@ def _faulty_groups(machine: Machine, table: Table, telling: np.ndarray) -> tuple
         return _tables_with_empty_cell(machine, table), "pairs of columns lack a combination of their states"
     if machine.family.n_latent:
         return _twin_columns(table, telling), "pairs of columns are equal or opposite in every row"
-    edges = machine.family.site_edges
+    edges = machine.family.unit_graph.edges
     edges = edges[(edges < table.n_columns).all(axis=1)]
     edges = edges[telling[edges].all(axis=1)]
     pairs = _pairs_with_empty_cell(machine, table, edges)

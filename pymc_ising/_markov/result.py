@@ -39,6 +39,9 @@ class MarkovChainFit:
     At orders above 1, a row is a history: a tuple of ``order`` states, oldest first.
     """
 
+    # As (sequences, steps), where they were few enough to keep. A saved file holds only the counts.
+    _sequences: np.ndarray | None = None
+
     def __init__(
         self,
         states: Iterable[Hashable],
@@ -59,8 +62,6 @@ class MarkovChainFit:
             check_tally("openings", openings, opening_counts, order, size, padded=True),
             check_tally("steps", steps, step_counts, order + 1, size, padded=False),
         )
-        # As (sequences, steps), where they were few enough to keep.
-        self._sequences: np.ndarray | None = None
 
     @property
     def order(self) -> int:

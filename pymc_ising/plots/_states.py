@@ -12,7 +12,7 @@ from matplotlib.typing import ColorType
 from .._base.checks import check_level, some_of
 from .._compat import InferenceData
 from .._results.multistate import prevalence
-from ._canvas import INK, PLAIN, axes, class_colours, legend, text_of, whole_ticks
+from ._canvas import INK, PLAIN, axes, class_colours, label_ticks, legend, text_of, whole_ticks
 
 _OUTSIDE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
 
@@ -73,6 +73,8 @@ def _draw_one(ax: Axes, states: xr.Dataset, step: Hashable, colours: np.ndarray)
         twin.plot(clock, states["observed"].values, ".-", color=INK, linewidth=0.8, markersize=3)
         twin.set_ylabel("observed")
         twin.margins(x=0)
+        if "labels" in states["observed"].attrs:
+            label_ticks(twin, "y", states["observed"].attrs["labels"])
 
 
 def _draw_many(ax: Axes, probability: np.ndarray, steps: Sequence, colours: np.ndarray) -> None:

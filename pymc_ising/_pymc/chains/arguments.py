@@ -204,6 +204,11 @@ def check_observed(chain: ChainSpec, name: str, values: np.ndarray) -> None:
     is_seen = ~gaps.all(axis=event_axes)
     if not is_seen.any():
         raise ValueError(f"The data of {name!r} hold no observation: leave `observed` out to sample from the prior.")
+    if is_seen.shape[-1] == 1 < is_seen.size:
+        raise ValueError(
+            f"The data of {name!r} have the shape {values.shape}, which is {is_seen.size:,} sequences of one step each. "
+            "For one sequence, drop the axis of length 1, as with `frame['y']` in place of `frame[['y']]`."
+        )
     if event_axes and not chain.has_responses and (is_partial := is_seen & gaps.any(axis=event_axes)).any():
         raise ValueError(
             f"{_entry(name, is_partial)[0]} is only partly missing, which a multivariate emission cannot sum out. Make "

@@ -12,7 +12,7 @@ from ..._base.memory import check_memory
 from ..._base.progress import ProgressBar
 from ..._compat import InferenceData
 from ..._kernels.forward_backward import Trellis
-from ..._markov.alignment import best_order
+from ..._markov.alignment import NamingCheck
 from ..._markov.paths import draw_paths, likeliest_paths, make_trellis, state_probabilities
 from ..compiled import free_parents
 from .posterior import DrawFunction, Draws, SummedChain, choose_variable
@@ -21,6 +21,7 @@ from .variable import chain_of
 
 # Where states overlap, a few draws match the others best under another naming.
 _MOST_RENAMED = 0.1
+_PATHS_IN_A_RUN = 50
 
 
 class _Summary(NamedTuple):
@@ -66,8 +67,8 @@ def hidden_states(
     xarray.Dataset
         With the variable's dims. ``probability`` has one more, ``state``. ``paths`` holds a path for each ``chain`` and
         ``draw``. ``likeliest`` is the path with the highest mean log probability over the draws, by Viterbi's
-        algorithm. Steps that have no time, or come before a ``"first"`` state, are NaN or -1. Any scalar observations
-        are in ``observed``, and any times in ``times``.
+        algorithm. Both hold positions along ``state``, from 0. Steps that have no time, or come before a ``"first"``
+        state, are NaN or -1. Any scalar observations are in ``observed``, and any times in ``times``.
 
     Raises
     ------
@@ -110,14 +111,14 @@ def _sum_out(
     # Where draws differ in which matrix a step takes, the logs have to be averaged step by step.
     by_step = any(free_parents(each, result.model) for each in summed.chain.parameters if each.dtype == "int64")
     by_step |= bool(free_parents(summed.chain.parameters.times, result.model))
-    total, n_renamed = np.zeros((len(summed.cells), n_states)), 0
+    total, naming = np.zeros((len(summed.cells), n_states)), NamingCheck((len(summed.cells), n_states))
     logs: list = [0.0] * 3
     with ProgressBar("Finding the states", len(numbers), show) as bar:
         for paths, number in zip(summary.paths, numbers, strict=True):
             trellis, filtered = summed.filtered(result[number])
             paths[summed.cells] = draw_paths(trellis, filtered, rng.random(len(summed.cells)))
             own = state_probabilities(trellis, filtered)
-            n_renamed += (best_order(total, own) != np.arange(n_states)).any()
+            naming.add(own)
             total += own
             trellis = _by_step(trellis) if by_step else trellis
             with np.errstate(divide="ignore"):
@@ -125,7 +126,7 @@ def _sum_out(
             logs = [before + term for before, term in zip(logs, terms, strict=True)]
             bar.advance()
     if summed.chain.emissions and not is_relabelled:
-        _check_one_naming(summed.name, n_renamed / len(numbers))
+        _check_one_naming(summed.name, naming.share_renamed)
     summary.probability[summed.cells] = total / len(numbers)
     summary.likeliest[summed.cells] = likeliest_paths(
         make_trellis(*logs, trellis.initial_of, trellis.table_of, trellis.bounds)
@@ -146,14 +147,16 @@ def _count(name: str, paths: np.ndarray, n_states: int, is_relabelled: bool) -> 
     paths = paths.reshape(len(paths), -1)
     steps = np.arange(paths.shape[1])
     summary = _empty(len(steps), n_states, len(paths))
-    total, pairs, n_renamed = np.zeros((len(steps), n_states)), np.zeros((len(steps), n_states, n_states)), 0
+    total, pairs = np.zeros((len(steps), n_states)), np.zeros((len(steps), n_states, n_states))
     for path in paths:
-        own = np.eye(n_states)[path]
-        n_renamed += (best_order(total, own) != np.arange(n_states)).any()
-        total += own
+        total[steps, path] += 1
         pairs[steps[1:], path[:-1], path[1:]] += 1
     if not is_relabelled:
-        _check_one_naming(name, n_renamed / len(paths))
+        # Single paths are too noisy to compare, so runs of them are.
+        naming = NamingCheck((len(steps), n_states))
+        for run in np.array_split(paths, max(len(paths) // _PATHS_IN_A_RUN, 1)):
+            naming.add(np.column_stack([(run == state).mean(axis=0) for state in range(n_states)]))
+        _check_one_naming(name, naming.share_renamed)
     with np.errstate(divide="ignore"):
         logs = np.log(total[::length]), np.log(pairs / np.maximum(pairs.sum(axis=2, keepdims=True), 1))
     bounds = np.arange(0, len(steps) + 1, length)
@@ -193,4 +196,8 @@ def _labelled(
         "paths": (["chain", "draw", *dims], summary.paths.reshape(*numbers.shape, *shape)),
         "likeliest": (dims, summary.likeliest.reshape(shape)),
     }
-    return xr.Dataset(variables | {name: (dims, values) for name, values in extras.items()}, coords)
+    found = xr.Dataset(variables | {name: (dims, values) for name, values in extras.items()}, coords)
+    # A multistate model's observations are states too.
+    if "observed" in found and "seen_state" in model.coords:
+        found["observed"].attrs["labels"] = list(model.coords["seen_state"])
+    return found

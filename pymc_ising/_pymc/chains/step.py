@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence
 
+from ..._compat import registered_steps
 from ..._kernels.forward_backward import IMPOSSIBLE, Trellis
 from ..._markov.paths import draw_paths, filter_forward, make_trellis
 from ..._markov.process import ChainArrays, build_trellis
+from ..._simulation.moving import STEP_METHODS
 from ..compiled import Point, PointFunction
 from ..steps.children import Children
 from ..steps.conditional import Remainder, terms_downstream
@@ -32,7 +33,8 @@ class MarkovGibbs(SingleVariableStep):
     lengths are proposed in that way, and each is accepted or rejected on the remaining children. That is exact too, but
     far slower.
 
-    For a variable ``x``, the sampler stat ``x_changed`` is the share of the steps whose state changed.
+    For a variable ``x``, the sampler stats are ``x_flip_rate``, the share of the steps whose state changed, and
+    ``x_method``, which is 6 for whole paths and 3 for stretches.
 
     Parameters
     ----------
@@ -55,7 +57,7 @@ class MarkovGibbs(SingleVariableStep):
         rng: Any = None,
         blocked: bool = False,
     ) -> None:
-        self._set_up(vars, model, compile_kwargs, rng, {"changed": np.float64})
+        self._set_up(vars, model, compile_kwargs, rng, {"flip_rate": np.float64, "method": np.int8})
         self._analyse(self._model.initial_point(0) if initial_point is None else initial_point)
         if self._coupled:
             _log.info(
@@ -93,7 +95,8 @@ class MarkovGibbs(SingleVariableStep):
             remainder.function.condition_on(point)
             after = self._by_stretches(trellis, remainder.function, before)
         after = after.reshape(self._shape).astype(self._value.dtype)
-        return {**point, self._value.name: after}, [dict.fromkeys(self.stats_dtypes[0], np.mean(after != before))]
+        statistics = np.mean(after != before), STEP_METHODS.index("exact" if remainder is None else "site by site")
+        return {**point, self._value.name: after}, [dict(zip(self.stats_dtypes[0], statistics, strict=True))]
 
     def _conditional(self, point: Point) -> tuple[Trellis, Remainder | None]:
         """The chain with the evidence of its separable children, and the log-probability which that leaves out."""
@@ -154,4 +157,4 @@ def _redraw(
     return draw_paths(piece, filtered, rng.random(stop - start))
 
 
-STEP_METHODS.append(MarkovGibbs)
+registered_steps().append(MarkovGibbs)
