@@ -1,4 +1,6 @@
-"""Likelihoods in which one observation depends on several sites. Arguments: any of blur, counts, regression.
+"""Likelihoods in which one observation depends on several sites.
+
+Arguments: any of blur, counts, regression, logistic, poisson.
 
 Times are CPU seconds inside `pm.sample`'s loop, after tuning, so they leave out compiling.
 """
@@ -36,6 +38,13 @@ BLURS = {
     "a sparse matrix": lambda x: pytensor.sparse.structured_dot(MATRIX, x.reshape((-1, 1)) * 1.0).reshape((62, 62)),
     "a convolution": lambda x: convolve2d(x, KERNEL, mode="valid"),
     "a dense matrix": lambda x: (pt.as_tensor(MATRIX.toarray()) @ x.ravel()).reshape((62, 62)),
+}
+
+
+RESPONSES = {
+    "Normal": lambda rng, mean: rng.normal(mean, 1.0),
+    "logistic": lambda rng, log_odds: rng.binomial(1, 1 / (1 + np.exp(-log_odds))),
+    "Poisson": lambda rng, predictor: rng.poisson(np.exp(predictor / 2)),
 }
 
 
@@ -101,13 +110,13 @@ def counts():
     print_table(["ms a draw", "Site by site", "A colour at a time"], [row])
 
 
-def regression():
+def regression(kind="Normal"):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 1000))
     truth = np.zeros(1000)
     for start in (100, 400, 700):
         truth[start : start + 8] = rng.normal(0, 0.5, 8)
-    y = rng.normal(X @ truth, 1.0)
+    y = RESPONSES[kind](rng, X @ truth)
     rows = []
     for name, draws, tune in [("`BinaryGibbsMetropolis`", 500, 150), ("`IsingGibbs`", 500, 150)]:
         with pm.Model():
@@ -117,23 +126,36 @@ def regression():
                 x = pm.Bernoulli("x", 0.5, shape=1000, initval=np.zeros(1000, int))
                 pm.Potential("prior", 3.0 * (x[1:] * x[:-1]).sum() - 4.0 * x.sum())
             beta = pm.Normal("beta", 0, 0.5, shape=1000)
-            pm.Normal("y", X @ (beta * x), pm.HalfNormal("sigma"), observed=y)
+            if kind == "Normal":
+                pm.Normal("y", X @ (beta * x), pm.HalfNormal("other"), observed=y)
+            elif kind == "logistic":
+                pm.Bernoulli("y", logit_p=pm.Normal("other") + X @ (beta * x), observed=y)
+            else:
+                pm.Poisson("y", pt.exp(pm.Normal("other") + X @ (beta * x) / 2), observed=y)
             result, seconds = timed(draws, tune)
-        rows.append((name, seconds, result["posterior"]["x"].values.astype(float), result["posterior"]["sigma"].values))
+        rows.append((name, seconds, result["posterior"]["x"].values.astype(float), result["posterior"]["other"].values))
     inclusion = rows[1][2].mean(axis=(0, 1))
     unsure = np.flatnonzero(np.abs(inclusion - 0.5) < 0.45)
     ess = arviz_statistics().ess
     table = []
-    for name, seconds, x, sigma in rows:
+    for name, seconds, x, other in rows:
         # An indicator that never moved has told nothing of its probability.
         each = [ess(x[..., site], method="mean") if x[..., site].std() else 1.0 for site in unsure]
-        rates = np.array([min(each), np.median(each), ess(x.sum(axis=-1)), ess(sigma)], float) / seconds
+        rates = np.array([min(each), np.median(each), ess(x.sum(axis=-1)), ess(other)], float) / seconds
         table.append((name, f"{1e3 * seconds / x.shape[1]:.0f}", *(f"{rate:.2f}" for rate in rates)))
-    header = [f"Worst of {len(unsure)} unsure indicators", "Their median", "Number included", "sigma"]
-    print_table(["Effective draws a second", "ms a draw", *header], table)
+    header = [f"Worst of {len(unsure)} unsure indicators", "Their median", "Number included", "sigma or intercept"]
+    print_table([f"{kind}: effective draws a second", "ms a draw", *header], table)
+
+
+def logistic():
+    regression("logistic")
+
+
+def poisson():
+    regression("Poisson")
 
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    for work in sys.argv[1:] or ["blur", "counts", "regression"]:
+    for work in sys.argv[1:] or ["blur", "counts", "regression", "logistic", "poisson"]:
         globals()[work]()

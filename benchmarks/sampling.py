@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 
-from common import print_table
+from common import best_seconds, print_table
 
 # isort: split
 import arviz as az
@@ -149,20 +149,20 @@ def critical():
 
 def pymc():
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    graph, J = pmi.lattice((64, 64), periodic=True), 0.3
+    graph = pmi.lattice((64, 64), periodic=True)
 
     def draws_a_second(draws):
-        def run():
-            return pm.sample(draws, tune=0, chains=1, cores=1, compute_convergence_checks=False, **QUIET)
+        """Of the whole call, less that of a call with hardly any draws."""
 
-        run()
-        return draws / min(run()["posterior"].attrs["sampling_time"] for _ in range(2))
+        def seconds(count):
+            options = {"tune": 0, "chains": 1, "cores": 1, "compute_convergence_checks": False, **QUIET}
+            return best_seconds(lambda: pm.sample(count, **options), 2, time.process_time)
+
+        return draws / (seconds(draws + 1) - seconds(1))
 
     rows = []
-    for name, data in (
-        ("no child", None),
-        ("a normal child", np.random.default_rng(0).normal(size=graph.shape)),
-    ):
+    noise = np.random.default_rng(0).normal(size=graph.shape)
+    for name, J, data in (("J = 0.3", 0.3, None), ("J = 0.3, a Normal child", 0.3, noise), ("J = 0.4", 0.4, None)):
         rates = []
         for is_stock in (True, False):
             with pm.Model():

@@ -20,7 +20,7 @@ def for_stuck(field: FieldDraws) -> str:
     """The cure for chains that a somewhat longer run would not free."""
     if other := _other_method(field):
         return f"A longer run seldom helps: {other}."
-    if field.method in ("site by site", "folded", "coloured"):
+    if field.method in ("site by site", "folded", "coloured", "expanded"):
         return "Sites move singly or in pairs, as one observation depends on several. Weaken the couplings."
     return for_slow(field)
 

@@ -8,11 +8,12 @@ out, and the slab given the level, as in Geweke (1996), "Variable selection and 
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compile import inlined, kernel, part, summing
+from .compile import inlined, kernel, part, pasted, summing
 from .pairwise import Incidence, PairwiseSites, draw_level, draw_pair, is_outweighed, propose_for_pair, set_level
 from .random import ONE, uniform, word
 
@@ -39,22 +40,21 @@ class GaussianTerm(NamedTuple):
 def run_folded(sites: PairwiseSites, term: GaussianTerm, sweeps: int, stream: np.uint64) -> None:
     n_sites = len(sites.levels)
     for site in range(n_sites):
-        term.curvature[site] = _curvature(term, site)
-        _set_input(term, site, _input(term, site, sites.levels[site], term.slab[site]))
+        term.curvature[site] = curvature_at(term, site)
+        _set_input(term, site, input_at(term, site, sites.levels[site], term.slab[site]))
     for sweep in range(sweeps):
         if len(sites.scores) == 2 and not len(term.spread):
             _sweep_two_levels(sites, term, word(stream, 2 * sweep))
         else:
             _sweep(sites, term, word(stream, 2 * sweep))
-        for proposal in range(min(n_sites // 2, 32 + n_sites // 128)):
-            _change_pair(sites, term, word(stream, 2 * sweep + 1), 5 * proposal)
+        _change_pairs(sites, term, word(stream, 2 * sweep + 1))
 
 
 @kernel
 def gain_at(term: GaussianTerm, levels: np.ndarray, change: np.ndarray) -> float:
     """The rise in the log-likelihood if the sites took these levels. `change` is zeros, one an observation."""
     for site in range(len(levels)):
-        step = _input(term, site, levels[site], term.slab[site]) - term.inputs[site]
+        step = input_at(term, site, levels[site], term.slab[site]) - term.inputs[site]
         for entry in range(term.by_site.start[site], term.by_site.start[site + 1]):
             change[term.by_site.entry[entry]] += step * term.matrix[entry]
     gain = 0.0
@@ -67,22 +67,35 @@ def gain_at(term: GaussianTerm, levels: np.ndarray, change: np.ndarray) -> float
 def _sweep(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
     has_slabs = len(term.spread) > 0
     for site in range(len(sites.levels)):
-        curvature = term.curvature[site]
-        slope = _gradient(term, site) + curvature * term.inputs[site]
-        for level in range(len(sites.scores)):
-            centre = term.centre[site, level]
-            sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
-            if has_slabs and term.spread[site, level]:
-                mean, precision = _slab_posterior(term, site, level, slope)
-                sites.scores[level] += 0.5 * (precision * mean * mean - math.log(precision))
+        slope = score_levels(sites, term, site)
         new = draw_level(sites.scores, uniform(key, 3 * site if has_slabs else site))
         if new != sites.levels[site]:
             set_level(sites, site, new)
         if has_slabs:
-            mean, precision = _slab_posterior(term, site, new, slope)
-            radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 3 * site + 1)) / precision)
-            term.slab[site] = mean + radius * math.cos(2.0 * math.pi * uniform(key, 3 * site + 2))
-        _set_input(term, site, _input(term, site, new, term.slab[site]))
+            term.slab[site] = draw_slab(term, site, new, slope, key, 3 * site + 1)
+        _set_input(term, site, input_at(term, site, new, term.slab[site]))
+
+
+@inlined
+def score_levels(sites: PairwiseSites, term: GaussianTerm, site: int) -> float:
+    """Fill the scores, with any slab integrated out. Returns the log-likelihood's slope in the site's t, at t = 0."""
+    curvature = term.curvature[site]
+    slope = _gradient(term, site) + curvature * term.inputs[site]
+    for level in range(len(sites.scores)):
+        centre = term.centre[site, level]
+        sites.scores[level] = sites.logits[site, level] + centre * (slope - 0.5 * curvature * centre)
+        if len(term.spread) and term.spread[site, level]:
+            mean, precision = _slab_posterior(term, site, level, slope)
+            sites.scores[level] += 0.5 * (precision * mean * mean - math.log(precision))
+    return slope
+
+
+@inlined
+def draw_slab(term: GaussianTerm, site: int, level: int, slope: float, key: np.uint64, index: int) -> float:
+    """It takes two of the key's words."""
+    mean, precision = _slab_posterior(term, site, level, slope)
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, index)) / precision)
+    return mean + radius * math.cos(2.0 * math.pi * uniform(key, index + 1))
 
 
 @part
@@ -113,32 +126,41 @@ def _slab_posterior(term: GaussianTerm, site: int, level: int, slope: float) -> 
 
 
 @part
-def _change_pair(sites: PairwiseSites, term: GaussianTerm, key: np.uint64, index: int) -> None:
-    """A Metropolis move that lets one site stand in for another, slab and all, where neither could change alone."""
-    first, second = draw_pair(term.by_observation, key, index)
-    if first == second:
-        return
-    old = np.int64(sites.levels[first]), np.int64(sites.levels[second])
-    new = propose_for_pair(sites, first, second, uniform(key, index + 3))
-    slabs = term.slab[first], term.slab[second]
-    gain = _change(sites, term, first, new[0], slabs[1]) + _change(sites, term, second, new[1], slabs[0])
-    if not math.log(uniform(key, index + 4)) < gain:
-        _change(sites, term, second, old[1], slabs[1])
-        _change(sites, term, first, old[0], slabs[0])
+def _change_pairs(sites: PairwiseSites, term: GaussianTerm, key: np.uint64) -> None:
+    change_pairs(_change, sites, term, term, key)
+
+
+@pasted
+def change_pairs(change: Callable, sites: PairwiseSites, term: GaussianTerm, state: Any, key: np.uint64) -> None:
+    """Metropolis moves that let one site stand in for another, slab and all, where neither could change alone.
+
+    `change` is like `_change`, and takes `state` in place of the term.
+    """
+    n_sites = len(sites.levels)
+    for index in range(0, 5 * min(n_sites // 2, 32 + n_sites // 128), 5):
+        first, second = draw_pair(term.by_observation, key, index)
+        if first != second:
+            old = np.int64(sites.levels[first]), np.int64(sites.levels[second])
+            new = propose_for_pair(sites, first, second, uniform(key, index + 3))
+            slabs = term.slab[first], term.slab[second]
+            gain = change(sites, state, first, new[0], slabs[1]) + change(sites, state, second, new[1], slabs[0])
+            if not math.log(uniform(key, index + 4)) < gain:
+                change(sites, state, second, old[1], slabs[1])
+                change(sites, state, first, old[0], slabs[0])
 
 
 @part
 def _change(sites: PairwiseSites, term: GaussianTerm, site: int, level: int, slab: float) -> float:
     """Returns the rise in the log-probability, but for the slab's prior."""
-    step = _input(term, site, level, slab) - term.inputs[site]
+    step = input_at(term, site, level, slab) - term.inputs[site]
     gain = step * (_gradient(term, site) - 0.5 * term.curvature[site] * step)
     term.slab[site] = slab
-    _set_input(term, site, _input(term, site, level, slab))
+    _set_input(term, site, input_at(term, site, level, slab))
     return gain + set_level(sites, site, level)
 
 
 @inlined
-def _input(term: GaussianTerm, site: int, level: int, slab: float) -> float:
+def input_at(term: GaussianTerm, site: int, level: int, slab: float) -> float:
     return term.centre[site, level] + (term.spread[site, level] * slab if len(term.spread) else 0.0)
 
 
@@ -180,10 +202,22 @@ def _set_input(term: GaussianTerm, site: int, value: float) -> None:
 
 
 @inlined
-def _curvature(term: GaussianTerm, site: int) -> float:
+def curvature_at(term: GaussianTerm, site: int) -> float:
+    rows = term.by_site.entry
+    start, stop = term.by_site.start[site], term.by_site.start[site + 1]
+    if _is_long_run(rows, start, stop):
+        return _weighted_squares(term.matrix[start:stop], term.precision[rows[start] :])
     total = 0.0
-    for entry in range(term.by_site.start[site], term.by_site.start[site + 1]):
-        total += term.matrix[entry] * term.matrix[entry] * term.precision[term.by_site.entry[entry]]
+    for entry in range(start, stop):
+        total += term.matrix[entry] * term.matrix[entry] * term.precision[rows[entry]]
+    return total
+
+
+@summing
+def _weighted_squares(column: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(column)):
+        total += column[index] * column[index] * weights[index]
     return total
 
 

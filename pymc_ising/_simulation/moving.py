@@ -13,7 +13,7 @@ from .choice import choose_chain
 # Warm-up steps at which "auto" looks again, since the parameters have moved since the start.
 _CHOOSE_AT = (0, 64, 512)
 # What a step's `method` statistic counts.
-STEP_METHODS = (*CHAIN_METHODS, "site by site", "folded", "coloured", "exact")
+STEP_METHODS = (*CHAIN_METHODS, "site by site", "folded", "coloured", "exact", "expanded")
 # A graph is thin if exact sums take at most this long a unit, as on a tree or a strip of eight spins. A call's own cost
 # comes on top. Below the third number, exact draws are used even where Gibbs sweeps would mix.
 _THIN_SECONDS = 1e-6

@@ -14,13 +14,13 @@ import scipy.sparse
 from pymc.step_methods.compound import BlockedStep
 from pytensor.tensor.signal import convolve1d, convolve2d
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import pymc_ising as pmi
 from tests import oracle, oracle_categorical
 from tests.steps.test_sampling import sample
 
-SITE_BY_SITE, FOLDED, COLOURED = 3, 4, 5
+SITE_BY_SITE, FOLDED, COLOURED, _, EXPANDED = range(3, 8)
 GRAPH = pmi.lattice(4, periodic=True)
 RNG = np.random.default_rng(0)
 A = RNG.normal(0, 0.6, (4, 3))
@@ -64,6 +64,10 @@ def counts(rate, distribution=pm.Poisson, **parameters):
     distribution("y", mu=rate, **parameters, observed=rows_of([2, 0, 1], rate))
 
 
+def successes(log_odds):
+    pm.Binomial("z", np.array([3, 1, 5]), logit_p=log_odds, observed=rows_of([2, 0, 1], log_odds))
+
+
 def pairs(x):
     return 0.6 * x[:, 1:] + 0.4 * x[:, :-1]
 
@@ -85,7 +89,8 @@ CHILDREN = {
     "random kernel": (FOLDED, lambda x, t: normal(convolve1d(x, t[:2], mode="same"), pt.exp(t))),
     "table and gain": (FOLDED, lambda x, t: normal(4 * t[3] * (t[pt.maximum(x, 0)] @ A) + 0.2, 0.5)),
     "site-wise as well": (FOLDED, lambda x, t: (normal(pairs(x), t[1]), normal(t * x, name="z"))),
-    "counts": (COLOURED, lambda x, t: counts(pt.exp(t[0] * pairs(x)))),
+    "counts": (COLOURED, lambda x, t: counts(1.0 * pt.exp(t[0] * pairs(x)))),
+    "generalised linear": (EXPANDED, lambda x, t: (counts(pt.exp(t[0] * pairs(x))), successes(t[1] + (t * x) @ A))),
     "rate that may be negative": (COLOURED, lambda x, t: counts(t[1] - 0.35 + pairs(x * (x < 2) - (x > 1)))),
     "noise from the field": (COLOURED, lambda x, t: normal(pairs(x), pt.exp(t[0] * x[:, 1:] / 2))),
     "fixed total": (
@@ -122,6 +127,9 @@ OTHERS = {
     "heavy tails": (COLOURED, lambda x, t: pm.StudentT("y", 3, mu=x @ A, observed=rows_of(Y[:3], x @ A))),
     "table of sums": (COLOURED, lambda x, t: normal(t[(x > 0)[:, :3].sum(axis=1, keepdims=True)])),
     "softmax": (COLOURED, lambda x, t: normal(pt.special.softmax(pairs(x), axis=1))),
+    "link of a square": (COLOURED, lambda x, t: counts(pt.exp(pairs(x) ** 2))),
+    "two links": (COLOURED, lambda x, t: counts(pt.exp(pt.exp(pairs(x))))),
+    "counts and a Normal": (COLOURED, lambda x, t: (counts(pt.exp(pairs(x))), normal(pairs(x), name="z"))),
     "checks inside": (COLOURED, lambda x, t: counts(pt.exp(pairs(x)), pm.NegativeBinomial, alpha=t[1])),
     "less its mean": (SITE_BY_SITE, lambda x, t: counts(pt.exp(pairs(x) - x.mean()))),
     "random shift": (SITE_BY_SITE, lambda x, t: normal(pairs(x)[:, (t[:3] > 0).astype("int64")])),
@@ -167,7 +175,7 @@ def cases():
     for name in CHILDREN:
         yield name, "spin" if name in in_spins else "binary"
     for kind in ("potts", "ordinal", "rbm"):
-        yield from [("table and gain", kind), ("counts", kind)]
+        yield from [("table and gain", kind), ("counts", kind), ("generalised linear", kind)]
         yield pytest.param("random kernel", kind, marks=pytest.mark.slow)
     yield pytest.param("rate that may be negative", "ordinal", marks=pytest.mark.slow)
 
@@ -314,6 +322,42 @@ def test_slabs_are_drawn_with_their_sites(kind):
     for power, moment in enumerate(moments, 1):
         draws = result["beta"].values.reshape(-1, 4) ** power
         assert (np.abs(draws.mean(axis=0) - moment) < 5 * stats.sem(draws)).all()
+
+
+@pytest.mark.parametrize("kind", ["logistic", "Poisson"])
+def test_slabs_of_a_generalised_linear_model(kind):
+    """Against quadrature. Few successes leave the likelihood far from its quadratic expansion."""
+    rng = np.random.default_rng(2)
+    design = rng.normal(size=(40, 2)) + rng.normal(size=(40, 1))
+    law = (lambda eta: stats.bernoulli(expit(eta))) if kind == "logistic" else (lambda eta: stats.poisson(np.exp(eta)))
+    data = law(design @ [0.6, 0.1] - 2).rvs(random_state=rng)
+    truth, states = oracle.random_ising(pmi.complete(2), "binary"), oracle.all_states(2, "binary")
+    with pm.Model():
+        beta = pm.Normal("beta", 0.3, 0.8, shape=(40, 2))
+        eta = (beta * pmi.Ising("x", truth, shape=(40, 2))) @ design.T - 2
+        observed = np.tile(data, (40, 1))
+        pm.Bernoulli("y", logit_p=eta, observed=observed) if kind == "logistic" else pm.Poisson(
+            "y", pt.exp(eta), observed=observed
+        )
+        result = sample(200, tune=4, step=[pmi.IsingGibbs(sweeps=20), Cycle([beta])])
+    assert (result["sample_stats"]["x_method"] == EXPANDED).all()
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4.6, 121)] * 2), axis=-1).reshape(-1, 2)
+    likelihoods = np.array([law((grid * own) @ design.T - 2).logpmf(data).sum(axis=1) for own in states])
+    weights = softmax(likelihoods + stats.norm.logpdf(grid, 0.3, 0.8).sum(axis=1) + oracle.exponents(truth)[:, None])
+    assert p_value(result["posterior"]["x"].values, states, weights.sum(axis=1)) > oracle.FALSE_ALARM
+    for power in (1, 2):
+        draws = result["posterior"]["beta"].values.reshape(-1, 2) ** power
+        assert (np.abs(draws.mean(axis=0) - weights.sum(axis=0) @ grid**power) < 5 * stats.sem(draws)).all()
+
+
+def test_large_counts_lead_from_a_far_start_to_the_true_field():
+    rng = np.random.default_rng(3)
+    design, truth = rng.normal(0, 0.3, (200, 30)), rng.integers(2, size=30)
+    with pm.Model():
+        x = pmi.Ising("x", 0.1, graph=pmi.lattice(30), encoding="binary", initval=1 - truth)
+        pm.Poisson("y", pt.exp(5 + design @ x), observed=rng.poisson(np.exp(5 + design @ truth)))
+        result = sample(5, tune=200)
+    assert (result["posterior"]["x"].values == truth).all()
 
 
 @pytest.mark.slow

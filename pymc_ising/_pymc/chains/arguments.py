@@ -206,8 +206,8 @@ def check_observed(chain: ChainSpec, name: str, values: np.ndarray) -> None:
         raise ValueError(f"The data of {name!r} hold no observation: leave `observed` out to sample from the prior.")
     if is_seen.shape[-1] == 1 < is_seen.size:
         raise ValueError(
-            f"The data of {name!r} have the shape {values.shape}, which is {is_seen.size:,} sequences of one step each. "
-            "For one sequence, drop the axis of length 1, as with `frame['y']` in place of `frame[['y']]`."
+            f"The data of {name!r} have the shape {values.shape}, which is {is_seen.size:,} sequences of one step "
+            "each. For one sequence, drop the axis of length 1, as with `frame['y']` in place of `frame[['y']]`."
         )
     if event_axes and not chain.has_responses and (is_partial := is_seen & gaps.any(axis=event_axes)).any():
         raise ValueError(

@@ -17,6 +17,7 @@ from ..._kernels.coloured import colour_sites
 from ..._kernels.pairwise import Incidence
 from ..elements import NOTHING, UnknownStructureError
 from .gaussian import GaussianChildren
+from .glm import CountChildren
 from .locality import Locality
 from .summands import OpenedTerm, all_true, open_terms, with_all_cells
 
@@ -124,8 +125,9 @@ class LocalChildren:
 def _structure(
     model: pm.Model, terms: dict[Variable, OpenedTerm], locality: Locality, levels: Sequence[int]
 ) -> GaussianChildren | LocalChildren | None:
-    with contextlib.suppress(UnknownStructureError):
-        return GaussianChildren(model, terms, locality, levels)
+    for kind in (GaussianChildren, CountChildren):
+        with contextlib.suppress(UnknownStructureError):
+            return kind(model, terms, locality, levels)
     with contextlib.suppress(UnknownStructureError):
         return LocalChildren(list(terms.values()), locality)
     return None

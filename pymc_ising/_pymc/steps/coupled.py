@@ -10,15 +10,17 @@ from scipy.sparse import csr_array
 
 from ..._kernels.coloured import accept_pairs, choose_pairs, draw_colour
 from ..._kernels.folded import GaussianTerm, gain_at, run_folded
+from ..._kernels.glm import CountTerm, gain_from, run_glm
 from ..._kernels.interactions import Interaction
 from ..._kernels.layout import adjacency
 from ..._kernels.pairwise import Incidence, PairwiseSites, add_neighbours, draw_sites
-from ..._samplers import CHAIN_METHODS
 from ..._samplers.core import new_streams
+from ..._simulation.moving import STEP_METHODS
 from ..compiled import Point, PointFunction
 from .children import LocalChildren, incidence
 from .conditional import Conditional, ConditionalTarget
 from .gaussian import GaussianChildren, GaussianValues
+from .glm import CountChildren
 
 # These cost about as much as one NUTS draw of the variables that wait for the field to mix.
 SWEEPS_BESIDE_OTHER_STEPS = 10
@@ -28,6 +30,10 @@ _FEWER_SWEEPS = 3
 # A reflection costs several sweeps. Past this many sites, fewer steps offer one, down to this share.
 _SITES_TO_REFLECT = 256
 _LEAST_REFLECTIONS = 0.1
+# Plain proposals are costly, and matter most far from the posterior. Their share halves over a chain's first steps, and
+# falls to the second number. Every share leaves the posterior as it is.
+_PLAIN_STEPS = 4
+_LEAST_PLAIN_SHARE = 1 / 128
 
 
 class CoupledSweeps(ABC):
@@ -132,7 +138,7 @@ class CoupledSweeps(ABC):
 class FoldedSweeps(CoupledSweeps):
     """The children are further couplings and fields, so a sweep evaluates none of them."""
 
-    method = len(CHAIN_METHODS) + 1
+    method = STEP_METHODS.index("folded")
 
     def __init__(
         self, conditional: Conditional, children: GaussianChildren, model: pm.Model, compile_kwargs: dict
@@ -171,8 +177,8 @@ class FoldedSweeps(CoupledSweeps):
             term.slab[:] = rng.standard_normal(self._n_sites)
             term.slab[places] = (coefficients.take(slabs.elements) - mean) / sd
         sites = self._start(target, states, rng)
-        run_folded(sites, term, sweeps, _key(rng))
-        self._finish(sites, states, rng, lambda levels: gain_at(term, levels, np.zeros(len(term.weighted))))
+        state["steps"] = state.get("steps", 0) + 1
+        self._finish(sites, states, rng, self._sweep(sites, term, values, sweeps, state["steps"], _key(rng)))
         if slabs:
             coefficients.put(slabs.elements, mean + sd * term.slab[places])
             point[slabs.value.name] = coefficients
@@ -181,12 +187,53 @@ class FoldedSweeps(CoupledSweeps):
     def _term(self, values: GaussianValues) -> GaussianTerm:
         centre = np.ascontiguousarray(self._by_site(values.centre))
         spread = centre[:0] if values.spread is None else np.ascontiguousarray(self._by_site(values.spread))
-        precision = np.array(values.precision)
         slab, inputs, curvature = np.zeros((3, self._n_sites))
-        weighted = precision * values.offset
+        precision, weighted = np.zeros((2, len(values.offset)))
         return GaussianTerm(
             *self._incidence, values.entries, precision, centre, spread, slab, weighted, inputs, curvature
         )
+
+    def _sweep(
+        self,
+        sites: PairwiseSites,
+        term: GaussianTerm,
+        values: GaussianValues,
+        sweeps: int,
+        n_steps: int,
+        key: np.uint64,
+    ) -> Callable[[np.ndarray], float]:
+        """`n_steps` counts the chain's steps so far. Returns the `child_gain` for `_finish`."""
+        term.precision[:], term.weighted[:] = values.precision, values.precision * values.offset
+        run_folded(sites, term, sweeps, key)
+        return lambda levels: gain_at(term, levels, np.zeros(len(term.weighted)))
+
+
+class CountSweeps(FoldedSweeps):
+    """The same for logistic and Poisson regressions, whose quadratic expansions give proposals."""
+
+    method = STEP_METHODS.index("expanded")
+    _children: CountChildren
+
+    def _sweep(
+        self,
+        sites: PairwiseSites,
+        term: GaussianTerm,
+        values: GaussianValues,
+        sweeps: int,
+        n_steps: int,
+        key: np.uint64,
+    ) -> Callable[[np.ndarray], float]:
+        trials, counts = np.array(values.precision).reshape(2, -1)
+        whole = CountTerm(
+            term, counts, trials, self._children.is_poisson, np.array(values.offset), np.zeros(len(counts))
+        )
+        run_glm(sites, whole, sweeps, max(_PLAIN_STEPS / (_PLAIN_STEPS + n_steps), _LEAST_PLAIN_SHARE), key)
+
+        def child_gain(levels: np.ndarray) -> float:
+            gain_at(term, levels, change := np.zeros(len(counts)))
+            return gain_from(whole, change)
+
+        return child_gain
 
 
 class ColouredSweeps(CoupledSweeps):
@@ -195,7 +242,7 @@ class ColouredSweeps(CoupledSweeps):
     Pairs of sites that share an observation are also changed together, which lets a chain move under a constraint.
     """
 
-    method = len(CHAIN_METHODS) + 2
+    method = STEP_METHODS.index("coloured")
 
     def __init__(
         self, conditional: Conditional, children: LocalChildren, model: pm.Model, compile_kwargs: dict
@@ -264,7 +311,8 @@ class _InvalidParameterError(Exception):
 def sweeps_for(conditional: Conditional, model: pm.Model, compile_kwargs: dict) -> CoupledSweeps | None:
     children = conditional.children.structure
     if isinstance(children, GaussianChildren):
-        return FoldedSweeps(conditional, children, model, compile_kwargs)
+        kind = CountSweeps if isinstance(children, CountChildren) else FoldedSweeps
+        return kind(conditional, children, model, compile_kwargs)
     return None if children is None else ColouredSweeps(conditional, children, model, compile_kwargs)
 
 

@@ -45,11 +45,7 @@ class GaussianChildren:
     def __init__(
         self, model: pm.Model, terms: Mapping[Variable, OpenedTerm], locality: Locality, levels: Sequence[int]
     ) -> None:
-        checks = [check for term in terms.values() for check in term.checks]
-        if any(map(locality.depends, checks)):
-            raise UnknownStructureError
-        squares = [_read_square(summand, locality) for term in terms.values() for summand in term.summands]
-        residuals, precisions = map(list, zip(*squares, strict=True))
+        checks, residuals, precisions = self._read_terms(model, terms, locality)
         inputs = _sitewise_inputs(residuals, locality)
         self._form = LinearForm(residuals, inputs, locality.evaluation)
         self._arrange(np.concatenate([locality.cells[x] for x in inputs], axis=None), locality.n_cells, len(levels))
@@ -63,6 +59,16 @@ class GaussianChildren:
         self.outputs = at([all_true(checks), _flat(precisions), _flat(residuals)], levels[0])
         self.outputs += self.slabs.tables(by_level) if self.slabs else [by_level - by_level[:, :1]]
         self.outputs += at(self._form.weights, levels[0]) if self._form.weights else []
+
+    def _read_terms(
+        self, model: pm.Model, terms: Mapping[Variable, OpenedTerm], locality: Locality
+    ) -> tuple[list[Variable], list[Variable], list[Variable]]:
+        """The checks, the residuals and their precisions."""
+        checks = [check for term in terms.values() for check in term.checks]
+        if any(map(locality.depends, checks)):
+            raise UnknownStructureError
+        squares = [_read_square(summand, locality) for term in terms.values() for summand in term.summands]
+        return checks, [residual for residual, _ in squares], [precision for _, precision in squares]
 
     def _arrange(self, cell_of_input: np.ndarray, n_cells: int, n_levels: int) -> None:
         """Gather the form's columns by cell. A's entries are fixed if each cell has one."""

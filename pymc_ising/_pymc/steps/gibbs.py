@@ -170,13 +170,14 @@ class IsingGibbs(FieldGibbs):
 
     Here :math:`\ell_k` is the log likelihood ratio from the variable's children, that is, from the variables and
     potentials that depend on it. If their log density is a sum over sites, sweeps run at the speed of `simulate`.
-    Otherwise `method` has no effect: a Normal child with a linear mean is folded into the couplings. If each
+    Otherwise `method` has no effect: a Normal child with a linear mean is folded into the couplings, and a logistic
+    or Poisson regression is expanded to such a form for proposals. If each
     observation depends on only a few sites, those that share no observation are updated together. In any other case,
     sites are updated one by one. All of these methods are exact.
 
     For a variable ``x`` the sampler stats are ``x_energy`` (without the children), ``x_magnetization``,
     ``x_flip_rate``, ``x_symmetric``, ``x_method`` (0 Gibbs, 1 cluster, 2 tempering, 3 site by site, 4 folded,
-    5 coloured, 6 exact), ``x_swap_rate`` and ``x_round_trips``. For the advice of `diagnose` there are also
+    5 coloured, 6 exact, 7 expanded), ``x_swap_rate`` and ``x_round_trips``. For the advice of `diagnose` there are also
     ``x_tries_clusters`` and ``x_ising_gibbs_sweeps``.
 
     Parameters

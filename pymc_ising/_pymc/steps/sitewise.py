@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.pairwise import PairwiseSites, change_level
-from ..._samplers import CHAIN_METHODS
+from ..._simulation.moving import STEP_METHODS
 from ..compiled import Point, PointFunction
 from .conditional import ConditionalTarget
 from .coupled import CoupledSweeps
@@ -15,7 +15,7 @@ from .coupled import CoupledSweeps
 class SiteBySite(CoupledSweeps):
     """Barker (1965) updates, then changes of pairs, which pass constraints that single sites cannot."""
 
-    method = len(CHAIN_METHODS)
+    method = STEP_METHODS.index("site by site")
 
     def run(
         self,
