@@ -131,7 +131,7 @@ OTHERS = {
     "two links": (COLOURED, lambda x, t: counts(pt.exp(pt.exp(pairs(x))))),
     "counts and a Normal": (COLOURED, lambda x, t: (counts(pt.exp(pairs(x))), normal(pairs(x), name="z"))),
     "checks inside": (COLOURED, lambda x, t: counts(pt.exp(pairs(x)), pm.NegativeBinomial, alpha=t[1])),
-    "less its mean": (SITE_BY_SITE, lambda x, t: counts(pt.exp(pairs(x) - x.mean()))),
+    "less its mean": (SITE_BY_SITE, lambda x, t: counts(0.1 + pt.exp(pairs(x) - x.mean()))),
     "random shift": (SITE_BY_SITE, lambda x, t: normal(pairs(x)[:, (t[:3] > 0).astype("int64")])),
     "sorted": (SITE_BY_SITE, lambda x, t: normal(pairs(pt.sort(x, axis=1)))),
 }
