@@ -4,6 +4,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 
@@ -11,7 +12,9 @@ from pymc_ising import check_posterior_mode, fit_markov_chain, markov_chain_mode
 from pymc_ising._markov import MarkovChainFit
 from pymc_ising._pymc import markov
 
+from ..chains.oracle import as_result
 from ..datasets import data_file
+from ..oracle import assert_frequencies
 from .oracle import ignore_warnings_of_the_data
 
 pytestmark = ignore_warnings_of_the_data
@@ -75,6 +78,7 @@ def test_mode_without_any_step_or_any_start():
 )
 def test_a_tampered_fit_fails(table, place, value, difference):
     fit = fit_markov_chain(TOY)
+    fit._sequences = None
     getattr(fit, table).loc[place] = value
     report = check_posterior_mode(fit)
     assert not report.agrees
@@ -114,9 +118,46 @@ def test_refusals(function):
 
 def test_the_model_is_flat_and_labelled():
     model = markov_chain_model(fit_markov_chain([[1, "x", 1, 1], ["x", "x"]], order=2))
-    assert {rv.owner.op.name for rv in model.basic_RVs} == {"flat"}
+    assert {
+        float(pm.logp(rv, pm.draw(rv, random_seed=0, mode="FAST_COMPILE")).sum().eval(mode="FAST_COMPILE"))
+        for rv in model.free_RVs
+    } == {0}
     assert model.coords["from_state"] == ("1, 1", "1, x", "x, 1", "x, x")
     assert model.named_vars_to_dims["early_transition"] == ("opening", "to_state")
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_each_sequence_has_the_fits_own_log_likelihood(order):
+    sequences = [list("abaabbab"), ["b", None, "a", "a", "b"], ["a"], [None, "b", "b", "a"]]
+    fit = fit_markov_chain(sequences, order=order)
+    model = markov_chain_model(fit)
+    tables = {name: counts / counts.sum(axis=-1, keepdims=True) for name, counts in markov._count_tables(fit).items()}
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        idata = as_result(model, **{name: [table] for name, table in tables.items()})
+        found = pm.compute_log_likelihood(idata, model=model, extend_inferencedata=False, progressbar=False)
+    np.testing.assert_allclose(found["sequences"][0, 0], fit.log_likelihood(sequences, per_sequence=True))
+
+
+def test_predictive_sequences_follow_the_tables_and_a_new_history_its_flat_prior():
+    model = markov_chain_model(fit_markov_chain([[0, 0, 1], [1, 0, 0]] * 5, order=2))
+    assert model.coords["from_state"] == ("0, 0", "0, 1", "1, 0")
+    first, second, later = (
+        np.array([0.3, 0.7]),
+        np.array([[0.9, 0.1], [0.4, 0.6]]),
+        np.array([[0.2, 0.8], [1, 0], [0.7, 0.3]]),
+    )
+    idata = as_result(model, initial=[first] * 1000, early_transition=[second] * 1000, transition=[later] * 1000)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        drawn = pm.sample_posterior_predictive(idata, model, random_seed=0, progressbar=False)["posterior_predictive"]
+    expected = (first[:, None] * second).reshape(4, 1) * np.vstack([later, [0.5, 0.5]])
+    assert_frequencies(drawn["sequences"].values[0, :, 0], expected.ravel())
+
+
+def test_long_sequences_are_kept_whole_or_left_to_their_counts():
+    states = np.random.default_rng(0).integers(3, size=260_000)
+    np.testing.assert_array_equal(fit_markov_chain(states[:200_000] + 5, order=2)._sequences, [states[:200_000]])
+    model = markov_chain_model(fit_markov_chain(states))
+    assert (len(model.observed_RVs), len(model.potentials)) == (0, 2)
 
 
 @pytest.mark.slow
