@@ -178,9 +178,11 @@ def pymc():
 
 def threads():
     rows = []
-    for name, model, chains in (("one 2048×2048 torus", torus(2048), 1), ("3-regular, 64 chains", regular(), 64)):
+    potts = pmi.PottsModel(1.0, n_states=6, graph=pmi.lattice((1024, 1024), periodic=True))
+    cases = [("one 2048×2048 torus", torus(2048), 1), ("3-regular, 64 chains", regular(), 64)]
+    for name, model, chains in (*cases, ("one 1024×1024 Potts torus, six states", potts, 1)):
         updates = model.graph.n_nodes * chains
-        thin = 5 * 10**8 // updates
+        thin = (2 * 10**7 if model is potts else 5 * 10**8) // updates
 
         def rate(cores, model=model, chains=chains, thin=thin, updates=updates):
             settings = {"chains": chains, "thin": thin, "cores": cores, "keep_states": False, "method": "gibbs"}

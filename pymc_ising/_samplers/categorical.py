@@ -14,7 +14,7 @@ from .._kernels.layout import Layout, adjacency, colour_order, gathered_layout, 
 from .._kernels.sigmoid import WIDTH
 from .._kernels.team import Member
 from .core import Chains, Sampler, same_couplings
-from .gibbs import LONG_BAND, MANY_CHAINS, Kernel, Reference
+from .gibbs import LONG_BAND, MANY_CHAINS, Kernel, Reference, count_pieces, run_team
 from .tempering import TemperingSampler
 
 # With fewer edges than this to a strip, bonds are drawn sooner one by one.
@@ -50,13 +50,14 @@ class CategoricalGibbs(Sampler):
         self.fields_per_site = len(sites.logits)
         self.kernel = _quickest_kernel(graph, sites, n_chains)
         self.chains_at_once = WIDTH if isinstance(self.kernel, CategoricalLanes | CategoricalTables) else 1
+        self.shares_sweeps = isinstance(self.kernel, CategoricalBlocks)
 
     def _set_target(self, target: Target) -> None:
         self.kernel.aim(target)
         self.target = target
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
-        self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), 1)
+        self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), self.threads)
 
 
 class PottsCluster(Sampler):
@@ -134,7 +135,7 @@ class CategoricalBlocks:
             near=aligned_zeros((most_terms, WIDTH), np.int8),
             logits=aligned_zeros(n_states * WIDTH, np.float32),
             is_filled=np.zeros(1, bool),
-            alone=Member(0, 1, np.zeros(1, np.int64)),
+            member=Member(0, 1, np.zeros(1, np.int64)),
         )
 
     def aim(self, target: Target) -> None:
@@ -158,7 +159,16 @@ class CategoricalBlocks:
         return self._layout, self._places, self._weights, self._work
 
     def run(self, target: Target, run: Run, threads: int) -> None:
-        blocks.run_blocks(self._sites, self._layout, self._places, self._weights, target, run, self._work)
+        size = min(threads, count_pieces(len(self._layout.position)))
+        run_team(self._run_as, (target, run), size)
+
+    def _run_as(self, target: Target, run: Run, member: Member) -> None:
+        sites, work = self._sites, self._work
+        if member.size > 1:
+            # Aligned, so that no two members write to one cache line.
+            near, logits, exact = (aligned_zeros(x.shape, x.dtype.type) for x in (work.near, work.logits, sites.logits))
+            sites, work = sites._replace(logits=exact), work._replace(near=near, logits=logits, member=member)
+        blocks.run_blocks(sites, self._layout, self._places, self._weights, target, run, work)
 
 
 class CategoricalLanes:

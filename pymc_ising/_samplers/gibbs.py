@@ -106,7 +106,7 @@ class Blocks:
 
     def run(self, target: Target, run: Run, threads: int) -> None:
         arguments = (self._graph, self._layout, self._weights, target, run, self._work)
-        _run_team(blocks.run_blocks, arguments, min(threads, len(self._work.partial)))
+        run_team(blocks.run_blocks, arguments, min(threads, len(self._work.partial)))
 
 
 class Lanes:
@@ -223,14 +223,19 @@ class Packed:
     def run(self, target: Target, run: Run, threads: int) -> None:
         assert self._work is not None
         arguments = (self._graph, self._layout, self._weights, target, run, self._work)
-        _run_team(packed.run_packed, arguments, min(threads, len(self._work.partial)))
+        run_team(packed.run_packed, arguments, min(threads, len(self._work.partial)))
+
+
+def count_pieces(n_nodes: int) -> int:
+    """The most threads that are worth sharing a sweep."""
+    return 1 + n_nodes // _SITES_A_PIECE
 
 
 def _partial_totals(graph: Graph) -> np.ndarray:
-    return np.zeros((1 + graph.n_nodes // _SITES_A_PIECE, 2))
+    return np.zeros((count_pieces(graph.n_nodes), 2))
 
 
-def _run_team(kernel: Callable[..., None], arguments: tuple, size: int) -> None:
+def run_team(kernel: Callable[..., None], arguments: tuple, size: int) -> None:
     arrivals = np.zeros(1, np.int64)
     others = [
         threading.Thread(target=kernel, args=(*arguments, Member(rank, size, arrivals)), daemon=True)

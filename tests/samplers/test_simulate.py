@@ -24,6 +24,8 @@ LARGE = pmi.lattice((256, 300), periodic=True)
 CASES = {
     "packed team": (pmi.IsingModel(0.44, graph=LARGE), {"chains": 1, "method": "gibbs"}),
     "blocks team": (oracle.random_ising(LARGE), {"chains": 1, "method": "gibbs"}),
+    "Potts team": (pmi.PottsModel(1.0, [0.1, 0, 0], n_states=3, graph=LARGE), {"chains": 1, "method": "gibbs"}),
+    "ordinal team": (pmi.OrdinalModel(0.1, [-0.4, -0.9], n_states=3, graph=LARGE), {"chains": 1, "method": "gibbs"}),
     "lanes": (SMALL, {"chains": 70, "method": "gibbs"}),
     "dense": (oracle.random_ising(pmi.complete(40), scale=0.1), {"method": "gibbs"}),
     "wolff": (pmi.IsingModel(0.44, graph=pmi.lattice((32, 32))), {"method": "cluster"}),

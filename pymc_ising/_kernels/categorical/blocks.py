@@ -35,7 +35,7 @@ from ..simd import (
     store,
     view,
 )
-from ..team import Member
+from ..team import Member, barrier, share
 from .reference import CategoricalSites, add_neighbour, draw_site, pair_sum, record_with_pairs, start_logits
 from .softmax import LOG2_E, choice_margin, choose_quickly, larger, search
 
@@ -64,7 +64,7 @@ class CategoricalBlockWeights(NamedTuple):
 
 
 class CategoricalBlockWork(NamedTuple):
-    """One chain in the layout's order."""
+    """One chain in the layout's order. Each member of a team has its own `near` and `logits`."""
 
     x: np.ndarray
     clamp: np.ndarray
@@ -72,7 +72,7 @@ class CategoricalBlockWork(NamedTuple):
     near: np.ndarray  # the codes of one block's neighbours, a vector a term
     logits: np.ndarray
     is_filled: np.ndarray  # whether `bias` and `clamp` hold a row of this target
-    alone: Member
+    member: Member
 
 
 @lru_cache(maxsize=16)
@@ -118,13 +118,17 @@ def run_blocks(
     work: CategoricalBlockWork,
 ) -> None:
     for chain in range(len(run.spins)):
-        to_layout(layout, run.spins[chain], work.x, work.alone)
+        to_layout(layout, run.spins[chain], work.x, work.member)
         fill_biases(sites, layout, places, weights, target, work, chain)
+        barrier(work.member)
         for draw in range(n_rounds(run)):
             for sweep in range(run.sweeps):
                 sweep_blocks(sites, layout, places, weights, target, work, chain, sweep_key(run, chain, draw, sweep))
-            from_layout(layout, work.x, run.spins[chain], work.alone)
-            record_blocks(sites, layout, places, weights, target, run, work.x, chain, draw)
+            from_layout(layout, work.x, run.spins[chain], work.member)
+            barrier(work.member)
+            if work.member.rank == 0:
+                record_blocks(sites, layout, places, weights, target, run, work.x, chain, draw)
+            barrier(work.member)
 
 
 @part
@@ -162,8 +166,9 @@ def fill_biases(
         return
     fields = row(target.fields, chain)
     n_states = len(sites.logits)
-    to_layout(layout, row(target.clamp, chain), work.clamp, work.alone)
-    for block in range(1, layout.colour_start[-1]):
+    to_layout(layout, row(target.clamp, chain), work.clamp, work.member)
+    first, last = share(1, layout.colour_start[-1], work.member.rank, work.member.size)
+    for block in range(first, last):
         counts = convert(load(places.counts, block * WIDTH, WIDTH), np.int32)
         top = splat(np.float32(-np.inf), WIDTH)
         for state in range(n_states):
@@ -173,6 +178,8 @@ def fill_biases(
             top = larger(top, bias)
         if len(weights.gains):
             _exponentiate(fields, places, target.beta, work, block, n_states, top)
+    # Every member must have read the flag before it is set.
+    barrier(work.member)
     work.is_filled[0] = True
 
 
@@ -209,10 +216,28 @@ def sweep_blocks(
     chain: int,
     key: np.uint64,
 ) -> None:
+    for colour in range(len(layout.colour_start) - 1):
+        span = share(layout.colour_start[colour], layout.colour_start[colour + 1], work.member.rank, work.member.size)
+        _draw_blocks(sites, layout, places, weights, target, work, chain, key, span)
+        barrier(work.member)
+
+
+@inlined
+def _draw_blocks(
+    sites: CategoricalSites,
+    layout: Layout,
+    places: BlockSites,
+    weights: CategoricalBlockWeights,
+    target: Target,
+    work: CategoricalBlockWork,
+    chain: int,
+    key: np.uint64,
+    span: tuple[int, int],
+) -> None:
     n_states = len(sites.logits)
     counted_margin = choice_margin(0, _MOST_GAIN, n_states)
-    counters = (lane_numbers(8) + 8) * STEP + key
-    for block in range(1, layout.colour_start[-1]):
+    counters = (lane_numbers(8) + span[0] * 8) * STEP + key
+    for block in range(span[0], span[1]):
         first = layout.term_start[block]
         n_terms = layout.term_start[block + 1] - first
         for term in range(n_terms):

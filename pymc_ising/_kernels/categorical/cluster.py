@@ -92,11 +92,11 @@ def alternate_with_blocks(
         for draw in range(n_rounds(run)):
             for sweep in range(0, run.sweeps, 2):
                 _move(sites, bonding, target, work, chain, x, sweep_key(run, chain, draw, sweep))
-                to_layout(layout, x, gibbs.x, gibbs.alone)
+                to_layout(layout, x, gibbs.x, gibbs.member)
                 sweep_blocks(
                     sites, layout, places, weights, target, gibbs, chain, sweep_key(run, chain, draw, sweep + 1)
                 )
-                from_layout(layout, gibbs.x, x, gibbs.alone)
+                from_layout(layout, gibbs.x, x, gibbs.member)
             record_blocks(sites, layout, places, weights, target, run, gibbs.x, chain, draw)
 
 
