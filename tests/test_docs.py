@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 OPTIONAL = {"dask", "dimod", "distributed", "networkx", "nutpie", "sklearn"}
 # These pages take a minute each at their own lengths, at which docs/make_images.py runs them.
 SHORTENED = {"autologistic", "comparing-models", "symptom-network", "two-groups"}
+SHORTENED |= {"adjusting-and-predicting", "diary"}
 PAGES = [
     pytest.param(path, id=path.name, marks=[] if path.parent == ROOT else [pytest.mark.slow])
     for path in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))

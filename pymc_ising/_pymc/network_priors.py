@@ -24,7 +24,7 @@ from .survey import Survey
 
 # A rare yes/no item is scaled as a balanced one. Its own small sd would allow absurd odds ratios.
 _LEAST_SD = 0.5
-# As a share of the item's.
+# The least sd of usual levels, as a share of their item's.
 _LEAST_LEVEL_SD = 0.01
 # The learnt sd of the standardised weights has a log-normal prior, with these medians and this sd of its log.
 _MEDIAN_SCALES = {"coupling": 0.25, "difference": 0.15, EFFECTS: 0.25, LAGGED: 0.25, LEVELS: 0.25}
@@ -209,11 +209,10 @@ class NetworkPriors:
         rates = np.asarray(prior)
         shape = tuple(map(len, axes))
         if rates.dtype.kind != "f" or rates.shape not in ((), shape) or not ((rates > 0) & (rates < 1)).all():
+            cure = " To rule edges out, pass `graph`." if len(dims) == 1 else ""
             raise ValueError(
                 f"`priors[{key!r}]` must be a probability between 0 and 1, one for each of the "
-                f"{' × '.join(f'{length:,}' for length in shape)} edges, or a `pm.Beta.dist(a, b)`."
-                + " To rule edges out, pass `graph`."
-                * (len(dims) == 1)
+                f"{' × '.join(f'{length:,}' for length in shape)} edges, or a `pm.Beta.dist(a, b)`.{cure}"
             )
         return rates
 

@@ -4,10 +4,11 @@ from ._contacts import plot_contacts
 from ._fields import plot_field
 from ._images import plot_filters, plot_samples
 from ._learning import plot_learning
+from ._matrices import plot_couplings, plot_evidence
 from ._network import plot_network
 from ._predictive import plot_correlations, plot_means, plot_sum_scores
 from ._sensitivity import plot_sensitivity
-from ._summaries import plot_centrality, plot_couplings, plot_edges, plot_evidence
+from ._summaries import plot_centrality, plot_edges
 from ._transitions import plot_transitions
 
 __all__ = [

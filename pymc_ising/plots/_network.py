@@ -1,28 +1,25 @@
 """Couplings as a network."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
-from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.patches import BoxStyle, Circle, FancyBboxPatch, Patch
-from matplotlib.text import Text
-from matplotlib.textpath import text_to_path
+from matplotlib.patches import Patch
 from matplotlib.typing import ColorType
 
 from .._base.checks import RandomSeed, TooLargeError, as_generator
 from .._base.graph import Graph
 from .._results.centrality import Scales, read_scales
-from ._arrows import draw_arrows, draw_rings
+from ._arrows import draw_arrows
 from ._canvas import BLUE, GREY, INK, PLAIN, RED, as_result, class_colours, legend, panel_axes, text_of
 from ._couplings import NetworkPanel, Networks, PanelGraph, read_panels
 from ._layout import force_layout, largest_scale, tidy
+from ._nodes import RING, Nodes, boxes_of, draw_nodes, name_fixed_nodes
 from ._reading import Positions, read_positions
 
 _MOST_EDGES = 50_000
@@ -31,27 +28,12 @@ _MOST_NODES_LAID_OUT = 1000
 # Past this many edges, some pass under a node wherever it stands.
 _MOST_EDGES_AVOIDED = 400
 _FONT_SIZE = 9.0
-_SMALLEST_FONT = 5.0
 # The share of the page that the nodes may cover.
 _NODES_SHARE = 0.13
 _WIDEST = 5.0
 _THINNEST = 0.3
-# In font sizes.
-_RING = 0.36
 # In points.
 _DOT_RADIUS = 4.0
-
-
-class _Nodes(NamedTuple):
-    """In data coordinates: where the nodes stand, where their names do, and the names' boxes and font size."""
-
-    places: np.ndarray
-    texts: Sequence[str] = ()
-    centres: np.ndarray = np.empty((0, 2))
-    boxes: np.ndarray = np.empty((0, 2))
-    font_size: float = 0.0
-    # About the length of a point.
-    unit: float = 1.0
 
 
 def plot_network(
@@ -133,7 +115,7 @@ def plot_network(
         drawn,
         places,
         _page_of(all_axes[0], 1.3 * 72 * bool(scale_names) / len(panels)),
-        _RING * predictability,
+        RING * predictability,
         as_generator(random_seed),
     )
     strongest = max(np.abs(panel.means[own]).max(initial=0) for panel, own in zip(panels, drawn, strict=True))
@@ -141,7 +123,7 @@ def plot_network(
     points = min(_WIDEST, max(1.0, 36 / np.sqrt(links.n_nodes))) / strongest
     for one, panel, own in zip(all_axes, panels, drawn, strict=True):
         _draw_edges(one, panel, own, nodes, points)
-        _draw_nodes(one, nodes, node_fills, panel.shares)
+        draw_nodes(one, nodes, node_fills, panel.shares)
         key = _add_key(one, panel, own, strongest, points)
         if panel.title:
             one.set_title(panel.title, **PLAIN)
@@ -188,60 +170,29 @@ def _place_nodes(
     page: np.ndarray,
     ring: float,
     rng: np.random.Generator,
-) -> _Nodes:
+) -> Nodes:
     graph = panels[0].graph
     has_names = graph.n_nodes <= _MOST_LABELS and (places is None or bool(graph.labels) or ring > 0)
     texts = [text_of(label) for label in panels[0].nodes] if has_names else []
-    boxes = _boxes_of(texts) + ring
+    boxes = boxes_of(texts) + ring
     font_size = min(_FONT_SIZE, np.sqrt(_NODES_SHARE * page.prod() / (4 * boxes.prod(axis=1).sum() or 1)))
     if places is not None:
         return (
-            _name_fixed_nodes(places, texts, boxes, font_size, page, rng)
+            name_fixed_nodes(places, texts, boxes, font_size, page, rng)
             if texts
-            else _Nodes(places, unit=(np.ptp(places, axis=0) / page).max())
+            else Nodes(places, unit=(np.ptp(places, axis=0) / page).max())
         )
     ends, weights, is_drawn = _pooled_edges(panels, drawn)
     unit = force_layout(graph.n_nodes, ends, weights, is_drawn, rng)
     if not texts:
-        return _Nodes(unit * page)
+        return Nodes(unit * page)
     font_size = min(font_size, (page / boxes.max(axis=0)).min() / 4)
     boxes = boxes * font_size
     avoided = np.argsort(-weights * is_drawn, kind="stable")[: min(is_drawn.sum(), _MOST_EDGES_AVOIDED)]
     importance = weights[avoided] / weights.max(initial=1e-300)
     places = tidy(boxes + unit * (page - 2 * boxes), boxes, ends[avoided], importance, page, rng)
     shrink = largest_scale(places, boxes)
-    return _Nodes(places, texts, places, shrink * boxes, shrink * font_size)
-
-
-def _name_fixed_nodes(
-    places: np.ndarray,
-    texts: list[str],
-    boxes: np.ndarray,
-    font_size: float,
-    page: np.ndarray,
-    rng: np.random.Generator,
-) -> _Nodes:
-    """Names shrink to fit on their nodes. If they would get too small, they move aside instead."""
-    points_a_unit = (
-        (0.85 * page / np.maximum(np.ptp(places, axis=0), 1e-300)).min() if np.ptp(places, axis=0).any() else 1.0
-    )
-    offset = page / 2 - points_a_unit * (places.min(axis=0) + places.max(axis=0)) / 2
-    start = places * points_a_unit + offset
-    centres = start
-    if font_size * largest_scale(centres, boxes * font_size) < min(font_size, _SMALLEST_FONT):
-        font_size = min(font_size, 1.3 * _SMALLEST_FONT)
-        centres = tidy(centres, boxes * font_size, np.empty((0, 2), int), np.empty(0), page, rng)
-    size = font_size * largest_scale(centres, boxes * font_size) / points_a_unit
-    return _Nodes(places, texts, places + (centres - start) / points_a_unit, boxes * size, size, 1 / points_a_unit)
-
-
-def _boxes_of(texts: Sequence[str]) -> np.ndarray:
-    """Half the width and height of each name's box, at a font size of 1. Short names get equal circles."""
-    font = FontProperties(size=10)
-    widths = np.array([text_to_path.get_text_width_height_descent(text, font, False)[0] for text in texts]) / 20
-    if widths.max(initial=0) <= 1.2:
-        return np.full((len(texts), 2), max(widths.max(initial=0) + 0.25, 0.9))
-    return np.column_stack([np.maximum(1.04 * widths + 0.5, 0.85), np.full(len(texts), 0.85)])
+    return Nodes(places, texts, places, shrink * boxes, shrink * font_size)
 
 
 def _pooled_edges(panels: list[NetworkPanel], drawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -254,7 +205,7 @@ def _pooled_edges(panels: list[NetworkPanel], drawn: list[np.ndarray]) -> tuple[
     return ends[is_link], pooled[is_link], n_drawn[is_link] > 0
 
 
-def _draw_edges(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, nodes: _Nodes, points: float) -> None:
+def _draw_edges(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, nodes: Nodes, points: float) -> None:
     means = panel.means
     for is_present, linestyle in ((False, "--"), (True, "-")):
         chosen = is_drawn & (panel.has("present") == is_present)
@@ -273,46 +224,6 @@ def _draw_edges(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, nodes: _Nod
             draw_arrows(ax, ends[order], centres, boxes, nodes.unit, style, ends[is_drawn])
         else:
             ax.add_collection(LineCollection(list(nodes.places[ends[order]]), **style))
-
-
-class _ScaledText(Text):
-    """Text whose size is in data units, so that it fits its box however large the axes end up."""
-
-    def __init__(self, x: float, y: float, text: str, size: float) -> None:
-        super().__init__(x, y, text, ha="center", va="center_baseline", zorder=4, in_layout=False, **PLAIN)
-        self._size = size
-
-    def draw(self, renderer: RendererBase) -> None:
-        pixels = np.diff(self.get_transform().transform([(0, 0), (0, self._size)])[:, 1]).item()
-        self.set_fontsize(max(1.0, abs(pixels) / renderer.points_to_pixels(1)))
-        super().draw(renderer)
-
-
-def _draw_nodes(ax: Axes, nodes: _Nodes, fills: np.ndarray, shares: np.ndarray | None) -> None:
-    places = nodes.places
-    ax.set(aspect="equal", xticks=[], yticks=[], frame_on=False)
-    if not nodes.texts:
-        ax.scatter(
-            places[:, 0], places[:, 1], min(70, 2500 / len(places)), fills, edgecolors=INK, linewidths=0.6, zorder=3
-        )
-        return
-    boxes = nodes.boxes
-    if shares is not None:
-        draw_rings(ax, nodes.centres, boxes, _RING * nodes.font_size, shares)
-        boxes = boxes - _RING * nodes.font_size
-    for place, text, centre, box, fill in zip(places, nodes.texts, nodes.centres, boxes, fills, strict=True):
-        if (np.abs(place - centre) > 0.7 * box).any():
-            ax.plot(*np.transpose([place, centre]), "o-", color=INK, markevery=[0], markersize=3, linewidth=0.5)
-        ax.add_patch(_outline(centre, box)).set(facecolor=fill, edgecolor=INK, linewidth=0.6, zorder=3)
-        ax.add_artist(_ScaledText(centre[0], centre[1], text, nodes.font_size))
-    ax.margins(0.015)
-    ax.autoscale_view()
-
-
-def _outline(centre: np.ndarray, box: np.ndarray) -> Patch:
-    if box[0] == box[1]:
-        return Circle(tuple(centre), box[0])
-    return FancyBboxPatch(tuple(centre - box), 2 * box[0], 2 * box[1], boxstyle=BoxStyle.Round(0, box[1]))
 
 
 def _add_key(ax: Axes, panel: NetworkPanel, is_drawn: np.ndarray, strongest: float, points: float) -> Legend:
