@@ -109,7 +109,25 @@ def _join(missing: np.ndarray, observed: TensorVariable, unobserved: TensorVaria
 
 @_support_point.register(PartlyObserved)
 def _part_of_start(op: PartlyObserved, part: TensorVariable, whole: Any, mask: Any, clamp: Any) -> Any:
-    return support_point(whole)[mask if part.index == 1 else ~mask]
+    start = support_point(whole)
+    if isinstance(whole.owner.op, FieldRV) and isinstance(clamp, Constant):
+        family = whole.owner.op.family
+        borrowed = _borrow_from_other_rows(clamp.data.reshape(-1, family.n_sites)).reshape(clamp.data.shape)
+        start = pt.where(borrowed != 0, family.space.to_values(borrowed, whole.dtype), start)
+    return start[mask if part.index == 1 else ~mask]
+
+
+def _borrow_from_other_rows(states: np.ndarray) -> np.ndarray:
+    """Each gap takes a known state of its site, if there is one.
+
+    One start for all of a site's gaps may be a value that hardly anyone chose, and parameters would be fitted to it.
+    """
+    rng = np.random.default_rng(0)
+    filled = states.copy()
+    for site in np.flatnonzero(states.any(axis=0) & ~states.all(axis=0)):
+        is_gap = states[:, site] == 0
+        filled[is_gap, site] = rng.choice(states[~is_gap, site], is_gap.sum())
+    return filled
 
 
 @_logprob.register(PartlyObserved)

@@ -130,6 +130,13 @@ def test_gaps_are_filled_by_a_regression_that_is_right_where_they_depend_on_othe
     )
 
 
+def test_missing_cells_start_at_answers_that_others_gave():
+    table = pd.DataFrame(np.random.default_rng(0).integers(2, size=(60, 3)) + np.array([0, 4, 8]), columns=ITEMS)
+    table[:20] = np.nan
+    start = pmi.network_model(table, levels=range(11)).initial_point()["x_unobserved"].reshape(20, 3)
+    assert [set(column) for column in start.T] == [{0, 1}, {4, 5}, {8, 9}]
+
+
 def test_quadratic_thresholds_are_a_parabola_for_the_items_named():
     table = pd.DataFrame(np.random.default_rng(0).integers([6, 5, 2], size=(60, 3)), columns=ITEMS)
     model = pmi.network_model(table, groups=np.arange(60) % 2, select=False, quadratic=["a", "c"])
