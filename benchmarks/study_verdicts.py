@@ -11,6 +11,7 @@ standardised weight is above 0.05.
 import argparse
 import logging
 import sys
+import time
 import warnings
 
 from common import print_table
@@ -138,7 +139,7 @@ if __name__ == "__main__":
     for seed, truth in enumerate(truths(arguments.replicates)):
         for design, edges in parts[arguments.part](truth, np.random.default_rng(seed), seed):
             found.append(edges.assign(design=design))
-            print(seed, design, file=sys.stderr, flush=True)
-    if arguments.keep:
-        pd.concat(found).to_csv(arguments.keep, index=False)
+            print(f"{time.process_time():.0f} s: replicate {seed}, {design}", file=sys.stderr, flush=True)
+            if arguments.keep:
+                pd.concat(found).to_csv(arguments.keep, index=False)
     report(pd.concat(found, ignore_index=True))

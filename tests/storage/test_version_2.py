@@ -26,6 +26,13 @@ def test_a_posterior_gives_the_tables_that_it_gave():
     assert pmi.centrality(idata).attrs["any_difference"] == pytest.approx(expected["any_difference"])
 
 
+def test_a_study_over_time_forecasts_as_it_did():
+    idata = pmi.load(FOLDER / "study.nc")
+    expected = json.loads((FOLDER / "study.json").read_text())
+    np.testing.assert_allclose(pmi.predict(idata, pd.DataFrame(expected["rows"]), forecast=True), expected["forecast"])
+    np.testing.assert_allclose(pmi.edge_table(idata, "lagged")["weight"], expected["lagged"])
+
+
 @pytest.mark.filterwarnings("ignore:.*converged")
 @pytest.mark.parametrize("name", RUNS_OF_VERSION_2)
 def test_a_fit_resumes_as_it_did_and_the_same_fields_are_written_today(name, tmp_path):
