@@ -103,10 +103,14 @@ def panel(seeds):
 
 
 def scaling(seeds):
-    """One chain of 100 draws after 200 of warm-up, at eight steps a draw."""
-    options = {"draws": 100, "tune": 200, "chains": 1, "langevin": {"steps": 8}, "compute_convergence_checks": False}
-    times = {n: [sample(simulated_panel(n, seed), seed, **options)[1] for seed in seeds] for n in (50, 100, 200, 400)}
-    print_table(["Rows", "CPU s"], [[f"{50 * n:,}", f"{np.mean(seconds):.0f}"] for n, seconds in times.items()])
+    """One chain with the shortest warm-up, whose length the sampler decides, and then 20 draws of eight steps."""
+    stamps = []
+    options = {"draws": 21, "tune": 1, "chains": 1, "langevin": {"steps": 8}, "compute_convergence_checks": False}
+    options["callback"] = lambda **_: stamps.append(time.process_time())
+    for n_people in (50, 100, 200, 400):
+        _, seconds = sample(simulated_panel(n_people, seeds[0]), seeds[0], **options)
+        step = (stamps[-1] - stamps[-21]) / 160
+        print(f"{50 * n_people:,} rows: {1000 * step:.1f} ms a step, {seconds:.0f} s in all", flush=True)
 
 
 def prediction(seeds):

@@ -95,6 +95,8 @@ class LangevinSettings:
     # The start is the mode of the pseudo-posterior, found in so many Newton steps on so many rows. Where many sites
     # share few coefficients, as on a lattice, a sample of the sites serves.
     newton_steps: int = 12
+    # With many rows the first steps overshoot and must be short, so a search that is still far off may take this many.
+    most_newton_steps: int = 48
     start_rows: int = 10_000
     start_units: int = 200
     # If chains from the data run away in so many sweeps, the couplings are weakened by this share, at most so often.

@@ -31,7 +31,11 @@ def find_start(
     ]
     here = expand(samples, coefficients, units)
     step_size = _FIRST_STEP_SIZE
-    for _ in range(settings.newton_steps if here.blocks else 0):
+    gain = math.inf
+    for number in range(settings.most_newton_steps if here.blocks else 0):
+        # Within about one unit of log-likelihood a coefficient, the chain can find the rest of its way.
+        if number >= settings.newton_steps and abs(gain) < size:
+            break
         point = dict(moves.point)
         moved = _newton_step(coefficients, here, chains, moves, step_size)
         there = expand(samples, moved, units)
