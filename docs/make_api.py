@@ -14,8 +14,8 @@ INTRODUCTION = """# API reference
 Everything is used as `import pymc_ising as pmi`. This page is made from the docstrings by `python docs/make_api.py`."""
 # A name goes under the first heading that has a part of its module's path.
 HEADINGS = {
-    "Networks of items": ("._pymc.network", "._results", "._studies"),
-    "Markov chains": ("markov",),
+    "Networks of items": ("._pymc.network", "._results.centrality", "._results.edges", ".sensitivity", "._studies"),
+    "Markov chains": ("markov", ".chains", ".multistate"),
     "PyMC": ("._pymc", "._diagnose"),
     "Models with known parameters": ("._models", "._simulation", "._likelihood"),
     "Learning": ("pymc_ising._learn",),

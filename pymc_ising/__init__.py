@@ -13,6 +13,11 @@ from ._markov import MarkovChainFit, fit_markov_chain
 from ._models import IsingModel, LabelledRBMModel, OrdinalModel, PairwiseModel, PottsModel, RBMModel
 from ._models.alignments import coupling_strengths, similarity_weights
 from ._pymc.categorical import Ordinal, OrdinalGibbs, Potts, PottsGibbs
+from ._pymc.chains.distributions import HiddenMarkov, MarkovChain
+from ._pymc.chains.multistate import multistate_model
+from ._pymc.chains.relabel import relabel
+from ._pymc.chains.states import hidden_states
+from ._pymc.chains.step import MarkovGibbs
 from ._pymc.distributions import RBM, Ising
 from ._pymc.log_likelihood import compute_log_likelihood
 from ._pymc.markov import PosteriorModeCheck, check_posterior_mode, markov_chain_model
@@ -23,6 +28,7 @@ from ._pymc.sample import sample
 from ._pymc.steps import IsingGibbs, RBMGibbs
 from ._results.centrality import centrality
 from ._results.edges import edge_table
+from ._results.multistate import transition_probabilities
 from ._results.sensitivity import prior_sensitivity
 from ._simulation.simulate import simulate
 from ._storage import load, save
@@ -35,13 +41,16 @@ __all__ = [
     "BoltzmannFit",
     "Diagnosis",
     "Graph",
+    "HiddenMarkov",
     "Ising",
     "IsingGibbs",
     "IsingModel",
     "LabelledRBMModel",
     "LogLikelihoods",
     "LogPartition",
+    "MarkovChain",
     "MarkovChainFit",
+    "MarkovGibbs",
     "MixingWarning",
     "Ordinal",
     "OrdinalGibbs",
@@ -66,19 +75,23 @@ __all__ = [
     "fit_cd",
     "fit_markov_chain",
     "fit_younes",
+    "hidden_states",
     "lattice",
     "load",
     "log_likelihood",
     "log_partition",
     "marginals",
     "markov_chain_model",
+    "multistate_model",
     "network_model",
     "predict",
     "prior_sensitivity",
+    "relabel",
     "sample",
     "save",
     "similarity_weights",
     "simulate",
+    "transition_probabilities",
 ]
 
 

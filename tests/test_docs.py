@@ -1,14 +1,17 @@
 """The Python blocks of the README and of each manual page run, in order."""
 
 import re
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pymc as pm
+import pytensor
 import pytest
 
 import pymc_ising as pmi
 from docs import make_api
-from docs.make_images import BLOCK, run_page
+from docs.make_images import BLOCK, data_files, run_page
 from tests.datasets import data_file
 
 ROOT = Path(__file__).parents[1]
@@ -27,14 +30,24 @@ def short_sample(draws=None, *, sample=pmi.sample, **options):
     return sample(20, **options | {"tune": 20, "chains": 2, "cores": 1, "method": "langevin", "langevin": {"steps": 2}})
 
 
+def short_nuts(draws=None, *, sample=pm.sample, **options):
+    """For the pages on real data, which are not compiled either."""
+    return sample(20, **options | {"tune": 20, "cores": 1, "nuts_sampler": "pymc", "nuts": {"max_treedepth": 3}})
+
+
 @pytest.mark.parametrize("path", PAGES)
 def test_the_code_on_a_page_runs(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     if path.stem in SHORTENED:
         monkeypatch.setattr(pmi, "sample", short_sample)
+    if sources := data_files(path):
+        monkeypatch.setattr(pm, "sample", short_nuts)
+    for source in sources:
+        shutil.copy(data_file(source.name), tmp_path)
     try:
-        run_page(path)
+        with pytensor.config.change_flags(**{"mode": "FAST_COMPILE"} if sources else {}):
+            run_page(path)
     except ModuleNotFoundError as error:
         if error.name not in OPTIONAL:
             raise

@@ -78,6 +78,7 @@ def test_every_plot_uses_the_given_axes_and_draws_labels_as_plain_text(model, dr
         plots.plot_transitions: (pmi.fit_markov_chain(NAMES * 3),),
     }
     others = ["plot_centrality", "plot_contacts", "plot_evidence", "plot_sensitivity", "plot_sum_scores"]
+    others += ["plot_prevalence", "plot_states"]
     assert sorted([plot.__name__ for plot in calls] + others) == plots.__all__
     for plot, arguments in calls.items():
         _, ax = plt.subplots()

@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor.random.basic import BetaRV
 from pytensor.tensor.variable import TensorVariable
 
-from .._base.checks import some_of
 from .._base.graph import Graph
 from .._base.naming import in_label_order
 from .._results.groups import contrast_matrix, departure_rate
 from .._results.layout import EFFECTS, LAGGED, LEVELS
 from .group_couplings import GroupParts, group_couplings
+from .replacements import add_replacement, is_plain_distribution, read_priors
 from .survey import Survey
 
 # A rare yes/no item is scaled as a balanced one. Its own small sd would allow absurd odds ratios.
@@ -43,15 +41,11 @@ class NetworkPriors:
     """Its methods add variables to the model in context."""
 
     def __init__(self, given: Mapping[str, Any] | None, survey: Survey, graph: Graph, select: bool) -> None:
-        if not isinstance(given, Mapping | None):
-            raise TypeError(f'`priors` must be a dict, such as {{"coupling": pm.Cauchy.dist(0, 2.5)}}, not {given!r}.')
-        self._given = dict(given or {})
         names = ["coupling", "thresholds", *["inclusion"] * select]
         names += ["difference", *["difference_inclusion"] * select] * (survey.groups is not None)
         for name in (name for name in (EFFECTS, LAGGED) if name in survey.blocks):
             names += [name, *[f"{name}_inclusion"] * select]
-        if unknown := [name for name in self._given if name not in names]:
-            raise ValueError(f"`priors` has {some_of(unknown)}, but this model's priors are {some_of(names)}.")
+        self._given = read_priors(given, names)
         if self._given.get("thresholds") is not None and np.any(survey.is_quadratic):
             raise ValueError('`priors["thresholds"]` is for free thresholds, so it cannot go with `quadratic`.')
         self._survey = survey
@@ -184,23 +178,14 @@ class NetworkPriors:
         return pm.Normal(name, 0, scale / self._item_scales[self._graph.edges].prod(axis=1), dims=dims)
 
     def _replacement(self, key: str, name: str, dims: tuple[str, ...]) -> TensorVariable:
-        prior = self._given[key]
-        if callable(prior) and not isinstance(prior, type):
-            return prior(name=name, dims=dims)
-        if not _is_plain_distribution(prior) or not prior.dtype.startswith("float"):
-            raise TypeError(
-                f"`priors[{key!r}]` must be a continuous scalar distribution with fixed parameters, such as "
-                "`pm.Normal.dist(0, 2)`, or a function such as `lambda name, dims: pm.Normal(name, 0, 2, dims=dims)`."
-            )
-        model = pm.modelcontext(None)
-        return model.register_rv(change_dist_size(prior, [len(model.coords[dim]) for dim in dims]), name, dims=dims)
+        return add_replacement(key, self._given[key], name, dims)
 
     def _rate(
         self, key: str, default: float | TensorVariable, dims: tuple[str, ...] = ("edge",)
     ) -> TensorVariable | np.ndarray:
         """A fixed probability of inclusion, for all edges or for each; or one unknown one with a Beta prior."""
         prior: Any = default if self._given.get(key) is None else self._given[key]
-        if _is_plain_distribution(prior) and isinstance(prior.owner.op, BetaRV):
+        if is_plain_distribution(prior) and isinstance(prior.owner.op, BetaRV):
             return pm.Beta(key, *prior.owner.op.dist_params(prior.owner))
         prior = None if isinstance(prior, TensorVariable) else prior
         axes = [pm.modelcontext(None).coords[dim] for dim in dims]
@@ -227,14 +212,3 @@ def threshold_labels(survey: Survey, items: Sequence[Hashable]) -> list[str]:
 
 def threshold_dims(survey: Survey) -> tuple[str, ...]:
     return (*["group"] * (survey.groups is not None), "item", *["score"] * int(survey.items.n_levels.max() > 2))
-
-
-def _is_plain_distribution(prior: Any) -> bool:
-    if (
-        not isinstance(prior, TensorVariable)
-        or prior.ndim
-        or prior.name
-        or not hasattr(prior.owner and prior.owner.op, "dist_params")
-    ):
-        return False
-    return not rvs_in_graph(list(prior.owner.op.dist_params(prior.owner)))

@@ -8,6 +8,7 @@ from ._matrices import plot_couplings, plot_evidence
 from ._network import plot_network
 from ._predictive import plot_correlations, plot_means, plot_sum_scores
 from ._sensitivity import plot_sensitivity
+from ._states import plot_prevalence, plot_states
 from ._summaries import plot_centrality, plot_edges
 from ._transitions import plot_transitions
 
@@ -23,8 +24,10 @@ __all__ = [
     "plot_learning",
     "plot_means",
     "plot_network",
+    "plot_prevalence",
     "plot_samples",
     "plot_sensitivity",
+    "plot_states",
     "plot_sum_scores",
     "plot_transitions",
 ]
