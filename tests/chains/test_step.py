@@ -125,7 +125,7 @@ def test_a_sticky_chain_written_as_a_field_gets_exact_draws(kind):
 
 
 @pytest.mark.slow
-def test_sampled_and_summed_states_give_one_posterior(caplog):
+def test_sampled_and_summed_states_give_one_posterior():
     rng = np.random.default_rng(3)
     y = rng.normal(np.repeat([0, 2, 0, 2, 0], 12), 1.0)
     results = []
@@ -139,8 +139,8 @@ def test_sampled_and_summed_states_give_one_posterior(caplog):
             options = {"chains": 2, "cores": 2, "nuts_sampler": "pymc", "progressbar": False, "random_seed": 0}
             idata = (pmi.sample if is_summed else pm.sample)(800, tune=300, **options)
         assert pmi.diagnose(idata).ok
+        assert is_summed or (idata["sample_stats"]["x_method"] == 6).all()
         results.append((az.summary(idata, ["P", "mean"], round_to=8), pmi.hidden_states(idata, model, random_seed=0)))
-    assert "MarkovGibbs: [x]" in caplog.text
     (sampled, sampled_states), (summed, summed_states) = results
     assert (abs(sampled["mean"] - summed["mean"]) < 4.5 * np.hypot(sampled["mcse_mean"], summed["mcse_mean"])).all()
     np.testing.assert_allclose(sampled_states["probability"], summed_states["probability"], atol=0.1)

@@ -89,6 +89,7 @@ def assert_factors(idata, slab, tolerance):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("default_backend")
+@pytest.mark.thorough
 def test_every_bayes_factor_is_the_exact_one_also_at_another_width():
     # Reweighting needs some dozens of draws that lack a nearly certain edge.
     idata = fit(pm.Normal.dist(0, 1), 3500)

@@ -22,6 +22,7 @@ def one_factor(n_rows, loadings, seed=0):
     return rng.normal(size=(n_rows, 1)) * loadings + rng.normal(size=(n_rows, len(loadings))) * np.sqrt(1 - loadings**2)
 
 
+@pytest.mark.thorough
 def test_differences_on_a_long_scale_are_not_called_absent():
     idata = fit(pd.read_csv(data_file("boredom.csv")), groups="language")
     differences = pmi.edge_table(idata, "difference")

@@ -39,6 +39,13 @@ class Draws:
     def __getitem__(self, number: int) -> Draw:
         return {name: values[number] for name, values in self.free.items()}
 
+    def require(self, names: Sequence[str]) -> None:
+        if absent := [name for name in names if name not in self.free]:
+            raise ValueError(
+                f"The result has no draws of {some_of(absent)} with the model's labels. Pass the model that was "
+                "sampled, and keep all of their draws."
+            )
+
     def spread(self, most: int) -> np.ndarray:
         """As (chain, draw), the numbers of evenly spaced draws."""
         picks = np.linspace(0, self.shape[1] - 1, min(self.shape[1], max(most // self.shape[0], 1))).round().astype(int)
@@ -52,11 +59,7 @@ class DrawFunction:
         parents = set().union(*(free_parents(graph, draws.model) for graph in graphs))
         self._sources = [rv for rv in draws.model.free_RVs if rv in parents]
         self.names = [rv.name for rv in self._sources]
-        if absent := [name for name in self.names if name not in draws.free]:
-            raise ValueError(
-                f"The result has no draws of {some_of(absent)} with the model's labels. Pass the model that was "
-                "sampled, and keep all of their draws."
-            )
+        draws.require(self.names)
         self._function = plain_function(*in_terms_of(self._sources, list(graphs), draws.model))
 
     def __call__(self, draw: Draw) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from ..._compat import InferenceData, set_group
 from ..._markov.alignment import best_order, by_frequency, find_reference
 from ..compiled import at_draws, free_parents
 from ..variables import field_of
-from .posterior import DrawFunction, Draws, SummedChain, choose_variable
+from .posterior import Draws, SummedChain, choose_variable
 from .symmetry import SampledStates, Symmetry
 from .variable import chain_of
 
@@ -57,7 +57,7 @@ def relabel(
     draws = Draws(idata, model)
     states = SummedChain(rv, draws, to_the_end=False) if rv in model.observed_RVs else SampledStates(rv)
     if rv in model.free_RVs:
-        DrawFunction([rv], draws)
+        draws.require([rv.name])
     reference = find_reference(lambda number: states.memberships(draws[number]), draws.spread(_REFERENCE_DRAWS).flat)
     orders = np.empty((draws.count, states.n_states), int)
     with ProgressBar("Matching the states", draws.count, progressbar) as bar:
