@@ -127,7 +127,7 @@ def cav():
     if not (path := data_file("cav.csv")):
         return
     rows = []
-    for name, lengths in [("Defaults", {}), ("400 draws after 300", {"draws": 400, "tune": 300})]:
+    for name, lengths in [("Defaults", {}), ("`tune=300`", {"tune": 300})]:
         start = time.process_time()
         model = _cav_model(pd.read_csv(path))
         idata = pm.sample(
