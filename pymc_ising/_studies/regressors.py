@@ -190,7 +190,7 @@ def _describe_waves(study: Study, waves: WaveDescription) -> list[str]:
         f"{len(history.later):,} pairs of rows are one step of {time!r} apart{f' within {some_of(ids)}' * bool(ids)}. "
         f"The other {n_first:,} rows with answers follow none, and serve only to predict later rows."
     ]
-    if n_gaps := int(study.scores.iloc[history.earlier].isna().sum(axis=None)):
+    if n_gaps := int(study.scores.iloc[history.earlier].isna().to_numpy().sum()):
         lines.append(
             f"{n_gaps:,} cells of the earlier rows are missing. As predictors, they are replaced by their regression "
             "on the row's other predictors."

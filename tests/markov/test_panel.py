@@ -122,7 +122,7 @@ def test_several_id_columns_or_none():
 def test_a_doubtful_step_is_refused_unless_it_is_given(frame, interval, steps, doubt):
     with pytest.raises(ValueError, match=doubt):
         fit_markov_chain(frame, **NAMES)
-    assert fit_markov_chain(frame, **NAMES, interval=interval, unvisited="uniform").counts.sum(axis=None) == steps
+    assert fit_markov_chain(frame, **NAMES, interval=interval, unvisited="uniform").counts.to_numpy().sum() == steps
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_mode_on_the_letters_of_alice():
     report = check_posterior_mode(fit)
     assert report.agrees
     assert report.max_abs_diff < 1e-9
-    assert report.n_on_boundary == (fit.counts == 0).sum(axis=None) + 26
+    assert report.n_on_boundary == (fit.counts == 0).to_numpy().sum() + 26
 
 
 @pytest.mark.parametrize("unvisited", ["nan", "uniform", "absorbing"])
