@@ -13,7 +13,7 @@ from .containers import as_pandas
 from .exports import check_header, explain_unreadable
 from .intake import NO_WORDS, YES_WORDS
 from .missing import answer_key, is_no_answer
-from .naming import in_row_order, label_text, plain_spelling
+from .naming import category_text, in_row_order, label_text, plain_spelling
 
 _MOST_CATEGORIES = 30
 _USUAL_CODES = (-1, -8, -9, -99, -999, -9999, 9, 99, 999, 9999)
@@ -120,7 +120,7 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
             f"The covariate {name!r} holds numbers, and also {some_of(words)}. Correct those, or make the column "
             'categorical with `.astype("category")`.'
         )
-    categories = [_category(value) for value in values]
+    categories = [category_text(value) for value in values]
     if len({plain_spelling(category).rstrip(".") for category in categories}) < len(categories):
         raise ValueError(
             f"Some categories of {name!r}, {some_of(categories, 12)}, differ only in case, spaces or a full stop. "
@@ -132,10 +132,6 @@ def _choose_coding(name: str, column: pd.Series) -> Coding:
             f"limit is {_MOST_CATEGORIES}. Merge some, or turn them into numbers."
         )
     return Coding(name, tuple(categories if is_categorical else sorted(categories)))
-
-
-def _category(value: Hashable) -> str:
-    return label_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _check_for_codes(name: str, values: np.ndarray) -> None:

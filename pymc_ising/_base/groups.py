@@ -11,7 +11,7 @@ from .containers import as_pandas
 from .exports import explain_unreadable
 from .items import check_frame
 from .missing import answer_key, is_mark
-from .naming import in_row_order, label_text, plain_spelling
+from .naming import category_text, in_row_order, label_text, plain_spelling
 
 _MOST_GROUPS = 30
 _USUAL_CODES = (9, 99, 999, 9999)
@@ -59,7 +59,7 @@ def _read_groups(column: pd.Series, frame: pd.DataFrame) -> Groups:
         rows = column.index[column.isna()]
         raise ValueError(f"The group is missing in the rows {some_of(rows)}. Drop them, or give them a group.")
     of_rows, found = pd.factorize(column, sort=True)
-    names = [label_text(int(name) if isinstance(name, float) and name.is_integer() else name) for name in found]
+    names = [category_text(name) for name in found]
     if codes := codes_for_missing(names):
         raise ValueError(
             f"The groups include {some_of(codes)}, which may stand for a missing group. Drop those rows, or give "

@@ -141,6 +141,11 @@ def label_text(label: Hashable) -> str:
     return str(label)
 
 
+def category_text(value: Hashable) -> str:
+    """The name of a group or a category, with 2.0 written as 2."""
+    return label_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def plain_spelling(text: str) -> str:
     """A name without its case and spaces, by which two spellings of it are told."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -46,9 +46,8 @@ class LinearMap:
     def _blocks(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         couplings, fields = self._offsets
         change = self.matrix @ coefficients
-        return couplings + change[: couplings.size].reshape(couplings.shape), fields + change[couplings.size :].reshape(
-            fields.shape
-        )
+        of_couplings, of_fields = change[: couplings.size], change[couplings.size :]
+        return couplings + of_couplings.reshape(couplings.shape), fields + of_fields.reshape(fields.shape)
 
     def advance(
         self,

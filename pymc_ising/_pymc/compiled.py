@@ -1,6 +1,6 @@
 """Graphs of a model's variables as functions: of a step's point, or of a result's draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pymc as pm
@@ -53,7 +53,11 @@ def plain_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> p
 
 
 def free_parents(variable: TensorVariable, model: pm.Model) -> set[TensorVariable]:
-    return set(ancestors([variable], model.basic_RVs)).intersection(model.free_RVs)
+    return free_parents_of_any([variable], model)
+
+
+def free_parents_of_any(variables: Iterable[TensorVariable], model: pm.Model) -> set[TensorVariable]:
+    return set(ancestors(list(variables), model.basic_RVs)).intersection(model.free_RVs)
 
 
 def in_terms_of(

@@ -14,7 +14,7 @@ from ..._kernels.forward_backward import IMPOSSIBLE, Trellis
 from ..._markov.paths import Filtered, filter_forward, state_probabilities
 from ..._markov.process import ChainArrays, build_trellis
 from ..._results.reading import Result
-from ..compiled import free_parents, in_terms_of, plain_function
+from ..compiled import free_parents_of_any, in_terms_of, plain_function
 from ..fitted import in_model_order
 from .density import chain_arrays
 from .variable import ChainSpec, chain_of
@@ -56,7 +56,7 @@ class DrawFunction:
     """Graphs of a model's variables, as a function of one draw."""
 
     def __init__(self, graphs: Sequence[TensorVariable], draws: Draws) -> None:
-        parents = set().union(*(free_parents(graph, draws.model) for graph in graphs))
+        parents = free_parents_of_any(graphs, draws.model)
         self._sources = [rv for rv in draws.model.free_RVs if rv in parents]
         self.names = [rv.name for rv in self._sources]
         draws.require(self.names)

@@ -12,7 +12,7 @@ from ..._base.checks import some_of
 from ..._base.progress import ProgressBar
 from ..._compat import InferenceData, set_group
 from ..._markov.alignment import best_order, by_frequency, find_reference
-from ..compiled import at_draws, free_parents
+from ..compiled import at_draws, free_parents, free_parents_of_any
 from ..variables import field_of
 from .posterior import Draws, SummedChain, choose_variable
 from .symmetry import SampledStates, Symmetry
@@ -90,7 +90,7 @@ def _rising_order(states: SummedChain | SampledStates, reference: np.ndarray, mo
         values = states.values.reshape(int(np.prod(states.shape)), -1)[states.cells, 0]
     else:
         rv = model[states.name]
-        children = [x for x in model.observed_RVs if any(rv in free_parents(each, model) for each in x.owner.inputs)]
+        children = [x for x in model.observed_RVs if rv in free_parents_of_any(x.owner.inputs, model)]
         data = [np.asarray(extract_obs_data(model.rvs_to_values[child])) for child in children]
         fitting = [each for each in data if len(reference) in np.cumprod(each.shape)]
         if not fitting:

@@ -9,7 +9,7 @@ import pymc as pm
 from pytensor.tensor.variable import TensorVariable
 
 from ..._symbolic import log_weights
-from ..compiled import free_parents
+from ..compiled import free_parents_of_any
 from ..variables import field_of
 from .posterior import Draw, DrawFunction, Draws, SummedChain
 from .variable import chain_of
@@ -49,7 +49,7 @@ class Symmetry:
         rv = model[states.name]
         likelihood = [each for each in model.observed_RVs if each is not rv]
         if rv in model.free_RVs:
-            likelihood += [each for each in model.free_RVs if each is rv or rv in _parents(each, model)]
+            likelihood += [x for x in model.free_RVs if x is rv or rv in free_parents_of_any(x.owner.inputs, model)]
         terms = [_log_density(each, model).sum() for each in likelihood] + [each.sum() for each in model.potentials]
         self._likelihood = DrawFunction(terms, draws)
         self._prior = DrawFunction([_log_density(x, model).sum() for x in model.free_RVs if x not in likelihood], draws)
@@ -116,10 +116,6 @@ class Symmetry:
             # A parameter is no longer valid.
             return False
         return all(np.allclose(a, b, rtol=np.finfo(a.dtype).eps ** 0.6, atol=1e-9) for a, b in pairs)
-
-
-def _parents(rv: TensorVariable, model: pm.Model) -> set[TensorVariable]:
-    return set().union(*(free_parents(each, model) for each in rv.owner.inputs))
 
 
 def _log_density(rv: TensorVariable, model: pm.Model) -> Any:

@@ -23,7 +23,7 @@ from ..._results.description import (
     VariableDescription,
     plain_labels,
 )
-from ..compiled import at_draws, free_parents
+from ..compiled import at_draws, free_parents, free_parents_of_any
 from ..group_couplings import GroupParts
 from ..rates import rate_of, read_rate_prior
 from ..survey import Survey, survey_of
@@ -183,7 +183,7 @@ class _Recorder:
         """Each product of a Bernoulli indicator and a slab, and those two themselves."""
         model = self._model
         blocks = [block for term in terms for block in term.field.blocks]
-        parents = set().union(*(free_parents(block, model) for block in blocks))
+        parents = free_parents_of_any(blocks, model)
         coins = {rv for rv in parents if isinstance(rv.owner.op, pm.Bernoulli.rv_type)}
         selected = {}
         for whole in (*ancestors(blocks, model.basic_RVs), *model.deterministics) if coins else ():
