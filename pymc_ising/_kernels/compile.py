@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from .._base.sources import source_digest
 
 _Decorator = Callable[[Callable[..., Any]], Any]
-_SHARED = {"nogil": True, "error_model": "numpy"}
+_SHARED = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# A process that was stopped while it compiled holds the others up no longer than this.
+_MOST_SECONDS_TO_WAIT = 60
 
 
 @functools.cache
@@ -43,6 +49,20 @@ class _SourceCache:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)
+
+    def in_turn(self, compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Of the processes that need a kernel at once, as parallel chains do, one compiles it and the rest load it."""
+        path = Path(self._cache.cache_path, f"{self._stem}.lock")
+
+        # numba's own lock comes first, or two threads could each hold what the other waits for.
+        @global_compiler_lock
+        def compile_in_turn(signature: Any) -> Any:
+            with contextlib.ExitStack() as held:
+                with contextlib.suppress(OSError, NotImplementedError):
+                    held.enter_context(FileLock(path, _MOST_SECONDS_TO_WAIT))
+                return compile(signature)
+
+        return compile_in_turn
 
     def load_overload(self, *arguments: Any, **options: Any) -> Any:
         with _or_without_cache():
@@ -79,9 +99,27 @@ def _cached(**options: Any) -> _Decorator:
             if not hasattr(dispatcher._cache, "load_overload"):
                 raise TypeError("numba keeps its cache in another way")
             dispatcher._cache = _SourceCache(function)
+            dispatcher.compile = dispatcher._cache.in_turn(dispatcher.compile)
         return dispatcher
 
     return decorate
+
+
+class _PartLibrary(JITCodeLibrary):
+    """Each kernel gets its own copy of a part, so the machine code that numba would make of it could never run."""
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        if self._get_module_for_linking() is not self._final_module:
+            for function in self.get_defined_functions():
+                function.linkage = "available_externally"
+        super()._finalize_specific()
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 # Without the runtime a function cannot allocate, and pays for no atomic reference counts in its loops.
@@ -91,7 +129,7 @@ allocating_kernel = _cached()
 fastmath_kernel = _cached(fastmath={"contract", "reassoc", "nsz"})
 # Parts are called from kernels only, so they need no Python wrapper and no cache entry of their own.
 # Unless told, a part takes `fastmath` from its first caller, and results would depend on the order of compiling.
-_PART = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_SHARED}
+_PART = {"_nrt": False, "fastmath": False, "no_cpython_wrapper": True, "pipeline_class": _PartCompiler, **_SHARED}
 part: _Decorator = numba.njit(**_PART)
 inlined: _Decorator = numba.njit(forceinline=True, **_PART)
 # Only a function that is pasted in before typing may return a view of an array.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .arrays import Adjacency
-from .compile import allocating_kernel
+from .compile import allocating_kernel, kernel
 
 if TYPE_CHECKING:  # A real import would recompile every kernel whenever `Graph` changes.
     from .._base.graph import Graph
@@ -39,12 +39,17 @@ class Layout(NamedTuple):
 
 def adjacency(graph: Graph) -> Adjacency:
     ends = graph.edges.astype(np.uint32)
-    return Adjacency._make((*_list_neighbours(graph.n_nodes, ends), ends))
+    start = np.zeros(graph.n_nodes + 2, np.uint32)
+    neighbour, edge = np.empty(ends.size, np.uint32), np.empty(ends.size, np.uint32)
+    _list_neighbours(ends, start, neighbour, edge)
+    return Adjacency._make((start[:-1], neighbour, edge, ends))
 
 
 def colouring(graph: Graph) -> np.ndarray:
     """Greedy in node order, which gives a lattice its checkerboard."""
-    return _colour_greedily(graph._derived(adjacency))
+    colour = np.zeros(graph.n_nodes, np.int32)
+    _colour_greedily(graph._derived(adjacency), colour, np.zeros(graph.n_nodes + 1, np.int32))
+    return colour
 
 
 def colour_order(graph: Graph) -> np.ndarray:
@@ -94,35 +99,29 @@ def _place(graph: Graph, order: np.ndarray, width: int) -> tuple[np.ndarray, ...
     return node, position, colour_start, is_woven
 
 
-@allocating_kernel
-def _list_neighbours(n_nodes: int, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    start = np.zeros(n_nodes + 2, np.uint32)
-    for node in ends.ravel():
-        start[node + 2] += 1
-    for node in range(n_nodes):
-        start[node + 2] += start[node + 1]
-    neighbour = np.empty(ends.size, np.uint32)
-    edge = np.empty(ends.size, np.uint32)
+@kernel
+def _list_neighbours(ends: np.ndarray, start: np.ndarray, neighbour: np.ndarray, edge: np.ndarray) -> None:
+    for index in range(len(ends)):
+        for end in range(2):
+            start[ends[index, end] + 2] += 1
+    for node in range(2, len(start)):
+        start[node] += start[node - 1]
     for index in range(len(ends)):
         for end in range(2):
             entry = start[ends[index, end] + 1]
             start[ends[index, end] + 1] += 1
             neighbour[entry] = ends[index, 1 - end]
             edge[entry] = index
-    return start[:-1], neighbour, edge
 
 
-@allocating_kernel
-def _colour_greedily(graph: Adjacency) -> np.ndarray:
-    colour = np.zeros(len(graph.start) - 1, np.int32)
-    last_barred_for = np.zeros(len(colour) + 1, np.int32)
+@kernel
+def _colour_greedily(graph: Adjacency, colour: np.ndarray, last_barred_for: np.ndarray) -> None:
     for node in range(len(colour)):
         for entry in range(graph.start[node], graph.start[node + 1]):
             if graph.neighbour[entry] < node:
                 last_barred_for[colour[graph.neighbour[entry]]] = node + 1
         while last_barred_for[colour[node]] == node + 1:
             colour[node] += 1
-    return colour
 
 
 @allocating_kernel

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytensor.tensor as pt
@@ -70,6 +71,11 @@ def test_a_kernel_is_compiled_again_only_if_its_source_changes(package):
     (package / "parts.py").write_text(MODULES["parts"].replace("Old", "New"))
     assert run(package, "New") == (21, 0)
     assert len(list(package.glob("__pycache__/*.nb?"))) == 2
+
+
+def test_processes_that_start_together_compile_a_kernel_once(package):
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(run, [package] * 2)) == [(14, 0), (14, 1)]
 
 
 def test_compiling_is_announced_and_loading_is_not(package):
