@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.tensor import subtensor
+from pytensor.tensor import subtensor, type_other
 
 ARVIZ_1 = int(version("arviz").split(".")[0]) >= 1
 PYMC_6 = int(version("pymc").split(".")[0]) >= 6
@@ -29,6 +29,8 @@ INDEXING_OPS = tuple(
     op for name, op in vars(subtensor).items() if isinstance(op, type) and name.rstrip("1").endswith("Subtensor")
 )
 LOOKUP_OPS = tuple(op for op in INDEXING_OPS if op.__name__.rstrip("1") == "AdvancedSubtensor")
+# It also has one that makes the slices of an advanced index.
+SLICE_OPS = (type_other.MakeSlice,) if hasattr(type_other, "MakeSlice") else ()
 
 
 def inference_data(groups: dict[str, xr.Dataset]) -> InferenceData:

@@ -13,15 +13,24 @@ from pytensor.graph.traversal import ancestors, explicit_graph_inputs, graph_inp
 from pytensor.tensor.variable import TensorVariable
 
 from .._mcmc.rows import Point
+from .arithmetic import arithmetic_function
 
 __all__ = ["Point", "PointFunction", "at_draws", "free_parents", "in_terms_of", "plain_function"]
 
 
 class PointFunction:
-    """A compiled function of `inputs`, given a point for the model's other variables."""
+    """A compiled function of `inputs`, given a point for the model's other variables.
+
+    One that `is_light`, a small part of the work of a draw, is left to NumPy if it is plain arithmetic.
+    """
 
     def __init__(
-        self, model: pm.Model, inputs: Sequence[Variable], outputs: Sequence[Variable], compile_kwargs: dict | None
+        self,
+        model: pm.Model,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        compile_kwargs: dict | None,
+        is_light: bool = False,
     ) -> None:
         others = [value for value in explicit_graph_inputs(outputs) if value not in inputs]
         self._other_types = [(value.name, value.dtype) for value in others]
@@ -31,7 +40,8 @@ class PointFunction:
         settings = {"mode": Mode("py", None)} if self.is_constant else compile_kwargs or {}
         settings = {**settings, "on_unused_input": "ignore"}
         with model:
-            self._function = pm.pytensorf.compile([*inputs, *others], outputs, **settings)
+            plain = arithmetic_function([*inputs, *others], outputs, settings) if is_light else None
+            self._function = plain or pm.pytensorf.compile([*inputs, *others], outputs, **settings)
         self._function.trust_input = True
 
     def condition_on(self, point: Point) -> None:

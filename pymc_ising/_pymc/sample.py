@@ -13,6 +13,7 @@ from pytensor.graph.traversal import ancestors
 from .._base.checks import check_choice, some_of
 from .._compat import InferenceData, fold_backend, forward_nuts_settings, result_group
 from .arguments import has_dims
+from .arithmetic import arithmetic_trace
 from .claims import claimed_variables
 from .compiled import Point
 from .copies import delegated_copy, lowered_model
@@ -135,6 +136,8 @@ def sample(
     with working:
         outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
         check_trace_size(model, tables, [working[name] for name in outputs], draws, kwargs)
+        if route.served and kwargs.get("trace") is None:
+            kwargs["trace"] = arithmetic_trace(working, kwargs)
         result = pm.sample(draws, model=working, **kwargs)
 
     attributes = {"ising_method": label, "ising_reason": _reason(route, pseudo), **_judge(result, route, pseudo)}

@@ -40,7 +40,7 @@ class Batch:
         parts = []
         for block, lookup in zip(blocks, lookups, strict=True):
             numbers = np.arange(math.prod(block.shape[:-1])).reshape(block.shape[:-1])
-            row = np.broadcast_to(numbers[lookup] if lookup.ndim else numbers, shape).ravel()
+            row = np.full(shape, numbers[lookup] if lookup.ndim else numbers).ravel()
             parts += [np.asarray(block, float).reshape(numbers.size, block.shape[-1]), row]
         return cls(family, *parts)
 
@@ -162,7 +162,7 @@ class Batch:
 def _join(blocks: Sequence[np.ndarray], shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
     batch = np.broadcast_shapes(*(b.shape[: b.ndim - len(s)] for b, s in zip(blocks, shapes, strict=True)))
     flat = [
-        np.broadcast_to(block, (*batch, *shape)).reshape(*batch, math.prod(shape))
+        np.full((*batch, *shape), block, float).reshape(*batch, math.prod(shape))
         for block, shape in zip(blocks, shapes, strict=True)
     ]
-    return np.concatenate(flat, axis=-1, dtype=float)
+    return np.concatenate(flat, axis=-1) if len(flat) > 1 else flat[0]

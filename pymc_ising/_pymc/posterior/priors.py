@@ -30,6 +30,8 @@ _FEW_UNKNOWNS = 600
 MAX_JOINT_UNKNOWNS = 12_000
 # A hyperparameter with at most this many elements gets a move of its own.
 _FEW_ELEMENTS = 4
+# `pt.zeros(0)` would stay in the graph, and take numba seconds to compile.
+_NOTHING = pt.constant(np.zeros(0))
 
 
 class _GraphsAtPoint:
@@ -96,8 +98,8 @@ class PriorCompiler:
             self._joint(joint) if joint else None,
         )
 
-    def _function(self, graphs: Sequence[TensorVariable]) -> _GraphsAtPoint:
-        return _GraphsAtPoint(PointFunction(self._model, [], graphs, self._options))
+    def _function(self, graphs: Sequence[TensorVariable], is_light: bool = False) -> _GraphsAtPoint:
+        return _GraphsAtPoint(PointFunction(self._model, [], graphs, self._options, is_light))
 
     def _log_odds(self, each: Elementwise) -> TensorVariable | float:
         if each.indicator is None:
@@ -107,12 +109,13 @@ class PriorCompiler:
 
     def _gaussian(self, each: Elementwise) -> GaussianPrior:
         mean, sd = (each.is_gaussian and self._structure.parameters(each.rv)) or (0.0, np.inf)
-        function = self._function([_flat(graph, each) for graph in (mean, sd, each.factor, self._log_odds(each))])
+        graphs = [_flat(graph, each) for graph in (mean, sd, each.factor, self._log_odds(each))]
+        function = self._function(graphs, is_light=True)
         return GaussianPrior(each.variable, function, function.is_constant)
 
     def _elementwise(self, each: Elementwise) -> ElementwisePrior:
         structure = self._structure
-        coefficients = structure.linear.coefficients_at(each.coefficients) if len(each.coefficients) else pt.zeros(0)
+        coefficients = structure.linear.coefficients_at(each.coefficients) if len(each.coefficients) else _NOTHING
         draw = forward = None
         if each.indicator is not None:
             ones = each.indicator.type.filter_variable(pt.ones(each.shape, each.indicator.dtype))
@@ -163,7 +166,7 @@ class PriorCompiler:
         densities = zip(members, model.logp([model[member.name] for member in members], sum=False), strict=True)
         masks = structure.in_use
         logp = pt.add(*(pt.sum(pt.switch(masks.get(member, 1), density, 0)) for member, density in densities))
-        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else pt.zeros(0)
+        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else _NOTHING
         factors = self._function([_flat(each.factor, each) for each in scaled])
         return HyperPrior(value.name, self._function([logp, coefficients]), [each.variable for each in scaled], factors)
 

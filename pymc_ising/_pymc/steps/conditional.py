@@ -12,7 +12,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 
 from ..._base.arrays import members_by
 from ..._base.checks import TooLargeError
@@ -97,9 +97,12 @@ class Conditional:
         self.children = Children(model, terms_downstream(model, value), value, self.family.space.values, at)
         blocks, lookups = split_lookups(self.family, model.replace_rvs_by_values(field.blocks), follows_data=True)
         outputs = [*blocks, *lookups]
+        # The step that moves the parameters needs log Z, which costs far more than they do.
+        is_light = bool(list(explicit_graph_inputs(outputs)))
         if len(self.children.coupled) < len(self.children.terms):
             outputs += [*self.children.by_level, self.children.valid]
-        self._evaluate = PointFunction(model, [], outputs, compile_kwargs)
+            is_light = False
+        self._evaluate = PointFunction(model, [], outputs, compile_kwargs, is_light)
         self.parameters_move = self._evaluate.has_others
         self.may_temper = not self.parameters_move or self.family.n_units <= _MOST_SITES_TO_TEMPER_MOVING
         self._arrange(field)
