@@ -103,8 +103,9 @@ class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
 
     def expected_statistics(
         self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        return self.pair_totals(rows * weights[:, None], rows), [rows]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        values = rows.astype(weights.dtype)
+        return self.pair_totals(values * weights[0, :, None], values), weights @ values
 
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return -rows * ((self.graph._matrix(couplings) @ (rows > 0).T).T + fields)

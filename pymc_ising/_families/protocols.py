@@ -65,8 +65,8 @@ class Learnable(Family):
     @abstractmethod
     def expected_statistics(
         self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Given rows of zeros and ones, each coupling's weighted total, and the rows' means in each of `parts`."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Given boolean rows and two sets of their weights: the couplings' totals by the first, the units' by both."""
 
     @abstractmethod
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .._base.builders import bipartite
 from .._base.graph import Graph
 from .._exact import Solver
 from .._exact.rbm import RBMSolver, rbm_exact_seconds
-from .._kernels.products import binary_product, log_weight_ratios, sigmoid
+from .._kernels.products import binary_product, layer_means, log_weight_ratios
 from .._kernels.updates import Moving, step_matrix
 from .._samplers import Sampler, ising_sampler
 from .._samplers.rbm import RBMSampler, RecodedRBMSampler, sum_at_layers
@@ -139,7 +139,7 @@ class RBMFamily(BinaryFamily, LatentUnits):
         self, density: Density, base: np.ndarray, states: np.ndarray, lower: float, upper: float
     ) -> np.ndarray:
         """The hidden layer is summed out, which makes them less noisy. The couplings must be in single precision."""
-        visible = (self.split(states)[0] > 0).astype(np.float32)
+        visible = self.split(states)[0] > 0
         by_visible, by_hidden = self.split((density.fields - base).astype(np.float32))
         excess = binary_product(visible, density.couplings) + by_hidden
         inputs = np.float32(lower) * excess + self.split(base)[1].astype(np.float32)
@@ -154,13 +154,13 @@ class RBMFamily(BinaryFamily, LatentUnits):
 
     def expected_statistics(
         self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        hidden = sigmoid(binary_product(rows, couplings) + self.split(fields)[1])
-        return binary_product(rows.T, hidden * weights[:, None]), [rows, hidden]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weighted, by_unit = layer_means(rows, binary_product(rows, couplings), self.split(fields)[1], weights)
+        return binary_product(rows.T, weighted), by_unit
 
     def flip_log_odds(self, couplings: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> np.ndarray:
         a, c = self.split(fields)
-        return log_weight_ratios((rows > 0).astype(couplings.dtype) @ couplings + c, couplings, -rows) - rows * a
+        return log_weight_ratios(binary_product(rows > 0, couplings) + c, couplings, -rows) - rows * a
 
     def step_couplings(
         self, moving: Moving, gradients: tuple, offsets: np.ndarray, decays: np.ndarray, rule: tuple

@@ -1,32 +1,40 @@
-"""The sums over hidden units that take most of an RBM's training time, on rows of float32 zeros and ones."""
+"""The sums over hidden units that take most of an RBM's training time, on rows of bits."""
+
+import math
 
 import numpy as np
 
-from .compile import kernel
+from .compile import inlined, kernel
 from .four_russians import LEAST_ROWS, STRIP, mask_columns, mask_rows, product_workspace, sum_selected
-from .sigmoid import WIDTH
-from .simd import lane_product, load, multiply_add, splat
+from .sigmoid import ROUNDER, WIDTH
+from .simd import Vector, convert, lane_product, load, multiply_add, select, splat, store, view
 
 # By precision: exponents are cut off at the first number, and a product is trusted while its log is within the second.
 _RANGES = {np.dtype(np.float32): (80.0, 40.0), np.dtype(np.float64): (300.0, 230.0)}
 _ROWS_AT_ONCE = 4
 _SIGMOID_CUT_OFF = np.float32(50)
+# 2**f on [-1/2, 1/2] to float32's precision, highest power first.
+_POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(7, -1, -1))
 
 
 def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """``bits @ matrix``, where `bits` holds only zeros and ones. It may be a transposed view."""
+    """``bits @ matrix``, for booleans. They may be a transposed view."""
     transposed = not bits.flags.c_contiguous
     stored = bits.T if transposed else bits
-    if len(bits) < LEAST_ROWS or matrix.shape[1] < STRIP or not (_is_plain(stored) and _is_plain(matrix)):
-        return bits @ matrix
+    if len(bits) < LEAST_ROWS or not _is_wide(matrix):
+        return bits.astype(matrix.dtype) @ matrix
+    stored = np.require(stored, bool, "CW").view(np.int8)
     product = np.empty((len(bits), matrix.shape[1]), np.float32)
     masks = np.zeros((-(-len(matrix) // 32), len(bits)), np.uint32)
     _multiply(stored, transposed, matrix, masks, product_workspace(len(bits)), product.ravel())
     return product
 
 
-def _is_plain(array: np.ndarray) -> bool:
-    return array.dtype == np.float32 and array.flags.c_contiguous and array.flags.writeable
+def _is_wide(matrix: np.ndarray) -> bool:
+    """Whether the kernels serve it."""
+    return (
+        matrix.shape[1] >= STRIP and matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.flags.writeable
+    )
 
 
 @kernel
@@ -43,6 +51,59 @@ def _multiply(
 def sigmoid(x: np.ndarray) -> np.ndarray:
     """Cut off far in the tails, which keeps subnormal numbers out of later products."""
     return 1 / (1 + np.exp(np.minimum(-x, _SIGMOID_CUT_OFF)))
+
+
+def layer_means(
+    rows: np.ndarray, inputs: np.ndarray, biases: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For h = σ(inputs + biases) and two weights per row: h times the first weights, and ``weights @ [rows, h]``."""
+    if not _is_wide(inputs) or rows.shape[1] < STRIP:
+        hidden = sigmoid(inputs + biases)
+        return hidden * weights[0, :, None], weights @ np.hstack([rows, hidden])
+    weighted = np.empty_like(inputs)
+    totals = np.empty((2, rows.shape[1] + inputs.shape[1]), np.float32)
+    _sum_layers(np.require(rows, bool, "CW").view(np.int8), inputs, biases.copy(), weights, weighted, totals)
+    return weighted, totals
+
+
+@kernel
+def _sum_layers(
+    rows: np.ndarray,
+    inputs: np.ndarray,
+    biases: np.ndarray,
+    weights: np.ndarray,
+    weighted: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    n_visible = rows.shape[1]
+    for is_hidden, width in enumerate((n_visible, len(biases))):
+        for start in range(0, width, WIDTH):
+            column = min(start, width - WIDTH)  # The last vector overlaps its neighbour.
+            first = second = splat(np.float32(0), WIDTH)
+            for row in range(len(rows)):
+                at = row * width + column
+                if is_hidden:
+                    means = _sigmoid(load(inputs, at, WIDTH) + load(biases, column, WIDTH))
+                    store(weighted, at, means * weights[0, row])
+                else:
+                    means = convert(load(rows, at, WIDTH), np.float32)
+                first = multiply_add(means, weights[0, row], first)
+                second = multiply_add(means, weights[1, row], second)
+            store(totals[0], is_hidden * n_visible + column, first)
+            store(totals[1], is_hidden * n_visible + column, second)
+
+
+@inlined
+def _sigmoid(x: Vector) -> Vector:
+    bounded = select(x > _SIGMOID_CUT_OFF, _SIGMOID_CUT_OFF, select(x < -_SIGMOID_CUT_OFF, -_SIGMOID_CUT_OFF, x))
+    exponent = bounded * (-1 / math.log(2))
+    rounded = exponent + ROUNDER
+    fraction = exponent - (rounded - ROUNDER)
+    power = splat(np.float32(0), WIDTH)
+    for coefficient in _POWER_SERIES:
+        power = multiply_add(power, fraction, coefficient)
+    whole = view(view(rounded, np.int32) + 127 << 23, np.float32)
+    return splat(np.float32(1), WIDTH) / multiply_add(power, whole, 1.0)
 
 
 def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray) -> np.ndarray:

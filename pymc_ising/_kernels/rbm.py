@@ -16,13 +16,14 @@ from .random import ALL_BITS, ONE, STEP, mix
 from .reference import copy_spins, n_rounds, row, sweep_key
 from .sigmoid import WIDTH, draw_exactly, draw_quickly, safe_margin
 from .simd import (
+    TILE,
     bits_mask,
     convert,
+    copy_transposed,
     lane_numbers,
     load,
     lowest_bit,
     mask_bits,
-    prefetch,
     select,
     splat,
     store,
@@ -30,7 +31,6 @@ from .simd import (
     view,
 )
 
-_TRANSPOSED_AT_ONCE = 16
 _WORD = 64
 
 
@@ -39,7 +39,7 @@ class Layer(NamedTuple):
 
     start: int  # of its units in a state; the visible layer's is 0
     other_start: int
-    rows: np.ndarray  # (other units, own units padded to whole vectors), float32
+    rows: np.ndarray  # (other units, own units padded to whole vectors), float32; zeros follow, up to a whole tile
     sizes: np.ndarray  # for each unit, the sum of the sizes of its weights
 
 
@@ -66,20 +66,13 @@ def fill_layers(W: np.ndarray, hidden: Layer, visible: Layer) -> None:
     n_visible, n_hidden = W.shape
     for j in range(n_hidden):
         hidden.sizes[j] = 0
-    for first in range(0, n_visible, _TRANSPOSED_AT_ONCE):
-        stop = min(first + _TRANSPOSED_AT_ONCE, n_visible)
-        for i in range(first, stop):
+    for first in range(0, n_visible, TILE):
+        for i in range(first, min(first + TILE, n_visible)):
             visible.sizes[i] = _copy_row(W[i], hidden.rows[i], hidden.sizes)
-        strip = hidden.rows[first:stop]
-        for j in range(n_hidden):
-            column = visible.rows[j, first:stop]
-            prefetch(visible.rows, j * visible.rows.shape[1] + stop)
-            if len(strip) == _TRANSPOSED_AT_ONCE:  # A known length unrolls.
-                for i in range(_TRANSPOSED_AT_ONCE):
-                    column[i] = strip[i, j]
-            else:
-                for i in range(len(strip)):
-                    column[i] = strip[i, j]
+        for j in range(0, n_hidden, TILE):
+            copy_transposed(
+                hidden.rows, first * hidden.rows.shape[1] + j, visible.rows, j * visible.rows.shape[1] + first
+            )
 
 
 def sweep_workspace(hidden: Layer, visible: Layer, n_chains: int) -> tuple[SweepWorkspace, WideWorkspace | None]:
@@ -114,7 +107,7 @@ def run_rbm(
     work: SweepWorkspace,
     wide: WideWorkspace | None,
 ) -> None:
-    """A sweep draws the hidden layer, then the visible one. `W` is in the caller's precision."""
+    """A sweep draws the hidden layer, then the visible one. `W` is in the caller's precision, and may be padded."""
     n_chains = len(run.spins)
     for draw in range(n_rounds(run)):
         for sweep in range(run.sweeps):
@@ -137,7 +130,7 @@ def run_rbm(
                     )
         if run.totals.shape[1]:
             _record(W, target, run, draw)
-            if wide is not None and W.shape[1] >= _WORD:
+            if wide is not None and len(hidden.sizes) >= _WORD:
                 _record_wide_pairs(W, run, draw, wide)
 
 
@@ -234,7 +227,7 @@ def _record(W: np.ndarray, target: Target, run: Run, draw: int) -> None:
         for unit in range(len(x)):
             spin_sum += x[unit]
         exponent = _sum_high(row(target.fields, chain), x)
-        if W.shape[1] < _WORD:
+        if len(x) - len(W) < _WORD:
             for unit in range(len(W)):
                 exponent += _sum_high(W[unit], x[len(W) :]) if x[unit] > 0 else 0.0
         run.totals[chain, draw, 0] = exponent
@@ -255,7 +248,8 @@ def _record_wide_pairs(W: np.ndarray, run: Run, draw: int, wide: WideWorkspace) 
 @part
 def _sum_pairs(W: np.ndarray, spins: np.ndarray, words: np.ndarray, sums: np.ndarray) -> None:
     """Each chain's v W h in float64, spread over 64 lanes. A row of weights is fetched once for all chains."""
-    n_visible, n_hidden = W.shape
+    n_visible, width = W.shape
+    n_hidden = spins.shape[1] - n_visible
     last = n_hidden - _WORD  # The last word overlaps its neighbour, and drops the bits that they share.
     for chain in range(len(spins)):
         store(sums, chain * _WORD, splat(0.0, _WORD))
@@ -272,7 +266,7 @@ def _sum_pairs(W: np.ndarray, spins: np.ndarray, words: np.ndarray, sums: np.nda
             high &= high - ONE
             subtotal = load(sums, chain * _WORD, _WORD)
             for word in range(words.shape[1]):
-                weights = convert(load(W, unit * n_hidden + min(word * _WORD, last), _WORD), np.float64)
+                weights = convert(load(W, unit * width + min(word * _WORD, last), _WORD), np.float64)
                 subtotal = select(bits_mask(words[chain, word]), subtotal + weights, subtotal)
             store(sums, chain * _WORD, subtotal)
 

@@ -21,7 +21,7 @@ CUT_OFF = 21.0
 _POWER_OF_TWO = (0.99992807, 0.69326099, 0.24261112, 0.05517167)
 POWER_ERROR = 1e-4
 # Adding this to a float32 rounds it to a whole number, which lands in the low bits.
-_ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23
 
 
 @part
@@ -41,8 +41,8 @@ def draw_quickly(log_odds: Vector, bits: Vector, margin: Vector | float) -> tupl
     """The int8 spins for float32 log-odds and uint16 random bits, and a bit for each lane left unsure."""
     bounded = select(log_odds < CUT_OFF, log_odds, CUT_OFF)
     bounded = select(bounded > -CUT_OFF, bounded, -CUT_OFF)
-    rounded = multiply_add(bounded, -1 / math.log(2), _ROUNDER)
-    fraction = multiply_add(bounded, -1 / math.log(2), (rounded - _ROUNDER) * -1.0)
+    rounded = multiply_add(bounded, -1 / math.log(2), ROUNDER)
+    fraction = multiply_add(bounded, -1 / math.log(2), (rounded - ROUNDER) * -1.0)
     one_over_p = _power_of_parts(rounded, fraction) + 1.0
     excess = multiply_add(unit_interval(bits), one_over_p, -1.0)
     sure = absolute(excess) > one_over_p * margin
@@ -52,8 +52,8 @@ def draw_quickly(log_odds: Vector, bits: Vector, margin: Vector | float) -> tupl
 @inlined
 def bounded_power(exponent: Vector) -> Vector:
     """2**exponent within `POWER_ERROR`, for a float32 vector whose result is a normal number."""
-    rounded = exponent + _ROUNDER
-    return _power_of_parts(rounded, exponent - (rounded - _ROUNDER))
+    rounded = exponent + ROUNDER
+    return _power_of_parts(rounded, exponent - (rounded - ROUNDER))
 
 
 @inlined

@@ -17,6 +17,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INT = ir.IntType
+TILE = 16
 # A signature and the function that emits its code, or None for arguments of other types.
 Intrinsic = tuple[Signature, Callable[..., ir.Value]] | None
 
@@ -90,7 +91,7 @@ def _comparison(symbol: str) -> Callable[..., ir.Value]:
     )
 
 
-_INSTRUCTIONS = {"add": "add", "sub": "sub", "mul": "mul", "and": "and_", "or": "or_", "xor": "xor"}
+_INSTRUCTIONS = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "and": "and_", "or": "or_", "xor": "xor"}
 for _name, _instruction in {**_INSTRUCTIONS, "lshift": "shl", "rshift": "lshr"}.items():
     for _prefix in ("", "i"):
         _define_operator(getattr(operator, f"__{_prefix}{_name}__"), _arithmetic(_instruction))
@@ -206,6 +207,37 @@ def tile(_: Context, vector: Vector, times: types.IntegerLiteral) -> Intrinsic:
     return Vector(vector.dtype, len(lanes))(vector, times), lambda _, builder, __, given: _pick(
         builder, given[0], lanes
     )
+
+
+@intrinsic
+def copy_transposed(
+    _: Context, source: types.Array, at: types.Type, destination: types.Array, to: types.Type
+) -> Intrinsic:
+    """Transpose a square of `TILE` rows from one matrix into another. `at` and `to` are its first cells."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, given: tuple) -> None:
+        kind = context.get_value_type(Vector(source.dtype, TILE))
+
+        def rows(place: int) -> list[ir.Value]:
+            array = context.make_array(signature.args[place])(context, builder, given[place])
+            width = builder.extract_value(array.shape, 1)
+            starts = (builder.add(given[place + 1], builder.mul(width, width.type(row))) for row in range(TILE))
+            return [builder.bitcast(builder.gep(array.data, [start]), kind.as_pointer()) for start in starts]
+
+        vectors = [builder.load(address, align=1) for address in rows(0)]
+        for bit in (1 << power for power in range(TILE.bit_length() - 1)):
+            # Each round swaps one bit of a cell's row with that bit of its column.
+            lower = [lane & ~bit | TILE * bool(lane & bit) for lane in range(TILE)]
+            masks = [ir.Constant(ir.VectorType(_INT(32), TILE), [lane | up for lane in lower]) for up in (0, bit)]
+            vectors = [
+                builder.shuffle_vector(vectors[row & ~bit], vectors[row | bit], masks[bool(row & bit)])
+                for row in range(TILE)
+            ]
+        for vector, address in zip(vectors, rows(2), strict=True):
+            builder.store(vector, address, align=1)
+
+    fits = _is_flat(source) and _is_flat(destination) and source.dtype == destination.dtype
+    return (types.none(source, types.intp, destination, types.intp), emit) if fits else None
 
 
 @intrinsic

@@ -102,8 +102,8 @@ class Machine:
 
         With data rows weighted +1/n and the free chains −1/m, it estimates that of the mean log-likelihood.
         """
-        by_coupling, by_layer = self.family.expected_statistics(*self.split(values), (rows > 0).astype("f4"), weights)
-        by_bias, means = np.hstack([np.array([weights, data_weights]) @ units for units in by_layer])
+        both = np.array([weights, data_weights])
+        by_coupling, (by_bias, means) = self.family.expected_statistics(*self.split(values), rows > 0, both)
         return by_coupling, by_bias, means
 
     def advance(self, values: np.ndarray, chains: Chains, sweeps: int, done: int, rng: np.random.Generator) -> None:
@@ -219,7 +219,7 @@ class LabelledMachine(Machine):
     def class_scores(self, values: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """log p(y | v), up to a constant for each row."""
         weights, biases = self.split(values)
-        inputs = binary_product((visible > 0).astype(weights.dtype), weights[: self.n_columns]) + biases[len(weights) :]
+        inputs = binary_product(visible > 0, weights[: self.n_columns]) + biases[len(weights) :]
         rises = np.ones((len(visible), self._n_classes), bool)
         return biases[self._group] + log_weight_ratios(inputs, weights[self._group], rises)
 

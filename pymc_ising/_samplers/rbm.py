@@ -7,6 +7,7 @@ from .._kernels.arrays import Target, aligned_zeros
 from .._kernels.four_russians import STRIP
 from .._kernels.rbm import Layer, fill_layers, run_rbm, sweep_workspace
 from .._kernels.sigmoid import WIDTH
+from .._kernels.simd import TILE
 from .core import Chains, Sampler
 from .tempering import TemperingSampler
 
@@ -19,16 +20,21 @@ class RBMSampler(Sampler):
     def __init__(self, n_visible: int, n_hidden: int) -> None:
         self._hidden = _layer(n_visible, 0, n_hidden, n_visible)
         self._visible = _layer(0, n_visible, n_visible, n_hidden)
-        self._W = np.zeros((n_visible, n_hidden))
+        self._shape = n_visible, n_hidden
+        self._W = self._hidden.rows
         self._n_chains = -1
 
     def _read_couplings(self, J: np.ndarray) -> np.ndarray:
         """The kernel takes the weights apart from the target. Annealing and clamping often leave them as they were."""
-        if J.shape != self._W.shape:
-            raise ValueError(f"Weights of shape {J.shape} cannot serve a machine of shape {self._W.shape}.")
-        if not (np.array_equal(J[len(J) // 2], self._W[len(J) // 2]) and np.array_equal(J, self._W)):
-            self._W = np.array(J, np.float32 if J.dtype == np.float32 else np.float64, order="C")
-            fill_layers(self._W, self._hidden, self._visible)
+        if J.shape != self._shape:
+            raise ValueError(f"Weights of shape {J.shape} cannot serve a machine of shape {self._shape}.")
+        old = self._W[:, : J.shape[1]]
+        if not (np.array_equal(J[len(J) // 2], old[len(J) // 2]) and np.array_equal(J, old)):
+            # In single precision, the layer's own copy is exact.
+            is_single = J.dtype == np.float32
+            J = np.require(J, requirements="CW") if is_single else np.array(J, np.float64, order="C")
+            fill_layers(J, self._hidden, self._visible)
+            self._W = self._hidden.rows if is_single else J
         return _NO_EDGES
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
@@ -72,5 +78,5 @@ def sum_at_layers(W: np.ndarray) -> np.ndarray:
 
 def _layer(start: int, other_start: int, n_units: int, n_other: int) -> Layer:
     padded = WIDTH if max(n_units, n_other) <= WIDTH else max(STRIP, -(-n_units // WIDTH) * WIDTH)
-    rows = aligned_zeros(n_other * padded, np.float32).reshape(n_other, padded)
+    rows = aligned_zeros((n_other + -n_other % TILE, padded), np.float32)[:n_other]
     return Layer(start, other_start, rows, np.zeros(n_units, np.float32))

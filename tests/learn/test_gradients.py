@@ -6,7 +6,7 @@ from scipy import special, stats
 from scipy.special import expit
 
 import pymc_ising as pmi
-from pymc_ising._kernels.products import binary_product, log_weight_ratios, sigmoid
+from pymc_ising._kernels.products import binary_product, layer_means, log_weight_ratios, sigmoid
 from pymc_ising._kernels.updates import shuffled_rows
 from pymc_ising._symbolic import log_weights
 
@@ -16,9 +16,9 @@ from .likelihood import draw_rows, exact_gradient
 
 def gradient(model, rows, weights, data_weights, dtype="float64"):
     """For the couplings and for the biases, and the units' means under the data."""
-    arrays = (array.astype(dtype) for array in (*model._parameters, rows, weights))
-    by_weight, by_layer = model._family.expected_statistics(*arrays)
-    return by_weight, *(np.array([weights, data_weights], dtype) @ np.hstack(by_layer))
+    couplings, fields, both = (np.array(array, dtype) for array in (*model._parameters, [weights, data_weights]))
+    by_weight, by_unit = model._family.expected_statistics(couplings, fields, rows > 0, both)
+    return by_weight, *by_unit
 
 
 def signed_rows(rows, states, chances):
@@ -84,16 +84,22 @@ def test_the_gradient_is_that_of_the_energy_in_logp(model):
 @pytest.mark.parametrize("share_of_ones", [0.1, 0.5])
 def test_products_of_bits_equal_blas_at_awkward_sizes(shape, order, share_of_ones):
     rng = np.random.default_rng(0)
-    bits = (rng.random(shape[:2]) < share_of_ones).astype(np.float32, order=order)
+    bits = (rng.random(shape[:2]) < share_of_ones).copy(order)
     matrix = rng.integers(-99, 99, shape[1:]).astype(np.float32)
     np.testing.assert_array_equal(binary_product(bits, matrix), bits @ matrix)
 
 
-def test_sigmoid_is_accurate_into_the_tail():
+def sigmoid_by_kernel(x):
+    inputs, weights = x[None], np.ones((2, 1), np.float32)
+    return layer_means(np.ones((1, 64), bool), inputs, np.zeros_like(x), weights)[0][0]
+
+
+@pytest.mark.parametrize("function", [sigmoid, sigmoid_by_kernel])
+def test_sigmoid_is_accurate_into_the_tail(function):
     size = 100_001
     x = np.append(np.linspace(-49, 60, size), [np.inf, np.nan]).astype(np.float32)
-    np.testing.assert_allclose(sigmoid(x), special.expit(x.astype(float)), rtol=3e-6)
-    assert 0 < sigmoid(np.full(size, -np.inf, np.float32)).max() < 1e-21
+    np.testing.assert_allclose(function(x), special.expit(x.astype(float)), rtol=3e-6)
+    assert 0 < function(np.full(size, -np.inf, np.float32)).max() < 1e-21
 
 
 @pytest.mark.parametrize("scale", [1, 30])
