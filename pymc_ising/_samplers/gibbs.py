@@ -147,25 +147,30 @@ class Dense:
         n_bytes = 14.0 * n_nodes**2 + 24.0 * graph.n_edges
         check_memory(n_bytes, f"Sweeps of {n_nodes:,} nodes with dense couplings", "Use fewer nodes or `cores`.")
         self._graph = graph._derived(adjacency)
-        padded = -(-n_nodes // WIDTH) * WIDTH
+        n_words = -(-n_nodes // dense.WORD)
+        padded = n_words * dense.WORD
         self._weights = dense.DenseWeights(
             matrix=aligned_zeros((n_nodes, padded), np.float64),
-            rounded=aligned_zeros((n_nodes, padded), np.int16),
+            rounded=aligned_zeros((n_words, padded, dense.WORD), np.int16),
             rounded_sums=aligned_zeros(padded, np.int32),
-            residual=aligned_zeros((padded // WIDTH, n_nodes, WIDTH), np.float32),
+            residual=aligned_zeros((n_words, padded, dense.WORD), np.int32),
             residual_sums=aligned_zeros(padded, np.float64),
+            residual_total=np.zeros(1),
             unit=np.zeros(1),
             error=aligned_zeros(padded, np.float32),
         )
         self._work = dense.DenseWorkspace(
+            words=np.zeros(n_words, np.uint64),
             x=aligned_zeros(padded, np.int8),
             bias=aligned_zeros(padded, np.float32),
-            high=aligned_zeros(padded, np.int32),
-            listed=np.zeros(n_nodes + 3, np.uint32),
-            signs=np.zeros(n_nodes + 3, np.int16),
-            cells=aligned_zeros(WIDTH, np.uint16),
-            waiting=np.zeros((dense.DRAWS_AT_ONCE, n_nodes + 1), np.uint32),
-            passed=np.zeros(dense.DRAWS_AT_ONCE, np.uint32),
+            excess=aligned_zeros(padded, np.float32),
+            margin=aligned_zeros(padded, np.float32),
+            sums=aligned_zeros(padded, np.int32),
+            met=aligned_zeros(dense.WORD, np.int32),
+            listed=np.zeros(2 * n_nodes + 3, np.uint32),
+            signs=np.zeros(2 * n_nodes + 3, np.int16),
+            added=np.zeros(n_words + 1, np.uint64),
+            waiting=np.zeros((n_words, dense.DRAWS_AT_ONCE), np.uint64),
         )
 
     def aim(self, target: Target) -> None:

@@ -1,10 +1,13 @@
 """Each Gibbs kernel against enumeration, and the vector kernels draw for draw against the scalar one."""
 
 import networkx as nx
+import numba
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import pymc_ising as pmi
+from pymc_ising._kernels import dense, simd
 from pymc_ising._kernels.layout import adjacency, colour_order, gathered_layout, shifted_layout
 from pymc_ising._samplers import Chains, gibbs
 from tests import oracle
@@ -81,6 +84,7 @@ def regular_graph(n_nodes):
         ("gathered", regular_graph(700)),
         ("lanes", regular_graph(100)),
         ("dense", pmi.complete(70)),
+        ("dense", pmi.complete(128)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -96,6 +100,34 @@ def test_shortcuts_change_no_draw(name, graph, by_chain, scale):
     plain = sampler_with(reference(graph, order), graph, *parameters).record(start.copy(), 20, 2)
     np.testing.assert_array_equal(fast[1], plain[1])
     np.testing.assert_allclose(fast[0], plain[0], rtol=1e-9, atol=1e-9 * scale)
+
+
+def test_dense_totals_do_not_depend_on_how_draws_are_split():
+    rng, graph = np.random.default_rng(0), pmi.complete(140)
+    parameters = rng.normal(0, 0.1, graph.n_edges), rng.normal(0, 0.1, graph.n_nodes), None, 1.0
+    start = Chains.start(2, graph.n_nodes, rng)
+    sampler, chains = sampler_with(gibbs.Dense(graph), graph, *parameters), start.copy()
+    totals, states = sampler.record(start, dense.DRAWS_AT_ONCE + 9)
+    parts = [sampler.record(chains, draws)[0] for draws in (1, 8, dense.DRAWS_AT_ONCE)]
+    np.testing.assert_array_equal(np.hstack(parts), totals)
+    exact = states[..., graph.edges].prod(axis=-1) @ parameters[0] + states @ parameters[1]
+    np.testing.assert_allclose(totals[..., 0], exact, rtol=0, atol=1e-9)
+
+
+def test_quick_logits_bound_every_uniform_number():
+    @numba.njit
+    def fill(bits, middle, spread):
+        for start in range(0, len(bits), 64):
+            found = dense.logits(simd.load(bits, start, 64))
+            simd.store(middle, start, found[0])
+            simd.store(spread, start, found[1])
+
+    middle, spread = np.empty((2, 2**16), np.float32)
+    fill(np.arange(2**16, dtype=np.uint16), middle, spread)
+    # A uniform number has 68 bits.
+    edges = np.clip(logit(np.arange(2**16 + 1) / 2**16), -50, 50)
+    assert (middle - spread < edges[:-1]).all()
+    assert (middle + spread > edges[1:]).all()
 
 
 @pytest.mark.parametrize(
