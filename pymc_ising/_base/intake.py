@@ -214,6 +214,9 @@ def _survey(cells: Any, coded: bool) -> dict[str, np.ndarray]:
     step = max(1, _CELLS_AT_ONCE // int(np.prod(rows.shape[1:])))
     for start in range(0, rows.shape[0], step):
         part = _dense(rows[start : start + step]).reshape(-1, cells.shape[-1])
+        if part.dtype.kind in "iu" and part.min() >= 0 and part.max() <= 1:
+            found["zero"] |= part.min(axis=0) == 0
+            continue
         zero = part == 0
         minus = part == -1
         missing = part == _MISSING if coded else np.isnan(part)

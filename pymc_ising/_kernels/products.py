@@ -13,8 +13,10 @@ from .simd import Vector, convert, lane_product, load, multiply_add, select, spl
 _RANGES = {np.dtype(np.float32): (80.0, 40.0), np.dtype(np.float64): (300.0, 230.0)}
 _ROWS_AT_ONCE = 4
 _SIGMOID_CUT_OFF = np.float32(50)
-# 2**f on [-1/2, 1/2] to float32's precision, highest power first.
-_POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(7, -1, -1))
+# exp(−x) for |x| ≤ log(2) / 2 to float32's precision, highest power first.
+_DECAY_SERIES = tuple((-1) ** n / math.factorial(n) for n in range(7, -1, -1))
+# log(2) in two parts, of which the first has exact multiples.
+_LOG_TWO = (355 / 512, math.log(2) - 355 / 512)
 
 
 def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -23,7 +25,7 @@ def binary_product(bits: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     stored = bits.T if transposed else bits
     if len(bits) < LEAST_ROWS or not _is_wide(matrix):
         return bits.astype(matrix.dtype) @ matrix
-    stored = np.require(stored, bool, "CW").view(np.int8)
+    stored = np.ascontiguousarray(stored, bool).view(np.int8)
     product = np.empty((len(bits), matrix.shape[1]), np.float32)
     masks = np.zeros((-(-len(matrix) // 32), len(bits)), np.uint32)
     _multiply(stored, transposed, matrix, masks, product_workspace(len(bits)), product.ravel())
@@ -62,7 +64,7 @@ def layer_means(
         return hidden * weights[0, :, None], weights @ np.hstack([rows, hidden])
     weighted = np.empty_like(inputs)
     totals = np.empty((2, rows.shape[1] + inputs.shape[1]), np.float32)
-    _sum_layers(np.require(rows, bool, "CW").view(np.int8), inputs, biases.copy(), weights, weighted, totals)
+    _sum_layers(np.ascontiguousarray(rows, bool).view(np.int8), inputs, biases.copy(), weights, weighted, totals)
     return weighted, totals
 
 
@@ -96,14 +98,14 @@ def _sum_layers(
 @inlined
 def _sigmoid(x: Vector) -> Vector:
     bounded = select(x > _SIGMOID_CUT_OFF, _SIGMOID_CUT_OFF, select(x < -_SIGMOID_CUT_OFF, -_SIGMOID_CUT_OFF, x))
-    exponent = bounded * (-1 / math.log(2))
-    rounded = exponent + ROUNDER
-    fraction = exponent - (rounded - ROUNDER)
-    power = splat(np.float32(0), WIDTH)
-    for coefficient in _POWER_SERIES:
-        power = multiply_add(power, fraction, coefficient)
-    whole = view(view(rounded, np.int32) + 127 << 23, np.float32)
-    return splat(np.float32(1), WIDTH) / multiply_add(power, whole, 1.0)
+    rounded = multiply_add(bounded, -1 / math.log(2), ROUNDER)
+    for term in _LOG_TWO:
+        bounded = multiply_add(rounded - ROUNDER, term, bounded)
+    decay = splat(np.float32(0), WIDTH)
+    for coefficient in _DECAY_SERIES:
+        decay = multiply_add(decay, bounded, coefficient)
+    power_of_two = view(view(rounded, np.int32) + 127 << 23, np.float32)
+    return splat(np.float32(1), WIDTH) / multiply_add(decay, power_of_two, 1.0)
 
 
 def log_weight_ratios(inputs: np.ndarray, changes: np.ndarray, signs: np.ndarray) -> np.ndarray:

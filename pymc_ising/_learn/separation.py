@@ -143,12 +143,18 @@ def _pairs_with_empty_cell(machine: Machine, table: Table, edges: np.ndarray) ->
 def _twin_columns(table: Table, telling: np.ndarray) -> np.ndarray:
     """Columns that are equal or opposite have the same sums under random whole weights, up to sign."""
     rng = np.random.default_rng(0)
-    sums = np.zeros((8, table.n_columns))
+    columns = np.flatnonzero(telling)
+    sums = np.zeros((len(columns), 8))
     for _, spins in table.blocks():
         # Small enough for float32 to add exactly, in any order.
         size = max(1, 2**23 // len(spins))
-        sums += rng.integers(-size, size + 1, (len(sums), len(spins))).astype(np.float32) @ spins.astype(np.float32)
+        sums += spins.T[columns].astype(np.float32) @ rng.integers(-size, size + 1, (len(spins), 8)).astype(np.float32)
+        # Most columns soon have no partner left.
+        _, kind, counts = np.unique(np.abs(sums).sum(axis=1), return_inverse=True, return_counts=True)
+        columns, sums = columns[counts[kind] > 1], sums[counts[kind] > 1]
+        if not len(columns):
+            break
     groups = defaultdict(list)
-    for column in np.flatnonzero(telling).tolist():
-        groups[max(tuple(sums[:, column]), tuple(-sums[:, column]))].append(column)
+    for column, own in zip(columns.tolist(), sums, strict=True):
+        groups[max(tuple(own), tuple(-own))].append(column)
     return np.array([(group[0], twin) for group in groups.values() for twin in group[1:]], int).reshape(-1, 2)

@@ -32,7 +32,7 @@ class RBMSampler(Sampler):
         if not (np.array_equal(J[len(J) // 2], old[len(J) // 2]) and np.array_equal(J, old)):
             # In single precision, the layer's own copy is exact.
             is_single = J.dtype == np.float32
-            J = np.require(J, requirements="CW") if is_single else np.array(J, np.float64, order="C")
+            J = np.require(J, requirements=["C", "W"]) if is_single else np.array(J, np.float64, order="C")
             fill_layers(J, self._hidden, self._visible)
             self._W = self._hidden.rows if is_single else J
         return _NO_EDGES

@@ -30,6 +30,20 @@ def test_many_chains_at_once_equal_each_alone(shape, scale, shift):
     np.testing.assert_allclose(totals[..., 0], (states > 0) @ fields + ((v @ model.W) * h).sum(axis=2))
 
 
+@pytest.mark.parametrize("shape", [(3, 2), (17, 33), (70, 97)])
+def test_single_precision_weights_draw_as_their_double_precision_copy(shape):
+    rng = np.random.default_rng(0)
+    W, fields = rng.normal(size=shape).astype(np.float32), rng.normal(size=sum(shape))
+    sampler, start, runs = RBMSampler(*shape), Chains.start(20, sum(shape), rng), []
+    for weights in (W, W.astype(float)):
+        sampler.set_parameters(np.ones(shape), fields)
+        sampler.set_parameters(weights, fields)
+        runs.append(sampler.record(start.copy(), 50))
+    np.testing.assert_array_equal(runs[0][1], runs[1][1])
+    np.testing.assert_allclose(runs[0][0], runs[1][0])
+    np.testing.assert_array_equal(sampler._visible.rows[:, : shape[0]], W.T)
+
+
 def test_weights_changed_in_place_are_noticed():
     W, sampler = np.zeros((3, 2)), RBMSampler(3, 2)
     chains = Chains.start(1, 5, np.random.default_rng(0))
