@@ -21,7 +21,8 @@ __all__ = ["Point", "PointFunction", "at_draws", "free_parents", "in_terms_of", 
 class PointFunction:
     """A compiled function of `inputs`, given a point for the model's other variables.
 
-    One that `is_light`, a small part of the work of a draw, is left to NumPy if it is plain arithmetic.
+    Constant outputs are evaluated once. A function that `is_light`, a small part of the work of a draw, is left to
+    NumPy if it is plain arithmetic.
     """
 
     def __init__(
@@ -36,24 +37,34 @@ class PointFunction:
         self._other_types = [(value.name, value.dtype) for value in others]
         self._others: list[np.ndarray] = []
         self.has_others = bool(others)
-        self.is_constant = all(isinstance(source, Constant) for source in graph_inputs(outputs))
-        settings = {"mode": Mode("py", None)} if self.is_constant else compile_kwargs or {}
-        settings = {**settings, "on_unused_input": "ignore"}
+        fixed = {place: output for place, output in enumerate(outputs) if _is_constant(output)}
+        varying = [output for place, output in enumerate(outputs) if place not in fixed]
+        self.is_constant = not varying
+        interpreted = {"mode": Mode("py", None)}
+        settings = {**((compile_kwargs or {}) if varying else interpreted), "on_unused_input": "ignore"}
         with model:
-            plain = arithmetic_function([*inputs, *others], outputs, settings) if is_light else None
-            self._function = plain or pm.pytensorf.compile([*inputs, *others], outputs, **settings)
+            self._fixed = dict(zip(fixed, pm.pytensorf.compile([], [*fixed.values()], **interpreted)(), strict=True))
+            plain = arithmetic_function([*inputs, *others], varying, settings) if is_light else None
+            self._function = plain or pm.pytensorf.compile([*inputs, *others], varying, **settings)
         self._function.trust_input = True
 
     def condition_on(self, point: Point) -> None:
         self._others = [np.asarray(point[name], dtype) for name, dtype in self._other_types]
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return self._function(*inputs, *self._others)
+        outputs = self._function(*inputs, *self._others)
+        for place, value in self._fixed.items():
+            outputs.insert(place, value.copy())
+        return outputs
 
     def at(self, point: Point, *inputs: np.ndarray) -> np.ndarray:
         """The first output."""
         self.condition_on(point)
         return self(*inputs)[0]
+
+
+def _is_constant(graph: Variable) -> bool:
+    return all(isinstance(source, Constant) for source in graph_inputs([graph]))
 
 
 def plain_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> pytensor.compile.Function:

@@ -10,6 +10,7 @@ import pytest
 
 import pymc_ising as pmi
 from pymc_ising._pymc.arithmetic import arithmetic_function
+from pymc_ising._pymc.compiled import PointFunction
 from tests.symbolic.backends import NUMPY, function
 
 pytestmark = pytest.mark.usefixtures("default_backend")
@@ -70,3 +71,11 @@ def test_each_chain_records_its_own_draws(options):
     assert list(draws.data_vars) == list(expected.data_vars)
     np.testing.assert_array_equal(draws["b"], expected["b"])
     np.testing.assert_array_equal(draws["twice"], 2 * draws["b"])
+
+
+@pytest.mark.parametrize("is_light", [False, True])
+def test_constant_outputs_keep_their_places_and_are_fresh(is_light):
+    outputs = [pt.zeros(2), 2 * s, pt.ones(1), pt.ones(3)]
+    made = PointFunction(pm.Model(), [s], outputs, None if is_light else {"mode": NUMPY}, is_light)
+    made(np.array(1.0))[0][:] = 5
+    assert [each.tolist() for each in made(np.array(2.0))] == [[0, 0], 4, [1], [1, 1, 1]]

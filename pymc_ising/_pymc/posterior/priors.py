@@ -30,8 +30,6 @@ _FEW_UNKNOWNS = 600
 MAX_JOINT_UNKNOWNS = 12_000
 # A hyperparameter with at most this many elements gets a move of its own.
 _FEW_ELEMENTS = 4
-# `pt.zeros(0)` would stay in the graph, and take numba seconds to compile.
-_NOTHING = pt.constant(np.zeros(0))
 
 
 class _GraphsAtPoint:
@@ -115,7 +113,7 @@ class PriorCompiler:
 
     def _elementwise(self, each: Elementwise) -> ElementwisePrior:
         structure = self._structure
-        coefficients = structure.linear.coefficients_at(each.coefficients) if len(each.coefficients) else _NOTHING
+        coefficients = structure.linear.coefficients_at(each.coefficients) if len(each.coefficients) else pt.zeros(0)
         draw = forward = None
         if each.indicator is not None:
             ones = each.indicator.type.filter_variable(pt.ones(each.shape, each.indicator.dtype))
@@ -166,7 +164,7 @@ class PriorCompiler:
         densities = zip(members, model.logp([model[member.name] for member in members], sum=False), strict=True)
         masks = structure.in_use
         logp = pt.add(*(pt.sum(pt.switch(masks.get(member, 1), density, 0)) for member, density in densities))
-        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else _NOTHING
+        coefficients = structure.linear.coefficients if value in structure.linear.unknowns else pt.zeros(0)
         factors = self._function([_flat(each.factor, each) for each in scaled])
         return HyperPrior(value.name, self._function([logp, coefficients]), [each.variable for each in scaled], factors)
 
