@@ -30,7 +30,8 @@ def segment(grey, n_classes, coupling, random_seed):
         # Ordering the means settles which class has which name.
         mu = pm.Normal("mu", guesses, spread, transform=pm.distributions.transforms.ordered)
         sigma = pm.HalfNormal("sigma", spread, initval=spread / n_classes)
-        pm.Normal("y", mu[x[seen]], sigma, observed=grey[seen])
+        # This is x[seen], in a form that compiles faster.
+        pm.Normal("y", mu[x.ravel()[np.flatnonzero(seen)]], sigma, observed=grey[seen])
         print("Compiling, unless an earlier run has, and then sampling.", flush=True)
         # PottsGibbs takes x, and NUTS the rest. PyMC's own checks would test every pixel: `diagnose` is quicker.
         return pm.sample(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .arrays import Adjacency
-from .compile import allocating_kernel, kernel
+from .compile import kernel
 
 if TYPE_CHECKING:  # A real import would recompile every kernel whenever `Graph` changes.
     from .._base.graph import Graph
@@ -64,8 +64,12 @@ def shifted_layout(graph: Graph, width: int) -> Layout | None:
         return None
     # A long side of a lattice needs about two terms a neighbour, and a short side more. Bit-packed terms cost least.
     limit = min(max(_GATHER_COST, width // 16) * 2 * graph.n_edges // width + 16, (2**32 - 1) // width)
-    found, *terms = _find_shifts(neighbours, *placing[:2], width, limit)
-    return Layout._make((*placing, *terms, False)) if found else None
+    node, position, *_ = placing
+    term_start = np.zeros(len(node) // width + 1, np.int64)
+    source, slot = np.empty(limit, np.uint32), np.empty(len(neighbours.neighbour), np.uint32)
+    if not _find_shifts(neighbours, node, position, width, term_start, source, slot, np.zeros(len(node), np.uint32)):
+        return None
+    return Layout._make((*placing, term_start, source[: term_start[-1]].copy(), slot, False))
 
 
 def gathered_layout(graph: Graph, width: int) -> Layout | None:
@@ -79,7 +83,8 @@ def gathered_layout(graph: Graph, width: int) -> Layout | None:
     term_start = np.append(0, np.cumsum(np.where(node < 0, 0, degrees[node]).reshape(-1, width).max(axis=1)))
     if term_start[-1] * width > min(_MAX_PADDING * 2 * graph.n_edges, 2**32 - 1):
         return None
-    source, slot = _list_gathers(neighbours, position, term_start, width)
+    source, slot = np.zeros(term_start[-1] * width, np.uint32), np.empty(len(neighbours.neighbour), np.uint32)
+    _list_gathers(neighbours, position, term_start, width, source, slot)
     return Layout._make((*placing, term_start, source, slot, True))
 
 
@@ -124,15 +129,21 @@ def _colour_greedily(graph: Adjacency, colour: np.ndarray, last_barred_for: np.n
             colour[node] += 1
 
 
-@allocating_kernel
+@kernel
 def _find_shifts(
-    graph: Adjacency, node: np.ndarray, position: np.ndarray, width: int, limit: int
-) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
-    term_start = np.zeros(len(node) // width + 1, np.int64)
-    source = np.empty(limit, np.uint32)
-    slot = np.empty(len(graph.neighbour), np.uint32)
-    # The term that loads from each position; stale if it is older than the block.
-    term_from = np.zeros(len(node), np.uint32)
+    graph: Adjacency,
+    node: np.ndarray,
+    position: np.ndarray,
+    width: int,
+    term_start: np.ndarray,
+    source: np.ndarray,
+    slot: np.ndarray,
+    term_from: np.ndarray,
+) -> bool:
+    """Whether the terms fit in `source`.
+
+    `term_from` is scratch: the term that loads from each position, which is stale if it is older than the block.
+    """
     n_terms = 0
     for block in range(len(node) // width):
         for lane in range(width):
@@ -142,26 +153,23 @@ def _find_shifts(
             for entry in range(graph.start[site], graph.start[site + 1]):
                 origin = np.int64(position[graph.neighbour[entry]]) - lane
                 if term_from[origin] <= term_start[block]:
-                    if n_terms == limit:
-                        return False, term_start, source, slot
+                    if n_terms == len(source):
+                        return False
                     source[n_terms] = origin
                     n_terms += 1
                     term_from[origin] = n_terms
                 slot[entry] = (np.int64(term_from[origin]) - 1) * width + lane
         term_start[block + 1] = n_terms
-    return True, term_start, source[:n_terms].copy(), slot
+    return True
 
 
-@allocating_kernel
+@kernel
 def _list_gathers(
-    graph: Adjacency, position: np.ndarray, term_start: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    source = np.zeros(term_start[-1] * width, np.uint32)
-    slot = np.empty(len(graph.neighbour), np.uint32)
+    graph: Adjacency, position: np.ndarray, term_start: np.ndarray, width: int, source: np.ndarray, slot: np.ndarray
+) -> None:
     for node in range(len(position)):
         at = term_start[position[node] // width] * width + position[node] % width
         for entry in range(graph.start[node], graph.start[node + 1]):
             source[at] = position[graph.neighbour[entry]]
             slot[entry] = at
             at += width
-    return source, slot
