@@ -7,7 +7,7 @@ for each site and value, flat. A site with fewer than K values has surplus field
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -158,9 +158,12 @@ class CategoricalFamily(GraphFamily, ExactSums):
         return ConditionalMeans(self.graph.edges, features, table @ weights, by_field)
 
     def field_terms(self, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
-        places = states + np.arange(-1, self.has_value.size - 1, self.n_values)
-        if fields.size > self.has_value.size:
-            places += self.has_value.size * np.arange(len(states))[:, None]
+        size = self.n_units * self.n_values
+        if fields.size == size and len(chunks := self._chunks(states)) > 1:
+            return np.concatenate([self.field_terms(fields, states[rows]) for rows in chunks])
+        places = states + np.arange(-1, size - 1, self.n_values)
+        if fields.size > size:
+            places += size * np.arange(len(states))[:, None]
         return fields.take(places).sum(axis=1)
 
     def field_table(self, fields: np.ndarray) -> np.ndarray:
@@ -228,8 +231,10 @@ class PottsFamily(CategoricalFamily, ClusterMoves):
 
     def asymmetry(self, density: Density) -> np.ndarray:
         """The symmetry is any renaming of the classes."""
-        by_value = np.moveaxis(self._by_site(density.fields), -1, 0).copy()
-        return np.ptp(by_value, axis=0) / 2
+        by_value = np.moveaxis(self._by_site(density.fields), -1, 0)
+        if not by_value.any():
+            return np.zeros(by_value.shape[1:])
+        return (reduce(np.maximum, by_value) - reduce(np.minimum, by_value)) / 2
 
     def influence(self, density: Density) -> float:
         return self.graph._sum_at_nodes(np.tanh(np.abs(density.couplings) / 2)).max()

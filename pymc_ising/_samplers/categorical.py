@@ -135,6 +135,7 @@ class CategoricalBlocks:
             near=aligned_zeros((most_terms, WIDTH), np.int8),
             logits=aligned_zeros(n_states * WIDTH, np.float32),
             is_filled=np.zeros(1, bool),
+            partial=np.zeros(count_pieces(len(layout.position))),
             member=Member(0, 1, np.zeros(1, np.int64)),
         )
 
@@ -159,8 +160,7 @@ class CategoricalBlocks:
         return self._layout, self._places, self._weights, self._work
 
     def run(self, target: Target, run: Run, threads: int) -> None:
-        size = min(threads, count_pieces(len(self._layout.position)))
-        run_team(self._run_as, (target, run), size)
+        run_team(self._run_as, (target, run), min(threads, len(self._work.partial)))
 
     def _run_as(self, target: Target, run: Run, member: Member) -> None:
         sites, work = self._sites, self._work

@@ -6,6 +6,7 @@ how the chains are shared out, so that a seed gives the same draws everywhere.
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -241,6 +242,11 @@ def _partial_totals(graph: Graph) -> np.ndarray:
 
 
 def run_team(kernel: Callable[..., None], arguments: tuple, size: int) -> None:
+    if size > 1 and threading.current_thread() is threading.main_thread():
+        # An interrupt of the leader would leave the others waiting for it, and only the main thread gets one.
+        with ThreadPoolExecutor(1, "pymc-ising") as leader:
+            leader.submit(run_team, kernel, arguments, size).result()
+        return
     arrivals = np.zeros(1, np.int64)
     others = [
         threading.Thread(target=kernel, args=(*arguments, Member(rank, size, arrivals)), daemon=True)

@@ -100,12 +100,18 @@ def choose_draws(density: Density, budget: Budget, rng: np.random.Generator) -> 
 
 
 def doubt_about_phases(
-    density: Density, method: str, sweeps: int, exponents: np.ndarray, may_weigh: bool, rng: np.random.Generator
+    density: Density,
+    method: str,
+    sweeps: int,
+    exponents: np.ndarray,
+    may_weigh: bool,
+    rng: np.random.Generator,
+    threads: int,
 ) -> str | None:
     """For a run whose method or start was the user's: why its chains, of these mean exponents, may be wrong."""
     longest = max(LONG_PILOT, sweeps // 2) if may_weigh else sweeps // 2
     _, phases = pilot_phases(
-        density, method, rng, Phases.has_one if may_weigh else None, longest, level=exponents.mean()
+        density, method, rng, Phases.has_one if may_weigh else None, longest, level=exponents.mean(), threads=threads
     )
     if phases is None or (phases.has_one() and ((exponents > phases.boundary) == (phases.odds > 0)).all()):
         return None

@@ -134,7 +134,7 @@ def run_chains(
     tune_left = whole.tune_sweeps
     sweeps = max(1, _FIRST_ROUND_WORK // (sweep_work * n_chains))
     with (
-        _pool(executor, len(rows) * threads) as pool,
+        _pool(executor, len(rows)) as pool,
         ProgressBar("Simulating", all_sweeps, progressbar) as bar,
     ):
         try:
@@ -170,7 +170,6 @@ def _share_out(n_chains: int, unit: int, most_groups: int) -> list[slice]:
 
 @contextmanager
 def _pool(executor: Executor | None, n_threads: int) -> Iterator[Executor | None]:
-    """A team's leader must not be the main thread: an interrupt there would leave the others waiting for it."""
     if executor or n_threads == 1:
         yield executor
         return

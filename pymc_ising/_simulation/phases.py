@@ -77,12 +77,13 @@ def pilot_phases(
     *,
     level: float | None = None,
     prefers_odds: bool = False,
+    threads: int = 1,
 ) -> tuple[int, Phases | None]:
     """If the chains meet, the sweeps in which one forgets its start. Otherwise 0, and the phases.
 
     They are weighed until that `is_enough`, or the chains have run `longest` sweeps. Without it, they are not weighed.
     The chains must also meet any `level` of the exponent. A caller whose own chains are short `prefers_odds` to a late
-    meeting.
+    meeting. `threads` may share the sweeps of a large model.
     """
     family = density.family
     if not _may_have_phases(density):
@@ -92,7 +93,7 @@ def pilot_phases(
         longest = int(np.clip(_PILOT_SECONDS / seconds, LONG_PILOT, _LONGEST_PILOT))
     sweeps = 0
     n_each = int(np.clip(2**11 // family.n_units, 4, 16)) if is_enough else 1
-    for length, exponents, ends in _race(density, method, n_each, rng):
+    for length, exponents, ends in _race(density, method, n_each, rng, threads):
         means = exponents.mean(axis=2)
         from_random, from_order = means.mean(axis=1)
         if level is not None:
@@ -130,12 +131,13 @@ def uniform_states(density: Density) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _race(
-    density: Density, method: str, n_each: int, rng: np.random.Generator
+    density: Density, method: str, n_each: int, rng: np.random.Generator, threads: int
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Each length, the exponents of the next sweeps as (starts, chains, sweeps), and the ordered chains' states."""
     family = density.family
     sampler = family.sampler(method, 2 * n_each)
     sampler.set_parameters(density.couplings, density.fields, density.clamp)
+    sampler.threads = threads
     chains = Chains.start(2 * n_each, family.n_units, rng, family.space)
     uniform, exponents = uniform_states(density)
     if density.clamp is not None:

@@ -150,6 +150,8 @@ def simulate(
     sweep_work = family.sweep_work * (1 if method == "gibbs" else 16)
     whole = Round(tune * thin, draws, thin, bool(keep_states))
     trace = run_chains(sampler, build, start, whole, sweep_work, cores, executor, progressbar)
+    statistics = sampler.statistics
+    del sampler  # The check for phases builds another, which can take its memory.
     if trace.interrupted:
         warnings.warn(f"Interrupted: each chain has {trace.n_draws:,} of {draws:,} draws.", stacklevel=2)
     attrs = {
@@ -165,9 +167,10 @@ def simulate(
     }
     if method != "exact" and (initial is not None or not is_auto) and not trace.interrupted:
         exponents = beta * trace.totals[:, draws // 2 :, 0].mean(axis=1)
-        if doubt := doubt_about_phases(density.tempered(beta), method, sweeps, exponents, is_auto, pilot_rng):
+        threads = 1 if executor else cores
+        if doubt := doubt_about_phases(density.tempered(beta), method, sweeps, exponents, is_auto, pilot_rng, threads):
             attrs["ising_warning"] = doubt
-    return _result(density, sampler, trace, attrs)
+    return _result(density, statistics, trace, attrs)
 
 
 def _build_sampler(density: Density, method: str, beta: float, n_chains: int, pilot_seed: int) -> Sampler:
@@ -217,7 +220,7 @@ def _read_initial(initial: Any, family: Family, n_chains: int) -> np.ndarray:
     return np.broadcast_to(states, (n_chains, family.n_units))
 
 
-def _result(density: Density, sampler: Sampler, trace: Trace, attrs: dict[str, Any]) -> InferenceData:
+def _result(density: Density, statistics: tuple[str, ...], trace: Trace, attrs: dict[str, Any]) -> InferenceData:
     family = density.family
     totals = trace.totals[:, : trace.n_draws]
     states = trace.states[:, : trace.n_draws]
@@ -233,8 +236,8 @@ def _result(density: Density, sampler: Sampler, trace: Trace, attrs: dict[str, A
         "posterior": xr.Dataset(posterior, coords, attrs),
         "last_state": xr.Dataset(_variables(family, last, ("chain",)), {"chain": coords["chain"]}),
     }
-    if sampler.statistics:
-        columns = {name: (axes, totals[..., 2 + index]) for index, name in enumerate(sampler.statistics)}
+    if statistics:
+        columns = {name: (axes, totals[..., 2 + index]) for index, name in enumerate(statistics)}
         groups["sample_stats"] = xr.Dataset(columns, coords)
     return inference_data(groups)
 

@@ -62,6 +62,13 @@ def test_threads_and_rounds_change_no_draw(case, monkeypatch):
     np.testing.assert_array_equal(energies, run(case, keep_states=False)["posterior"]["energy"])
 
 
+@pytest.mark.parametrize("case", ["Potts team", "ordinal team"])
+def test_a_team_adds_up_the_whole_energy(case, monkeypatch):
+    monkeypatch.setattr(parallel, "_THREADS_FROM_WORK", 0)
+    draws = run(case, tune=0, thin=1, cores=2)["posterior"]
+    np.testing.assert_allclose(draws["energy"][0, -2:], CASES[case][0].energy(draws["x"].values[0, -2:]))
+
+
 def test_process_pool():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for case in ("lanes", "tempering", "exact", "rbm"):

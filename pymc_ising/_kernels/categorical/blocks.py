@@ -15,7 +15,7 @@ from ..compile import by_type, inlined, kernel, part
 from ..interactions import Interaction, OrdinalInteraction, PottsInteraction
 from ..layout import Layout
 from ..random import ONE, STEP, mix
-from ..reference import n_rounds, row, sweep_key
+from ..reference import copy_spins, n_rounds, row, sweep_key
 from ..reorder import from_layout, to_layout
 from ..sigmoid import ALL_LANES, WIDTH, bounded_power
 from ..simd import (
@@ -36,7 +36,7 @@ from ..simd import (
     view,
 )
 from ..team import Member, barrier, share
-from .reference import CategoricalSites, add_neighbour, draw_site, pair_sum, record_with_pairs, start_logits
+from .reference import CategoricalSites, add_neighbour, draw_site, field_sum, order_parameter, pair_sum, start_logits
 from .softmax import LOG2_E, choice_margin, choose_quickly, larger, search
 
 # Counting serves two octal digits of neighbours, and gains up to exp of this. Beside them, lower biases than the next
@@ -72,6 +72,7 @@ class CategoricalBlockWork(NamedTuple):
     near: np.ndarray  # the codes of one block's neighbours, a vector a term
     logits: np.ndarray
     is_filled: np.ndarray  # whether `bias` and `clamp` hold a row of this target
+    partial: np.ndarray  # the exponent, in pieces that do not depend on the size of the team
     member: Member
 
 
@@ -126,9 +127,7 @@ def run_blocks(
                 sweep_blocks(sites, layout, places, weights, target, work, chain, sweep_key(run, chain, draw, sweep))
             from_layout(layout, work.x, run.spins[chain], work.member)
             barrier(work.member)
-            if work.member.rank == 0:
-                record_blocks(sites, layout, places, weights, target, run, work.x, chain, draw)
-            barrier(work.member)
+            record_blocks(sites, layout, places, weights, target, run, work, chain, draw)
 
 
 @part
@@ -139,17 +138,34 @@ def record_blocks(
     weights: CategoricalBlockWeights,
     target: Target,
     run: Run,
-    x: np.ndarray,
+    work: CategoricalBlockWork,
     chain: int,
     draw: int,
 ) -> None:
-    """Write a draw, if the run has draws. `x` is the chain's state in the layout's order."""
-    if run.totals.shape[1]:
-        if not len(weights.gains):
-            pairs = pair_sum(sites, target.J, run.spins[chain])
+    """Write a draw, if the run has draws. The chain's state must be in both ``run.spins`` and ``work.x``."""
+    if not run.totals.shape[1]:
+        return
+    spins = run.spins[chain]
+    n_states = len(sites.logits)
+    pieces = len(work.partial)
+    for piece in range(work.member.rank, pieces, work.member.size):
+        if len(weights.gains):
+            span = share(1, layout.colour_start[-1], piece, pieces)
+            pairs = target.J[0] * (_count_matches(layout, places, work.x, span) / 2)
         else:
-            pairs = target.J[0] * _count_matches(layout, places, x)
-        record_with_pairs(pairs, sites, target, run, chain, draw)
+            pairs = pair_sum(sites, target.J, spins, share(0, len(target.J), piece, pieces))
+        first, last = share(0, len(spins), piece, pieces)
+        fields = row(target.fields, chain)[first * n_states :]
+        work.partial[piece] = pairs + field_sum(fields, spins[first:last], np.uint64(n_states))
+        if run.states.shape[1]:
+            copy_spins(spins[first:last], run.states[chain, draw, first:last])
+    barrier(work.member)
+    if work.member.rank == 0:
+        run.totals[chain, draw, 0] = 0.0
+        for exponent in work.partial:
+            run.totals[chain, draw, 0] += exponent
+        run.totals[chain, draw, 1] = order_parameter(sites.interaction, spins)
+    barrier(work.member)
 
 
 @part
@@ -339,11 +355,11 @@ def _settle(
 
 
 @part
-def _count_matches(layout: Layout, places: BlockSites, x: np.ndarray) -> int:
-    """The edges whose ends are in one state."""
+def _count_matches(layout: Layout, places: BlockSites, x: np.ndarray, span: tuple[int, int]) -> int:
+    """Over the sites of some blocks, the neighbours that share their state."""
     matches = 0
-    for block in range(1, layout.colour_start[-1]):
+    for block in range(span[0], span[1]):
         own = load(x, block * WIDTH, WIDTH)
         for term in range(layout.term_start[block], layout.term_start[block + 1]):
             matches += count_set(_neighbours(layout, places, x, term) == own)
-    return matches // 2
+    return matches

@@ -97,7 +97,7 @@ def alternate_with_blocks(
                     sites, layout, places, weights, target, gibbs, chain, sweep_key(run, chain, draw, sweep + 1)
                 )
                 from_layout(layout, gibbs.x, x, gibbs.member)
-            record_blocks(sites, layout, places, weights, target, run, gibbs.x, chain, draw)
+            record_blocks(sites, layout, places, weights, target, run, gibbs, chain, draw)
 
 
 @part

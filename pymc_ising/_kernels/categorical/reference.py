@@ -77,11 +77,11 @@ def draw_site(sites: CategoricalSites, beta: float, clamp: int, node: int, key: 
 
 
 @summing
-def pair_sum(sites: CategoricalSites, J: np.ndarray, x: np.ndarray) -> float:
-    """The edges' part of the exponent."""
+def pair_sum(sites: CategoricalSites, J: np.ndarray, x: np.ndarray, span: tuple[int, int]) -> float:
+    """A span of edges' part of the exponent."""
     ends = sites.graph.ends
     pairs = 0.0
-    for edge in range(len(ends)):
+    for edge in range(np.uint64(span[0]), np.uint64(span[1])):
         pairs += edge_term(sites.interaction, J, edge, x[ends[edge, 0]] - 1, x[ends[edge, 1]] - 1)
     return pairs
 
@@ -131,4 +131,5 @@ def record_with_pairs(pairs: float, sites: CategoricalSites, target: Target, run
 def record(sites: CategoricalSites, target: Target, run: Run, chain: int, draw: int) -> None:
     """Write a draw from ``run.spins``, if the run has draws."""
     if run.totals.shape[1]:
-        record_with_pairs(pair_sum(sites, target.J, run.spins[chain]), sites, target, run, chain, draw)
+        pairs = pair_sum(sites, target.J, run.spins[chain], (0, len(sites.graph.ends)))
+        record_with_pairs(pairs, sites, target, run, chain, draw)
