@@ -95,13 +95,14 @@ def test_the_gibbs_pass_against_all_graphs():
     ],
     ids=lambda family: family.name,
 )
-def test_the_pseudo_likelihood_and_its_derivatives(family):
-    """Two rows of couplings and of fields, which share five coefficients."""
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_the_pseudo_likelihood_and_its_derivatives(family, kinds):
+    """One or two rows of couplings and of fields, which share five coefficients."""
     rng = np.random.default_rng(0)
-    rows = np.arange(12) % 2
-    at_zero = Batch(family, np.zeros((2, family.n_couplings)), rows, np.zeros((2, family.n_fields)), rows)
+    rows = np.arange(12) % kinds
+    at_zero = Batch(family, np.zeros((kinds, family.n_couplings)), rows, np.zeros((kinds, family.n_fields)), rows)
     linear = LinearMap(
-        at_zero, scipy.sparse.csr_array(rng.normal(0, 0.3, (2 * (family.n_couplings + family.n_fields), 5)))
+        at_zero, scipy.sparse.csr_array(rng.normal(0, 0.3, (kinds * (family.n_couplings + family.n_fields), 5)))
     )
     states, weights, start = family.space.random((12, family.n_units), rng), rng.random(12), rng.normal(size=5)
 
