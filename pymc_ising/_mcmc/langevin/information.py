@@ -162,18 +162,20 @@ class BlockInformation:
         self._total = []
         self._count = 0
         curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
-        curvature.set_low_rank(self._low_rank(curvature, coefficients))
+        curvature.set_low_rank(self._low_rank(curvature, coefficients, has_moved=not kept))
         return ProportionalNoise(curvature, self._chains.noise)
 
     def is_due(self, window: int) -> bool:
         return window in (1, 2)
 
-    def _low_rank(self, curvature: Curvature, coefficients: np.ndarray) -> np.ndarray:
+    def _low_rank(self, curvature: Curvature, coefficients: np.ndarray, has_moved: bool) -> np.ndarray:
         settings = self._settings
         affordable = max(settings.first_rank, int(settings.most_work / curvature.size**2))
         limit = min(settings.most_rank, curvature.size // 2, affordable)
         if self._basis.size:
-            spectrum = self._iterate(curvature.working_change(self._basis), curvature, coefficients, 1)
+            # A basis from somewhere else misses stiff directions, along which the steps would be unstable.
+            rounds = _FIRST_ROUNDS - 1 if has_moved else 1
+            spectrum = self._iterate(curvature.working_change(self._basis), curvature, coefficients, rounds)
         else:
             basis = self._widened(self._basis, curvature, min(settings.first_rank, limit))
             spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS)
