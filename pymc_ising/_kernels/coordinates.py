@@ -10,6 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .compile import fastmath_kernel, pasted
+from .random import ONE, normal, uniform
+
+# Odds up to the exponential of this, and their inverse, are normal numbers.
+_MOST_LOG_ODDS = 700.0
 
 
 class BlockLayout(NamedTuple):
@@ -23,16 +27,23 @@ class BlockLayout(NamedTuple):
     slots: np.ndarray
 
 
+class Offsets(NamedTuple):
+    """Each axis of the working basis less its unit entry, in runs of consecutive coefficients."""
+
+    start: np.ndarray  # each axis's stretch of the runs
+    first: np.ndarray  # each run's first coefficient
+    place: np.ndarray  # each run's stretch of `values`
+    values: np.ndarray
+
+
 class Operator(NamedTuple):
-    """The precision in the working basis, and each axis of that basis less its unit entry."""
+    """The precision in the working basis, and that basis."""
 
     blocks: BlockLayout
     entries: np.ndarray
     low_rank: np.ndarray  # (coefficients, rank)
     diagonal: np.ndarray
-    offset_start: np.ndarray
-    offset_index: np.ndarray
-    offset_value: np.ndarray
+    offsets: Offsets
 
 
 class State(NamedTuple):
@@ -58,11 +69,13 @@ def conditional(operator: Operator, state: State, index: int) -> tuple[float, fl
         product += state.block_products[blocks.slots[place]]
     slope = state.score[index] - state.scale * product
     curvature = state.scale * operator.diagonal[index]
-    for place in range(np.uint64(operator.offset_start[index]), np.uint64(operator.offset_start[index + 1])):
-        other = np.uint32(operator.offset_index[place])
-        offset = operator.offset_value[place]
-        slope += offset * (state.natural[other] - state.prior_precision[other] * state.coefficients[other])
-        curvature += offset * offset * state.prior_precision[other]
+    offsets = operator.offsets
+    for run in range(offsets.start[index], offsets.start[index + 1]):
+        first, place = offsets.first[run], offsets.place[run]
+        for step in range(offsets.place[run + ONE] - place):
+            offset, precision = offsets.values[place + step], state.prior_precision[first + step]
+            slope += offset * (state.natural[first + step] - precision * state.coefficients[first + step])
+            curvature += offset * offset * precision
     return slope, curvature
 
 
@@ -71,8 +84,11 @@ def move(operator: Operator, state: State, index: int, value: float) -> None:
     blocks = operator.blocks
     change = value - state.coefficients[index]
     state.coefficients[index] = value
-    for place in range(np.uint64(operator.offset_start[index]), np.uint64(operator.offset_start[index + 1])):
-        state.coefficients[np.uint32(operator.offset_index[place])] += change * operator.offset_value[place]
+    offsets = operator.offsets
+    for run in range(offsets.start[index], offsets.start[index + 1]):
+        first, place = offsets.first[run], offsets.place[run]
+        for step in range(offsets.place[run + ONE] - place):
+            state.coefficients[first + step] += change * offsets.values[place + step]
     single = np.float32(change)
     for rank in range(len(state.low_rank_products)):
         state.low_rank_products[rank] += single * operator.low_rank[index, rank]
@@ -85,32 +101,40 @@ def move(operator: Operator, state: State, index: int, value: float) -> None:
 
 
 @fastmath_kernel
-def gibbs_pass(
+def gibbs_passes(
     operator: Operator,
     state: State,
     order: np.ndarray,
-    normals: np.ndarray,
-    thresholds: np.ndarray,
     log_odds: np.ndarray,
+    totals: np.ndarray,
+    keys: np.ndarray,
+    spread: float,
 ) -> None:
     """Draw each coefficient in `order` from its conditional, under a Gaussian prior with a point mass at zero.
 
-    `log_odds` holds the prior log odds against zero, and receives the conditional ones. A coefficient is zero unless
-    they exceed its threshold, a logistic variate. Infinite odds mean no point mass.
+    There is a pass for each random key. `log_odds` are the prior's against zero, and infinite without a point mass.
+    The conditional probabilities of not being zero and of being zero are added to the two rows of `totals`.
     """
-    for index in order:
-        slope, curvature = conditional(operator, state, index)
-        prior_precision = state.prior_precision[index]
-        precision = curvature + prior_precision
-        natural = slope + curvature * state.coefficients[index] + state.natural[index]
-        if math.isfinite(log_odds[index]):
-            squares = natural**2 / precision - state.natural[index] ** 2 / prior_precision
-            log_odds[index] += (math.log(prior_precision / precision) + squares) / 2
-        value = 0.0
-        if log_odds[index] > thresholds[index]:
-            value = natural / precision + normals[index] / math.sqrt(precision)
-        if value != state.coefficients[index]:
-            move(operator, state, index, value)
+    for key in keys:
+        for index in order:
+            slope, curvature = conditional(operator, state, index)
+            prior_precision = state.prior_precision[index]
+            variance = 1 / (curvature + prior_precision)
+            natural = slope + curvature * state.coefficients[index] + state.natural[index]
+            included, excluded = 1.0, 0.0
+            if log_odds[index] < math.inf:
+                squares = natural**2 * variance - state.natural[index] ** 2 / prior_precision
+                odds = math.exp(min(log_odds[index] + squares / 2, _MOST_LOG_ODDS))
+                odds *= math.sqrt(prior_precision * variance)
+                excluded = 1 / (1 + odds)
+                included = odds * excluded
+            totals[0, index] += included
+            totals[1, index] += excluded
+            value = 0.0
+            if uniform(key, 3 * index) < included:
+                value = natural * variance + spread * normal(key, 3 * index + 1) * math.sqrt(variance)
+            if value != state.coefficients[index]:
+                move(operator, state, index, value)
 
 
 @fastmath_kernel

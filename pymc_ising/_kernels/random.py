@@ -6,6 +6,7 @@ vector lane or machine asks for it, and any past sweep can be replayed. SplitMix
 (2014), "Fast splittable pseudorandom number generators".
 """
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -44,6 +45,12 @@ def tie_word(key: np.uint64, position: int) -> np.uint64:
 @inlined
 def uniform(key: np.uint64, index: int) -> float:
     return np.int64(word(key, index) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def normal(key: np.uint64, index: int) -> float:
+    """From this word and the next (Box and Muller 1958)."""
+    return math.sqrt(-2 * math.log(1 - uniform(key, index))) * math.cos(math.pi * uniform(key, index + 1))
 
 
 @inlined

@@ -56,7 +56,7 @@ def test_one_pass_crosses_a_damped_block():
     draws = []
     for _ in range(2000):
         surrogate = Surrogate(damped, 1.0, np.zeros(6), np.zeros(6))
-        surrogate.gibbs(np.arange(6), rng.normal(size=6), np.zeros(6), np.full(6, np.inf))
+        surrogate.gibbs(np.arange(6), np.full(6, np.inf), 1, rng)
         draws.append(surrogate.coefficients)
     np.testing.assert_allclose(np.cov(draws, rowvar=False), np.linalg.inv(matrix), atol=5.5 * np.sqrt(2 / 2000))
 
@@ -67,9 +67,9 @@ def test_the_gibbs_pass_against_all_graphs():
     score, prior_mean = rng.normal(0, 2, 6), rng.normal(0, 0.5, 6)
     surrogate = Surrogate(curvature, STEP_SIZE, curvature.working_gradient(score), np.zeros(6))
     surrogate.prior_precision[:], surrogate.natural[:] = 1, prior_mean
-    draws = []
+    draws, chances = [], []
     for _ in range(20_000):
-        surrogate.gibbs(np.arange(6), rng.normal(size=6), rng.logistic(size=6), np.where(IS_FIELD, np.inf, 0.4))
+        chances.append(surrogate.gibbs(np.arange(6), np.where(IS_FIELD, np.inf, 0.4), 2, rng)[:, :3].ravel() / 2)
         draws.append(surrogate.coefficients.copy())
     np.testing.assert_allclose(surrogate.slope(), score - matrix @ draws[-1] / STEP_SIZE, atol=0.01)
 
@@ -80,8 +80,8 @@ def test_the_gibbs_pass_against_all_graphs():
         mean = np.linalg.solve(precision, natural)
         squares = natural @ mean - np.sum((free @ prior_mean) ** 2)
         logs.append(0.4 * sum(is_in) + (squares - np.linalg.slogdet(precision)[1]) / 2)
-        moments.append([*is_in, *(mean @ free)])
-    seen = np.hstack([np.array(draws)[:, :3] != 0, draws]).reshape(100, -1, 9).mean(axis=1)
+        moments.append([*is_in, *is_in, *np.logical_not(is_in), *(mean @ free)])
+    seen = np.hstack([np.array(draws)[:, :3] != 0, chances, draws]).reshape(100, -1, 15).mean(axis=1)
     assert (np.abs(seen.mean(axis=0) - softmax(logs) @ moments) < 5.5 * seen.std(axis=0) / 10 + 1e-4).all()
 
 

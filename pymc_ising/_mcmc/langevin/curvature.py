@@ -14,7 +14,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from ..._kernels.coordinates import BlockLayout, Operator, multiply_blocks
+from ..._kernels.coordinates import BlockLayout, Offsets, Operator, multiply_blocks
 
 _SOLVER_ROUNDS = 12
 _LEAST_CURVATURE = 1e-12
@@ -80,14 +80,12 @@ class Curvature:
         self._roots = _join((each.root for each in factored), np.float32)
         self._to_original = _assemble([(each.members, each.to_original) for each in factored], size)
         self._to_working = _assemble([(each.members, each.to_working) for each in factored], size)
-        self._to_original_transposed = offsets = self._to_original.T.tocsr()
+        self._to_original_transposed = self._to_original.T.tocsr()
         entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
         self._working_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
         low_rank = np.zeros((size, 0), np.float32)
-        self.operator = Operator(
-            layout, entries, low_rank, self._working_diagonal, offsets.indptr, offsets.indices, offsets.data
-        )
+        self.operator = Operator(layout, entries, low_rank, self._working_diagonal, _runs(self._to_original_transposed))
 
     def set_low_rank(self, low_rank: np.ndarray) -> None:
         """Add their outer product. They are columns in the working basis."""
@@ -236,6 +234,14 @@ def _layout(blocks: Sequence[np.ndarray], size: int) -> BlockLayout:
     first = np.repeat(np.cumsum(widths) - widths, widths)
     slot_start = np.append(0, np.cumsum(np.bincount(member, minlength=size)))
     return BlockLayout(member, first, width, np.cumsum(width) - width, slot_start, np.argsort(member, kind="stable"))
+
+
+def _runs(axes: scipy.sparse.csr_array) -> Offsets:
+    """Loops over consecutive coefficients can be vectorised."""
+    places = np.union1d(axes.indptr, 1 + np.flatnonzero(np.diff(axes.indices) != 1))
+    indices = np.searchsorted(places, axes.indptr), axes.indices[places[:-1]], places
+    start, first, place = (each.astype(np.uint64) for each in indices)
+    return Offsets(start, first, place, axes.data)
 
 
 def _assemble(blocks: Sequence[tuple[np.ndarray, np.ndarray]], size: int) -> scipy.sparse.csr_array:

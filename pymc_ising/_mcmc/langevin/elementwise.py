@@ -28,22 +28,22 @@ class Inclusion:
         self._name = name
         self._slab = slab
         # Both outcomes are summed, so that neither probability rounds to zero.
-        self._totals = np.zeros((2, len(slab.coefficients)))
+        self.totals = np.zeros((2, len(slab.coefficients)))
 
     def update(self, point: Point, log_odds: np.ndarray, is_included: np.ndarray) -> None:
-        point[self._name] = is_included.reshape(self._slab.shape).astype(point[self._name].dtype)
-        self._totals[0] += expit(log_odds)
-        self._totals[1] += expit(-log_odds)
+        self._slab.include(point, is_included)
+        self.totals[0] += expit(log_odds)
+        self.totals[1] += expit(-log_odds)
 
     def stay(self, point: Point) -> None:
         is_included = self._slab.is_included(point)
-        self._totals += is_included, ~is_included
+        self.totals += is_included, ~is_included
 
     def take_statistics(self, rate: np.ndarray | None) -> dict[str, np.ndarray]:
         """`rate` is the one that the draw was made under, if it is random."""
         priors = None if rate is None else np.array([rate, 1 - rate])
-        found = log_statistics(self._name, self._totals.reshape(2, *self._slab.shape), priors)
-        self._totals[:] = 0
+        found = log_statistics(self._name, self.totals.reshape(2, *self._slab.shape), priors)
+        self.totals[:] = 0
         return found
 
 
@@ -70,8 +70,10 @@ class GaussianMove:
     def write(self, point: Point, coefficients: np.ndarray) -> None:
         values = coefficients[self.indices] / self._factor
         if self.variable.indicator is not None:
+            is_included = values != 0
+            self.variable.include(point, is_included)
             drawn = self._mean + self._sd * self._rng.standard_normal(len(values))
-            values = np.where(self.variable.is_included(point), values, drawn)
+            values = np.where(is_included, values, drawn)
         self.variable.write(point, values)
 
 

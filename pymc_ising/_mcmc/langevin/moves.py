@@ -85,6 +85,8 @@ class Moves:
         self._joint = JointMove(*priors.joint, settings.target_accept, rng) if priors.joint else None
         self._hyper = [HyperMove(prior, rng) for prior in priors.hyper]
         self._acceptances: deque[bool] = deque(maxlen=100)
+        # For each coefficient, as in `Inclusion`, from the Gibbs passes since the last draw.
+        self._totals = np.zeros((2, size))
         self._is_stale = True
         self._passes = settings.selection_passes if self.has_closed_form_slab else 1
 
@@ -133,8 +135,7 @@ class Moves:
     def __call__(self, surrogate: Surrogate, tune: bool) -> float:
         """Returns the lowest acceptance rate of the moves that should accept nearly always."""
         self._load(surrogate)
-        n_passes = 1 if self._groups else self._passes
-        acceptances = [sum(self._gibbs(surrogate, 1.0) for _ in range(n_passes)) / n_passes]
+        acceptances = [self._gibbs(surrogate, 1 if self._groups else self._passes)]
         if self._groups:
             self._groups(surrogate, self.point, self._tested, self._passes, 1.0)
         if self._metropolis:
@@ -155,7 +156,7 @@ class Moves:
         """Towards the mode, for the start."""
         for _ in range(_OPTIMISING_PASSES):
             self._load(surrogate)
-            self._gibbs(surrogate, 0.0)
+            surrogate.gibbs(self._order, self._log_odds, 1, self._rng, spread=0.0)
             if self._groups:
                 self._groups(surrogate, self.point, lambda _, run: run(slice(None)), 1, 0.0)
             self._write(surrogate.coefficients)
@@ -171,6 +172,10 @@ class Moves:
     def finish_draw(self, coefficients: np.ndarray, tune: bool) -> Point:
         """The point, and the statistics of selection under the names of the step's outputs."""
         statistics = self._groups.take_statistics() if self._groups else {}
+        for gaussian in self._gaussian:
+            if indicator := gaussian.variable.indicator:
+                self.inclusion[indicator].totals += self._totals[:, gaussian.indices]
+        self._totals[:] = 0
         for name, inclusion in self.inclusion.items():
             rate = self._priors.rates.get(name)
             statistics |= inclusion.take_statistics(rate(self.point)[0] if rate else None)
@@ -226,25 +231,22 @@ class Moves:
             surrogate.prior_precision[:] = self._prior_precision
             surrogate.natural[:] = self._natural
 
-    def _gibbs(self, surrogate: Surrogate, spread: float) -> float:
+    def _gibbs(self, surrogate: Surrogate, n_passes: int) -> float:
+        """Returns the share of the passes that were accepted."""
         if not len(self._order):
             return 1.0
-        normals = spread * self._rng.standard_normal(self._size)
-        thresholds = self._rng.logistic(size=self._size) if self.inclusion else np.zeros(self._size)
+        # Each pass needs a test of its own against the stand-ins.
+        n_tests = n_passes if self._stand_ins else 1
 
         def run(order: slice) -> np.ndarray:
-            return surrogate.gibbs(self._order[order], normals, thresholds, self._log_odds)
+            return surrogate.gibbs(self._order[order], self._log_odds, n_passes // n_tests, self._rng)
 
-        log_odds = self._tested(surrogate, run) if spread else run(slice(None))
-        for move in self._gaussian:
-            if (indicator := move.variable.indicator) is None:
-                continue
-            inclusion = self.inclusion[indicator]
-            if log_odds is None:
-                inclusion.stay(self.point)
-            else:
-                inclusion.update(self.point, log_odds[move.indices], log_odds[move.indices] > thresholds[move.indices])
-        return float(log_odds is not None)
+        n_accepted = 0
+        for _ in range(n_tests):
+            totals = self._tested(surrogate, run)
+            n_accepted += totals is not None
+            self._totals += (surrogate.coefficients != 0, surrogate.coefficients == 0) if totals is None else totals
+        return n_accepted / n_tests
 
     def _tested(self, surrogate: Surrogate, run: Callable[[slice], np.ndarray]) -> np.ndarray | None:
         """The result of a pass, or None if the true priors of the stand-ins reject it."""

@@ -38,6 +38,10 @@ class ElementwiseVariable:
     def write(self, point: Point, values: np.ndarray) -> None:
         point[self.name] = self.shaped(values)
 
+    def include(self, point: Point, is_included: np.ndarray) -> None:
+        assert self.indicator is not None
+        point[self.indicator] = is_included.reshape(self.shape).astype(point[self.indicator].dtype)
+
     def is_included(self, point: Point) -> np.ndarray:
         return np.ones(len(self.coefficients), bool) if self.indicator is None else point[self.indicator].ravel() != 0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._kernels.coordinates import State, gibbs_pass, metropolis_pass
+from ..._kernels.coordinates import State, gibbs_passes, metropolis_pass
 from .curvature import Curvature
 
 
@@ -49,11 +49,17 @@ class Surrogate:
         self.state.score[:] -= self.curvature.working_gradient(self.times(coefficients - self.coefficients))
         self.coefficients[:] = coefficients
 
-    def gibbs(self, order: np.ndarray, normals: np.ndarray, thresholds: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
-        """Returns each coefficient's conditional log odds against zero. It is zero unless they exceed its threshold."""
-        log_odds = log_odds.copy()
-        gibbs_pass(self.operator, self.state, np.ascontiguousarray(order), normals, thresholds, log_odds)
-        return log_odds
+    def gibbs(
+        self, order: np.ndarray, log_odds: np.ndarray, n_passes: int, rng: np.random.Generator, spread: float = 1.0
+    ) -> np.ndarray:
+        """Returns each coefficient's conditional probabilities of not being zero and of being zero, summed.
+
+        `log_odds` are the prior's against zero. A `spread` of 0 puts each coefficient at its conditional mean.
+        """
+        totals = np.zeros((2, len(log_odds)))
+        keys = rng.bit_generator.random_raw(n_passes)
+        gibbs_passes(self.operator, self.state, np.ascontiguousarray(order), log_odds, totals, keys, spread)
+        return totals
 
     def metropolis(
         self, indices: np.ndarray, proposals: np.ndarray, thresholds: np.ndarray, log_ratios: np.ndarray
