@@ -96,9 +96,19 @@ class CategoricalFamily(GraphFamily, ExactSums):
         indicators = self._one_hot(states, self.first_field).reshape(len(states), self.n_fields)
         if weights is not None:
             indicators *= weights[:, None].astype(np.float32)
-        return self.edge_totals(states, np.ones(len(states)) if weights is None else weights), indicators
+        return self.edge_totals(states, weights), indicators
 
-    def edge_totals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def totals(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.bincount((states + self._before_codes).ravel(), minlength=self.has_value.size)
+        return self.edge_totals(states, None), self._by_site(counts)[:, self.first_field :].ravel()
+
+    @cached_property
+    def _before_codes(self) -> np.ndarray:
+        """Added to each site's code, it gives the place of that value's field."""
+        return np.arange(-1, self.has_value.size - 1, self.n_values)
+
+    def edge_totals(self, states: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        weights = np.ones(len(states)) if weights is None else weights
         totals = np.zeros(self.n_couplings)
         for rows in self._chunks(states):
             totals += np.einsum("r,re->e", weights[rows], self._edge_table(states[rows]))
@@ -161,7 +171,7 @@ class CategoricalFamily(GraphFamily, ExactSums):
         size = self.n_units * self.n_values
         if fields.size == size and len(chunks := self._chunks(states)) > 1:
             return np.concatenate([self.field_terms(fields, states[rows]) for rows in chunks])
-        places = states + np.arange(-1, size - 1, self.n_values)
+        places = states + self._before_codes
         if fields.size > size:
             places += size * np.arange(len(states))[:, None]
         return fields.take(places).sum(axis=1)
@@ -257,10 +267,10 @@ class OrdinalFamily(CategoricalFamily):
     def edge_statistics(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return self.space.to_values(first, np.int16) * self.space.to_values(second)
 
-    def edge_totals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def edge_totals(self, states: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         # Single precision counts exactly up to 2^24.
         scores = self.space.to_values(states, np.float32 if len(states) * self.n_values**2 < 2**24 else np.float64)
-        return self.pair_totals(scores * weights[:, None].astype(scores.dtype), scores)
+        return self.pair_totals(scores if weights is None else scores * weights[:, None].astype(scores.dtype), scores)
 
     def asymmetry(self, density: Density) -> np.ndarray:
         """The symmetry reverses every item's scores. It shows once each neighbour's score is centred."""

@@ -122,6 +122,11 @@ class Family(Shapes):
     def statistics(self, states: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """What multiplies the couplings, summed over the weighted states, and the fields, for each of them."""
 
+    def totals(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same without weights, and both summed."""
+        couplings, by_state = self.statistics(states)
+        return couplings, np.ones(len(states), by_state.dtype) @ by_state
+
     @abstractmethod
     def statistic_columns(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What multiplies each coupling and each field, as integers with one column a state."""

@@ -58,7 +58,8 @@ class PairwiseFamily(CategoricalFamily):
         both = is_first[:, :, None] & is_second[:, None]
         return both.reshape(math.prod(both.shape[:3]), *both.shape[3:])
 
-    def edge_totals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def edge_totals(self, states: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        weights = np.ones(len(states)) if weights is None else weights
         totals = np.zeros(self.n_couplings)
         for rows in self._chunks(states):
             by_place = np.repeat(weights[rows], self.graph.n_edges)

@@ -110,6 +110,8 @@ class Batch:
 
     def totals(self, states: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """The same gradient in every coupling and field, flat and in that order."""
+        if len(self.couplings) == len(self.fields) == 1 and weights is None:
+            return np.concatenate(self.family.totals(states), axis=None, dtype=float)
         couplings, by_member = self.statistics(states, weights)
         if len(self.fields) == 1:
             fields = np.ones(len(states), by_member.dtype) @ by_member
@@ -130,7 +132,7 @@ class Batch:
         for row, members in self.by_couplings():
             chains = Chains.at(states[members], rng)
             rows = self.field_row[members]
-            fields = self.fields[rows[:1] if (rows == rows[0]).all() else rows]
+            fields = self.fields[rows[:1] if len(self.fields) == 1 or (rows == rows[0]).all() else rows]
             samplers.get(method, len(rows), self.family.density(self.couplings[row], fields)).advance(chains, sweeps)
             ends[members] = chains.spins
         return ends

@@ -95,7 +95,9 @@ class Ensemble:
     def model_gradients(self, spins: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Two independent estimates of the gradient of the rows' log Z."""
         if not self.is_smoothed:
-            return np.array([self.linear.gradient(self._pair_layout, half, self._weights) for half in spins])
+            # Equal weights are quicker to apply afterwards.
+            factor, weights = (self._weights[0], None) if len(self._counts) == 1 else (1.0, self._weights)
+            return factor * np.array([self.linear.gradient(self._pair_layout, half, weights) for half in spins])
         parameters = self.linear(coefficients)
         return np.array([self.linear.transposed @ self._smoothed_totals(half, parameters) for half in spins])
 
