@@ -18,6 +18,9 @@ from ..._kernels.coordinates import BlockLayout, Offsets, Operator, multiply_blo
 
 _SOLVER_ROUNDS = 12
 _LEAST_CURVATURE = 1e-12
+# A pivot below this share of its diagonal entry is only the padding of `cholesky`. It keeps that share of its floor.
+_REDUNDANT_PIVOT = 1e-5
+_REDUNDANT_SHARE = 0.01
 
 
 class Block(NamedTuple):
@@ -33,6 +36,8 @@ class Coefficients(NamedTuple):
     floor: np.ndarray
     # That of a Gaussian prior without a point mass, else NaN. Only such a coefficient can follow others.
     prior_precision: np.ndarray
+    # The inner products of what the coefficients add to the fields, if any two of them add to the same.
+    overlaps: scipy.sparse.csr_array | None = None
 
 
 class _Factored(NamedTuple):
@@ -200,7 +205,7 @@ def _factor(
     order = np.lexsort((~coefficients.is_field[block.members], ~is_follower[block.members]))
     members = block.members[order]
     matrix = block.matrix[np.ix_(order, order)].astype(float)
-    floor = coefficients.floor[members]
+    floor = coefficients.floor[members] * np.where(_is_redundant(members, coefficients), _REDUNDANT_SHARE, 1)
     # Only a pivot that falls short is raised. A floor under every threshold would stiffen each edge many times over.
     padding = np.maximum(floor - np.diag(cholesky(matrix + np.diag(1e-2 * floor))) ** 2, 0)
     padding += 1e-2 * floor * (padding > 0)
@@ -221,6 +226,19 @@ def _factor(
         working[n_followers:] += root[n_followers:]
         root = cholesky(working @ working.T)
     return _Factored(members, root.astype(np.float32), to_original, to_working, diagonal, padding * shares)
+
+
+def _is_redundant(members: np.ndarray, coefficients: Coefficients) -> np.ndarray:
+    """Whether earlier members can undo all that each does to the fields, as when every level has a threshold.
+
+    Along such a direction the curvature is known to be zero, and a floor would only slow the walk through the prior.
+    """
+    is_redundant = np.zeros(len(members), bool)
+    is_field = coefficients.is_field[members]
+    if coefficients.overlaps is not None and is_field.any():
+        overlaps = coefficients.overlaps[members[is_field]][:, members[is_field]].toarray()
+        is_redundant[is_field] = np.diag(cholesky(overlaps)) ** 2 < _REDUNDANT_PIVOT * np.diag(overlaps)
+    return is_redundant
 
 
 def _join(arrays: Iterable[np.ndarray], dtype: type = float) -> np.ndarray:

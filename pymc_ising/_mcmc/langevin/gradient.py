@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
+import scipy.sparse
 
 from ..linear_map import LinearMap
 from ..rows import SWEEP_COST, Point, Rows
@@ -27,6 +28,12 @@ def _can_smooth(linear: LinearMap, settings: LangevinSettings) -> bool:
     return linear.family.has_conditional_means and has_few_kinds and is_small
 
 
+def _overlaps(maps: Sequence[LinearMap], is_field: np.ndarray) -> scipy.sparse.csr_array | None:
+    columns = scipy.sparse.vstack([each.matrix for each in maps]) @ scipy.sparse.diags_array(1.0 * is_field)
+    overlaps = scipy.sparse.csr_array(columns.T @ columns)
+    return overlaps if scipy.sparse.triu(overlaps, 1).count_nonzero() else None
+
+
 class ChainGradient:
     """The chains of all the terms, which share the coefficients and the number of sweeps a step."""
 
@@ -46,6 +53,7 @@ class ChainGradient:
         self.n_units = max(each.family.n_units for each in rows)
         self.n_coefficients = maps[0].n_coefficients
         self.is_field = ~np.any([each.enters_couplings for each in maps], axis=0)
+        self.overlaps = _overlaps(maps, self.is_field)
         self.floor = np.sum([part.floor() for part in self.parts], axis=0)
 
     @property

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._kernels.coordinates import State, gibbs_passes, metropolis_pass
+from ..._samplers.core import new_streams
 from .curvature import Curvature
 
 
@@ -57,7 +58,7 @@ class Surrogate:
         `log_odds` are the prior's against zero. A `spread` of 0 puts each coefficient at its conditional mean.
         """
         totals = np.zeros((2, len(log_odds)))
-        keys = rng.bit_generator.random_raw(n_passes)
+        keys = new_streams(n_passes, rng)
         gibbs_passes(self.operator, self.state, np.ascontiguousarray(order), log_odds, totals, keys, spread)
         return totals
 

@@ -116,7 +116,7 @@ class Warmup:
         chain.moves.refit(chain.coefficients)
         is_field, floor = chain.gradient.is_field, chain.gradient.floor
         floor = np.where(is_field, max(1, (fixed or step_size) / self._settings.unseen_step_size), 1) * floor
-        traits = Coefficients(is_field, floor, chain.moves.follower_precisions())
+        traits = Coefficients(is_field, floor, chain.moves.follower_precisions(), chain.gradient.overlaps)
         noise = self._information.estimate(chain.coefficients, traits, fixed or step_size, kept)
         self._use(noise, fixed or min(step_size, self._information.step_size), corrections)
         chain.moves.rescale(chain.metric.curvature, chain.metric.surrogate_step_size, n_measurements)
