@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..._kernels.coordinates import BlockLayout, Offsets, Operator, multiply_blocks
 
@@ -205,10 +206,11 @@ def _factor(
     order = np.lexsort((~coefficients.is_field[block.members], ~is_follower[block.members]))
     members = block.members[order]
     matrix = block.matrix[np.ix_(order, order)].astype(float)
-    floor = coefficients.floor[members] * np.where(_is_redundant(members, coefficients), _REDUNDANT_SHARE, 1)
+    floor = coefficients.floor[members]
     # Only a pivot that falls short is raised. A floor under every threshold would stiffen each edge many times over.
     padding = np.maximum(floor - np.diag(cholesky(matrix + np.diag(1e-2 * floor))) ** 2, 0)
     padding += 1e-2 * floor * (padding > 0)
+    padding[_is_idle(members, coefficients, padding > 0)] *= _REDUNDANT_SHARE
     shares = np.where(coefficients.is_field[members], 1.0, coupling_share)
     root = cholesky(matrix + np.diag(padding)) * np.sqrt(shares)
     diagonal = np.einsum("ij,ij->i", root, root)
@@ -228,17 +230,20 @@ def _factor(
     return _Factored(members, root.astype(np.float32), to_original, to_working, diagonal, padding * shares)
 
 
-def _is_redundant(members: np.ndarray, coefficients: Coefficients) -> np.ndarray:
+def _is_idle(members: np.ndarray, coefficients: Coefficients, is_padded: np.ndarray) -> np.ndarray:
     """Whether earlier members can undo all that each does to the fields, as when every level has a threshold.
 
     Along such a direction the curvature is known to be zero, and a floor would only slow the walk through the prior.
+    It is still needed if one of those others has a floor: lowering all the levels but one is raising that one.
     """
-    is_redundant = np.zeros(len(members), bool)
+    is_idle = np.zeros(len(members), bool)
     is_field = coefficients.is_field[members]
     if coefficients.overlaps is not None and is_field.any():
-        overlaps = coefficients.overlaps[members[is_field]][:, members[is_field]].toarray()
-        is_redundant[is_field] = np.diag(cholesky(overlaps)) ** 2 < _REDUNDANT_PIVOT * np.diag(overlaps)
-    return is_redundant
+        overlaps = coefficients.overlaps[members[is_field]][:, members[is_field]]
+        is_redundant = np.diag(cholesky(overlaps.toarray())) ** 2 < _REDUNDANT_PIVOT * overlaps.diagonal()
+        _, component = connected_components(overlaps, directed=False)
+        is_idle[is_field] = is_redundant & ~np.isin(component, component[is_padded[is_field] & ~is_redundant])
+    return is_idle
 
 
 def _join(arrays: Iterable[np.ndarray], dtype: type = float) -> np.ndarray:

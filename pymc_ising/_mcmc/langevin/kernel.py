@@ -72,9 +72,7 @@ def step(
 ) -> tuple[LangevinState, StepInfo]:
     statistics = estimate_gradient(state.coefficients)
     curvature = metric.curvature
-    surplus = curvature.working_gradient(statistics.gradient) - state.usual_gradient
-    taming = taming_factor(metric.in_sds(surplus), settings)
-    gradient = state.usual_gradient + surplus / taming
+    gradient, surplus, taming = tame(curvature.working_gradient(statistics.gradient), state, metric, settings)
     score = gradient + metric.added_noise(rng)
     if state.last:
         slope, observed = state.last
@@ -85,8 +83,23 @@ def step(
     surrogate = Surrogate(curvature, metric.surrogate_step_size, score, state.coefficients)
     acceptance = move(surrogate)
     last = (surrogate.working_slope(), statistics.observed) if metric.overrelaxation else None
-    moved = LangevinState(surrogate.coefficients, state.usual_gradient + _FORGETTING * surplus / taming, last)
-    return moved, StepInfo(acceptance, statistics.gradient, statistics.noise, surplus, taming)
+    usual = state.usual_gradient + _FORGETTING * (gradient - state.usual_gradient)
+    info = StepInfo(acceptance, statistics.gradient, statistics.noise, surplus, taming)
+    return LangevinState(surrogate.coefficients, usual, last), info
+
+
+def tame(
+    gradient: np.ndarray, state: LangevinState, metric: Metric, settings: LangevinSettings
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The gradient to step by, and the surplus and the factor of `StepInfo`."""
+    usual = state.usual_gradient
+    if taming_factor(metric.in_sds(gradient - usual), settings) == 1:
+        return gradient, gradient - usual, 1.0
+    # A run of long gradients lengthens the usual one. Once it is over, that must not push the chain on.
+    weighted = usual / metric.curvature.operator.diagonal
+    usual = usual * np.clip(weighted @ gradient / (weighted @ usual + 1e-300), 0, 1)
+    taming = taming_factor(metric.in_sds(gradient - usual), settings)
+    return usual + (gradient - usual) / taming, gradient - usual, taming
 
 
 def taming_factor(sizes: np.ndarray, settings: LangevinSettings) -> float:

@@ -91,7 +91,8 @@ def _retreat(
         # All couplings in proportion, with the fields that offset them.
         direction = by_fields.original_change(np.where(is_field, 0, coefficients))
         product = by_fields.times(direction)
-        if -share_of_units * (gradient @ direction) <= product @ direction + _NOISE_MARGIN:
+        # A Newton step along it would weaken them by less than a retreat does.
+        if -share_of_units * (gradient @ direction) <= settings.retreat * (product @ direction) + _NOISE_MARGIN:
             return coefficients, number > 0
         weaker = here._replace(gradient=here.gradient - settings.retreat * product)
         coefficients = _newton_step(coefficients, weaker, chains, moves, 1.0)
