@@ -9,6 +9,7 @@ standardised weight is above 0.05.
 """
 
 import argparse
+import itertools
 import logging
 import sys
 import time
@@ -79,18 +80,17 @@ def calibration(truth, rng, seed):
     gappy = frame.assign(**frame[NAMES].mask(rng.random((len(frame), len(NAMES))) < 0.2))
     yield "The same, with 20% of cells missing", truth.judge(gappy, seed, true)
     yield "One diary, 200 days × 6 beeps", truth.judge(truth.frame(200, 6, rng), seed, true, person=False)
-    for n_people, n_waves in ((250, 5), (40, 26)):
-        frame = truth.frame(n_people, n_waves, rng, has_levels=True)
-        yield f"{n_people} people × {n_waves} waves, with levels", truth.judge(frame, seed, true)
 
 
 def levels(truth, rng, seed):
-    """People differ, and nothing carries over."""
-    for n_people, n_waves in ((500, 3), (250, 5), (40, 26)):
-        frame = truth.frame(n_people, n_waves, rng, has_levels=True, has_lags=False)
-        for person in (None, False)[: 1 + (n_waves == 5)]:
-            name = f"{n_people} people × {n_waves} waves{', `person=False`' * (person is False)}"
-            yield name, truth.judge(frame, seed, {"J": truth.J[PAIRS], "lagged": 0 * truth.lagged}, person=person)
+    """People differ, and their answers carry over or do not."""
+    for has_lags, (n_people, n_waves) in itertools.product((True, False), ((500, 3), (250, 5), (40, 26))):
+        frame = truth.frame(n_people, n_waves, rng, has_levels=True, has_lags=has_lags)
+        true = {"J": truth.J[PAIRS], "lagged": has_lags * truth.lagged}
+        name = f"{n_people} people × {n_waves} waves{', no lags' * (not has_lags)}"
+        yield name, truth.judge(frame, seed, true)
+        if n_waves == 5 and not has_lags:
+            yield f"{name}, `person=False`", truth.judge(frame, seed, true, person=False)
 
 
 def covariates(truth, rng, seed):
@@ -118,10 +118,13 @@ def report(edges):
         covered = ((own["lower"] <= own["truth"]) & (own["truth"] <= own["upper"])).mean()
         likely = own["inclusion"].between(0.6, 0.9)
         middle = f"{(~is_zero)[likely].mean():.2f} ({own['inclusion'][likely].mean():.2f})"
+        size = own["mean"] @ own["truth"] / (own["truth"] @ own["truth"]) if own["truth"].any() else np.nan
         warned = own.groupby("seed")["warned"].first().sum()
-        rows.append([*key, len(own), counts[0], f"{expected:.1f}", counts[1], middle, f"{covered:.1%}", warned])
+        verdicts = [counts[0], f"{expected:.1f}", counts[1], middle]
+        rows.append([*key, len(own), *verdicts, f"{covered:.1%}", f"{size:.2f}", warned])
     header = ["Design", "Network", "Edges", "Wrongly present", "Expected", "Wrongly absent"]
-    print_table([*header, "Real at an inclusion of 0.6–0.9 (stated)", "In the 95% interval", "Runs that warned"], rows)
+    header += ["Real at an inclusion of 0.6–0.9 (stated)", "In the 95% interval", "Slope of the mean on the truth"]
+    print_table([*header, "Runs that warned"], rows)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ from .._markov.waves import Interval
 from .._results import layout
 from .._results.groups import contrast_labels
 from .._studies.history import choose_person
+from .._studies.levels import RowNetwork, row_network
 from .._studies.reading import split_study
 from .._studies.regressors import Study, check_independent, covariate_labels, describe_regressors, learn_description
 from .categorical import Ordinal
@@ -121,7 +122,8 @@ def network_model(
     person
         The column of `id` that identifies a person: by default the first that neither holds dates nor has a name such
         as ``day``. If there are several people, and some have three rows or more, each person's usual levels are
-        allowed for, so that ``lagged`` holds effects within people. False allows for no levels.
+        allowed for, so that ``J`` and ``lagged`` hold effects within people. They are corrected for the error in those
+        levels, which is an approximation. False allows for no levels.
     quadratic
         True, or a list of items, for Blume–Capel thresholds: a parabola in the score, which has two parameters however
         many levels there are. It suits long scales on few people, if the answers have one peak or one trough.
@@ -141,14 +143,16 @@ def network_model(
     labels = list(frame.columns)
     graph = complete(labels) if graph is None else Graph(graph.n_nodes, graph.edges, labels=labels)
     study = Study(items.scores, table, keys)
-    description = learn_description(study, interval, choose_person(keys[:-1], person)) if keys or table.size else None
-    survey = replace(Survey.of(items, grouping, study, description), is_quadratic=_read_quadratic(quadratic, items))
+    person = choose_person(keys[:-1], person)
+    description = learn_description(study, grouping, interval, person) if keys or table.size else None
+    survey = Survey.of(items, grouping, study, description)
+    survey = replace(survey, graph=graph, is_quadratic=_read_quadratic(quadratic, items))
     _check_groups(survey)
     chosen = NetworkPriors(priors, survey, graph, bool(select))
     with pm.Model(coords=_coords(survey, graph), model=None) as model:
         J = chosen.couplings() if graph.n_edges else None
-        slopes = _stacked([chosen.slopes(name) for name in survey.blocks])
-        _observe(survey, graph, J, chosen.thresholds(J, slopes), slopes)
+        network = row_network(graph, J, {name: chosen.slopes(name, J) for name in survey.blocks}, description)
+        _observe(survey, network, chosen.thresholds(network))
     survey.attach(terms_of(model)[0].field.whole)
     regressors = describe_regressors(study, survey.regressors) if survey.regressors else ""
     _logger.info(items.describe() + describe_groups(grouping) + regressors)
@@ -160,13 +164,10 @@ def fitted_model(survey: Survey, graph: Graph) -> pm.Model:
     leading = ["group"] * (survey.groups is not None)
     with pm.Model(coords=_coords(survey, graph), model=None) as model:
         J = pm.Flat("J", dims=(*leading, "edge")) if graph.n_edges else None
-        slopes = _stacked([pm.Flat(name, dims=SLOPE_DIMS[name]) for name in survey.blocks])
-        _observe(survey, graph, J, pm.Flat("thresholds", dims=threshold_dims(survey)), slopes)
+        slopes = {name: pm.Flat(name, dims=SLOPE_DIMS[name]) for name in survey.blocks}
+        network = row_network(graph, J, slopes, survey.regressors.description if survey.regressors else None)
+        _observe(survey, network, pm.Flat("thresholds", dims=threshold_dims(survey)))
     return model
-
-
-def _stacked(slopes: list[TensorVariable]) -> TensorVariable | None:
-    return pt.concatenate(slopes) if slopes else None
 
 
 def _read_quadratic(quadratic: Any, items: Items) -> np.ndarray:
@@ -225,19 +226,14 @@ def _coords(survey: Survey, graph: Graph) -> dict[str, Any]:
     return coords
 
 
-def _observe(
-    survey: Survey,
-    graph: Graph,
-    couplings: TensorVariable | None,
-    thresholds: TensorVariable,
-    slopes: TensorVariable | None,
-) -> None:
+def _observe(survey: Survey, network: RowNetwork, thresholds: TensorVariable) -> None:
     items = survey.items
+    graph, couplings, slopes = network
     if survey.groups is not None:
-        couplings = None if couplings is None else couplings[survey.groups.of_rows]
+        couplings = couplings if couplings is None or couplings.ndim == 1 else couplings[survey.groups.of_rows]
         thresholds = thresholds[survey.groups.of_rows]
     J = 0.0 if couplings is None else couplings
-    b = pt.dot(floatX(survey.regressors.matrix), slopes) if survey.regressors else None
+    b = pt.dot(floatX(survey.regressors.matrix), pt.concatenate(slopes)) if survey.regressors else None
     for name, (values, dims) in survey.records.items():
         pm.Data(name, values, dims=dims)
     is_binary = items.n_levels.max() == 2

@@ -16,6 +16,7 @@ from .._base.graph import Graph
 from .._base.naming import in_label_order
 from .._results.groups import contrast_matrix, departure_rate
 from .._results.layout import EFFECTS, LAGGED, LEVELS
+from .._studies.levels import RowNetwork, between, correction_of
 from .group_couplings import GroupParts, group_couplings
 from .replacements import add_replacement, is_plain_distribution, read_priors
 from .survey import Survey
@@ -61,7 +62,7 @@ class NetworkPriors:
             return self._slab("coupling", "J", ("edge",))
         return pm.Deterministic("J", self._included() * self._slab("coupling", "slab", ("edge",)), dims="edge")
 
-    def slopes(self, name: str) -> TensorVariable:
+    def slopes(self, name: str, J: TensorVariable | None) -> TensorVariable:
         """One block of them, by regressor and item.
 
         A default slab is standardised, so that the sampler meets the same numbers whatever a covariate's unit.
@@ -71,7 +72,7 @@ class NetworkPriors:
         if self._given.get(name) is None:
             sd = pm.LogNormal(f"{name}_scale", np.log(_MEDIAN_SCALES[name]), _SCALE_SPREAD)
             if name == LEVELS:
-                # An item's own level stands for its thresholds, and those of the others offset its couplings.
+                # An item's own level stands for its thresholds.
                 sd = pt.where(np.eye(len(self._item_scales)), _THRESHOLD_SD, sd)
             slab, units = pm.Normal(f"{name}_slab", 0, sd, dims=dims), np.outer(self._scales(name), self._item_scales)
         elif is_selected:
@@ -80,7 +81,21 @@ class NetworkPriors:
             return self._replacement(name, name, dims)
         if is_selected:
             slab = pm.Bernoulli(f"{name}_included", self._rate(f"{name}_inclusion", 0.5, dims), dims=dims) * slab
-        return pm.Deterministic(name, slab * (1 / units), dims=dims)
+        slopes = slab * (1 / units)
+        if name == LEVELS and J is not None:
+            slopes -= self._offset_couplings(J)
+        return pm.Deterministic(name, slopes, dims=dims)
+
+    def _offset_couplings(self, J: TensorVariable) -> TensorVariable:
+        """What the other items' levels must offset, if an item is to be expected at its own.
+
+        Their slopes correct `J`, so shrinking them towards zero instead would leave it too small.
+        """
+        correction = correction_of(self._survey.regressors.description if self._survey.regressors else None)
+        assert correction is not None
+        shared = J.mean(axis=0) if J.ndim == 2 else J
+        matrix = between(self._graph, shared, *np.indices((self._graph.n_nodes,) * 2))
+        return matrix * (1 / (1 + correction.levels_in_couplings))
 
     def _scales(self, name: str) -> np.ndarray:
         """Those of a block of regressors."""
@@ -93,12 +108,11 @@ class NetworkPriors:
         # Where people hardly differ, levels are small, and must still be able to offset the lagged effects.
         return np.maximum(regressors.matrix[:, block].std(axis=0), _LEAST_LEVEL_SD * self._item_scales)
 
-    def thresholds(self, J: TensorVariable | None, slopes: TensorVariable | None) -> TensorVariable:
-        """Given the couplings and the slopes, if there are any."""
+    def thresholds(self, network: RowNetwork) -> TensorVariable:
         dims = threshold_dims(self._survey)
         if self._given.get("thresholds") is not None:
             return self._replacement("thresholds", "thresholds", dims)
-        thresholds = self._uncentred(self._centred_thresholds(), J, slopes)
+        thresholds = self._uncentred(self._centred_thresholds(), network)
         return pm.Deterministic("thresholds", thresholds if "score" in dims else thresholds[..., 0], dims=dims)
 
     def _included(self) -> TensorVariable:
@@ -154,21 +168,20 @@ class NetworkPriors:
         parabolas = free[..., places[:, :1]] * standard + free[..., places[:, 1:2]] * standard**2
         return pt.where(is_parabola[:, None], parabolas, free[..., places])
 
-    def _uncentred(
-        self, centred: TensorVariable, J: TensorVariable | None, slopes: TensorVariable | None
-    ) -> TensorVariable:
+    def _uncentred(self, centred: TensorVariable, network: RowNetwork) -> TensorVariable:
         """Multiplying out J (x - m)(x' - m') and B (z - m) x leaves terms in x, which belong to its thresholds."""
         n_levels = self._survey.items.n_levels
         scores = np.arange(1, n_levels.max())
         thresholds = centred[..., 1:] - centred[..., :1]
+        graph, J, slopes = network
         if J is not None:
             means = self._survey.means
             pull = pt.zeros(means.shape[::-1])
-            for own, other in (self._graph.edges.T, self._graph.edges.T[::-1]):
+            for own, other in (graph.edges.T, graph.edges.T[::-1]):
                 pull = pull[own].inc((J * means[..., other]).T)
             thresholds -= pull.T[..., None] * scores
         if self._survey.regressors is not None:
-            thresholds -= pt.dot(self._survey.regressors.matrix.mean(axis=0), slopes)[:, None] * scores
+            thresholds -= pt.dot(self._survey.regressors.matrix.mean(axis=0), pt.concatenate(slopes))[:, None] * scores
         return thresholds * (scores < n_levels[:, None])
 
     def _slab(self, key: str, name: str, dims: tuple[str, ...]) -> TensorVariable:

@@ -28,6 +28,8 @@ class Survey:
     # The whole table, from which these can be made again on a result's scales.
     study: Study
     all_groups: Groups | None
+    # The edges of `J`. With usual levels, the observed variable has all the others too.
+    graph: Graph | None = None
     # Whether each item's thresholds are a parabola in the score.
     is_quadratic: np.ndarray | bool = False
 

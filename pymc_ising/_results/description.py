@@ -23,6 +23,19 @@ VERSION = 2
 
 
 @dataclass(frozen=True)
+class LevelCorrection:
+    """The weights of an approximate allowance for the error in people's usual levels. See `_studies/levels.py`."""
+
+    # What multiplies each covariate's effects, `lagged` and its transpose in a row's slopes.
+    of_effects: list[float]
+    of_lagged: float
+    of_reversed: float
+    # What multiplies the symmetric parts of `level_effects` and of `lagged` in a row's couplings.
+    levels_in_couplings: float
+    lagged_in_couplings: float
+
+
+@dataclass(frozen=True)
 class WaveDescription:
     # The names of the ids and then of the time, and the time from one wave to the next.
     keys: list[str]
@@ -34,6 +47,11 @@ class WaveDescription:
     # Of the regressors, for filling their gaps.
     means: list[float] = field(default_factory=list)
     covariance: list[list[float]] = field(default_factory=list)
+    correction: LevelCorrection | None = None
+
+    @classmethod
+    def from_plain(cls, entry: dict[str, Any]) -> "WaveDescription":
+        return cls(**entry | {"correction": entry.get("correction") and LevelCorrection(**entry["correction"])})
 
 
 @dataclass(frozen=True)
@@ -50,7 +68,7 @@ class RegressorDescription:
 
     @classmethod
     def from_plain(cls, entry: dict[str, Any]) -> "RegressorDescription":
-        waves = entry["waves"] and WaveDescription(**entry["waves"])
+        waves = entry["waves"] and WaveDescription.from_plain(entry["waves"])
         return cls(entry["codings"], entry["sds"], entry["scales"], waves)
 
     def blocks(self, n_items: int) -> dict[str, slice]:

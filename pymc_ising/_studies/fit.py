@@ -11,6 +11,7 @@ from .._base.states import CategoricalSpace
 from .._families import Density, OrdinalFamily
 from .._results.description import FieldDescription
 from .._results.reading import Result
+from .levels import RowNetwork, row_network
 
 
 class Respondents(NamedTuple):
@@ -68,13 +69,17 @@ class NetworkFit:
         self.n_levels = np.array([len(own) for own in field.levels or ()])
         self.n_groups = len(field.groups or [None])
         self.n_draws = result.posterior.sizes["chain"] * result.posterior.sizes["draw"]
-        self._family = OrdinalFamily(CategoricalSpace.of(self.n_levels), field.graph)
         self._result = result
         n_items = field.n_sites
-        self._J = self._read("J") if field.graph.n_edges else np.zeros((self.n_draws, 0))
+        self._J = self._read("J") if field.graph.n_edges else [None] * self.n_draws
         self._thresholds = self._read("thresholds").reshape(self.n_draws, self.n_groups, n_items, -1)
         blocks = field.regressors.blocks(n_items) if field.regressors else {}
-        self._slopes = [np.zeros((self.n_draws, 0, n_items)), *map(self._read, blocks)]
+        self._slopes = {name: self._read(name) for name in blocks}
+        self._family = OrdinalFamily(CategoricalSpace.of(self.n_levels), self._network(0).graph)
+
+    def _network(self, draw: int) -> RowNetwork:
+        slopes = {name: draws[draw] for name, draws in self._slopes.items()}
+        return row_network(self.field.graph, self._J[draw], slopes, self.field.regressors)
 
     def _read(self, name: str) -> np.ndarray:
         if name not in self._result.posterior:
@@ -94,9 +99,10 @@ class NetworkFit:
         family = self._family
         first, second = family.graph.edges.T
         for number in np.linspace(0, self.n_draws - 1, min(count, self.n_draws)).round().astype(int):
-            couplings = self._J[number].reshape(self.n_groups, len(first)).astype(float)
+            network = self._network(number)
+            couplings = np.full((self.n_groups, len(first)), network.couplings if len(first) else 0, float)
             matrices = np.zeros((self.n_groups, family.n_units, family.n_units))
             matrices[:, first, second] = matrices[:, second, first] = couplings
             thresholds = np.where(family.has_value, np.pad(self._thresholds[number], [(0, 0), (0, 0), (1, 0)]), -np.inf)
-            slopes = np.vstack([each[number] for each in self._slopes], dtype=float)
+            slopes = np.vstack([np.zeros((0, family.n_units)), *network.slopes], dtype=float)
             yield NetworkParameters(family, couplings, matrices, thresholds, slopes)

@@ -14,11 +14,13 @@ import pandas as pd
 
 from .._base.checks import some_of
 from .._base.covariates import Coding, choose_codings, design_matrix
+from .._base.groups import Groups
 from .._base.naming import label_text
 from .._markov.waves import Interval
 from .._results.description import RegressorDescription, WaveDescription
 from .gaps import estimate_moments, fill_gaps
 from .history import History, read_history
+from .levels import estimate_correction
 
 # The candidates for how many of a person's rows the mean of all people is worth: from an intraclass correlation of
 # 0.9 down to one of 0.03.
@@ -57,7 +59,9 @@ def history_of(study: Study, waves: WaveDescription) -> History:
     return read_history(study.keys, study.is_answered, waves.interval, waves.person)
 
 
-def learn_description(study: Study, interval: Interval | None, person: str | None) -> RegressorDescription:
+def learn_description(
+    study: Study, groups: Groups | None, interval: Interval | None, person: str | None
+) -> RegressorDescription:
     """How this study's regressors are made, so that those of new rows can be made alike."""
     if not study.keys:
         return _describe_covariates(study.covariates)
@@ -70,8 +74,10 @@ def learn_description(study: Study, interval: Interval | None, person: str | Non
     )
     if has_levels:
         known = np.hstack([_coded(study, found, np.flatnonzero(study.is_answered)), study.scores])
-        prior_rows = _estimate_prior_rows(known, len(found.sds), history)
+        covariates, residuals = _standardised(known, len(found.sds), groups)
+        prior_rows = _estimate_prior_rows(residuals, history)
         waves = replace(waves, person=person, origins=np.nanmean(known, axis=0).tolist(), prior_rows=prior_rows)
+        waves = replace(waves, correction=estimate_correction(residuals, covariates, history, prior_rows))
     found = replace(found, waves=waves, sds=[*found.sds, *study.scores.iloc[history.earlier].std(ddof=0)])
     means, covariance = estimate_moments(_with_gaps(study, found, history))
     return replace(found, waves=replace(waves, means=means.tolist(), covariance=covariance.tolist()))
@@ -159,14 +165,19 @@ def _with_gaps(study: Study, description: RegressorDescription, history: History
     return np.hstack([surplus[:, :first], departures[:, first:], usual[:, first:]])
 
 
-def _estimate_prior_rows(known: np.ndarray, n_covariates: int, history: History) -> float:
-    """The shrinkage under which earlier means best predict what the covariates leave of the next answers."""
+def _standardised(known: np.ndarray, n_covariates: int, groups: Groups | None) -> tuple[np.ndarray, np.ndarray]:
+    """The covariates, and what they and the groups leave of the scores."""
     is_answered = np.isfinite(known[:, n_covariates:]).any(axis=1)
     centred = known - np.nanmean(known, axis=0)
     sds = np.nanstd(known, axis=0)
     covariates, scores = np.split(centred / np.where(sds > 0, sds, 1), [n_covariates], axis=1)
-    slopes = np.linalg.lstsq(covariates[is_answered], np.nan_to_num(scores[is_answered]), rcond=None)[0]
-    residuals = scores - covariates @ slopes
+    design = covariates if groups is None else np.hstack([covariates, np.eye(len(groups.names))[groups.of_rows]])
+    slopes = np.linalg.lstsq(design[is_answered], np.nan_to_num(scores[is_answered]), rcond=None)[0]
+    return covariates, scores - design @ slopes
+
+
+def _estimate_prior_rows(residuals: np.ndarray, history: History) -> float:
+    """The shrinkage under which earlier means best predict the next rows."""
     totals, counts = (each[history.earlier] for each in history.running_totals(residuals))
     errors = [np.nansum((residuals[history.later] - totals / (counts + rows)) ** 2) for rows in _PRIOR_ROWS]
     return float(_PRIOR_ROWS[np.argmin(errors)])
@@ -199,7 +210,8 @@ def _describe_waves(study: Study, waves: WaveDescription) -> list[str]:
         lines.append(
             f"The {history.people.max() + 1:,} values of {waves.person!r} are taken for people, whose usual levels are "
             f"allowed for. So lagged effects rest on the {count_later_pairs(study, history):,} pairs after a person's "
-            "first two rows. To allow for no levels, as in one person's diary, pass `person=False`."
+            "first two rows. The networks are corrected, approximately, for the error in those levels. To allow for no "
+            "levels, as in one person's diary, pass `person=False`."
         )
     else:
         lines.append(

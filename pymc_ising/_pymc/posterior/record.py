@@ -10,6 +10,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
+from ..._base.graph import Graph
 from ..._base.missing import answer_key
 from ..._compat import InferenceData, result_group, set_group
 from ..._mcmc.langevin.any_difference import RatePrior
@@ -65,7 +66,7 @@ def record(result: InferenceData, model: pm.Model, terms: Sequence[Term], output
 
 def describe_field(term: Term, has_edges: bool) -> FieldDescription:
     family = term.family
-    graph = family.coupling_graph
+    graph = _graph_of(term)
     found = FieldDescription(
         family.name,
         family.space.encoding,
@@ -84,6 +85,11 @@ def describe_field(term: Term, has_edges: bool) -> FieldDescription:
     if states := getattr(family, "states", None):
         return replace(found, levels=[[str(answer_key(state)) for state in own or ()] for own in states])
     return replace(found, sds=_item_sds(term)) if has_edges and family.multiplies_values else found
+
+
+def _graph_of(term: Term) -> Graph | None:
+    survey = survey_of(term.field.whole)
+    return survey.graph if survey else term.family.coupling_graph
 
 
 def _item_sds(term: Term) -> list[float] | None:
@@ -116,7 +122,7 @@ class _Recorder:
             self.stats.setdefault(name, xr.DataArray(values.astype(np.float32), coords, list(coords), name))
 
     def add_field(self, term: Term) -> None:
-        graph = term.family.coupling_graph
+        graph = _graph_of(term)
         parents = free_parents(term.field.blocks[0], self._model)
         on_edges = [
             variable.name
