@@ -22,8 +22,10 @@ class ProgressBar:
         self._bar: Progress | None = None
         self._lock = threading.Lock()
 
-    def advance(self, amount: float = 1, note: str = "") -> None:
+    def advance(self, amount: float = 1, note: str = "", total: float | None = None) -> None:
+        """`total` is a new estimate of the whole work."""
         with self._lock:
+            self._total = total or self._total
             self._done += amount
             if self._bar is None and time.monotonic() >= self._show_after:
                 self._bar = Progress(
@@ -37,7 +39,11 @@ class ProgressBar:
                 self._bar.add_task(self._description, total=self._total, note=note)
                 self._bar.start()
             if self._bar is not None:
-                self._bar.update(self._bar.task_ids[0], completed=self._done, note=note)
+                self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total, note=note)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -45,5 +51,4 @@ class ProgressBar:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+        self.close()

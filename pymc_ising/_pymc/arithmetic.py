@@ -13,8 +13,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.backends.ndarray import NDArray
-from pymc.initial_point import make_initial_point_fns_per_chain
 from pytensor.compile.mode import Mode
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
@@ -47,28 +45,6 @@ def arithmetic_function(
             mode = Mode(_NumPyLinker(), _REWRITES)
             return pm.pytensorf.compile(inputs, outputs, mode=mode, on_unused_input="ignore", trust_input=True)
     return None
-
-
-def arithmetic_trace(model: pm.Model, kwargs: dict[str, Any]) -> NDArray | None:
-    """The trace that `pm.sample` would make for these arguments, if NumPy can compute what it records."""
-    variables = model.unobserved_value_vars
-    if (names := kwargs.get("var_names")) is not None:
-        variables = model.replace_rvs_by_values([rv for rv in model.unobserved_RVs if rv.name in names])
-        if len(variables) != len(names):
-            return None  # PyMC reports the unknown name.
-    if (function := arithmetic_function(model.value_vars, variables, kwargs.get("compile_kwargs"))) is None:
-        return None
-    initvals = kwargs.get("initvals")
-    chains = len(initvals) if isinstance(initvals, Sequence) else 1
-    start, *_ = make_initial_point_fns_per_chain(model=model, overrides=initvals, jitter_rvs=set(), chains=chains)
-    return _CopiedTrace(model=model, vars=variables, test_point=start(0), fn=function)
-
-
-class _CopiedTrace(NDArray):
-    def setup(self, *arguments: Any, **options: Any) -> None:
-        # Each chain has a shallow copy of one trace, and must not share its draws.
-        self.samples: dict[str, np.ndarray] = {}
-        super().setup(*arguments, **options)
 
 
 class _NumPyLinker(JITLinker):

@@ -38,6 +38,11 @@ BOOKKEEPING: tuple[str, ...] = ("coupling_scale", "difference_scale", "centred_t
 BOOKKEEPING += tuple(f"{name}_{part}" for name in SLOPE_DIMS for part in ("scale", "slab"))
 
 
+def _indicator(name: str, rate: Any, dims: str | tuple[str, ...]) -> TensorVariable:
+    """Its draws take a quarter of the usual memory. In int8, a matrix product of them would overflow."""
+    return pm.Bernoulli(name, rate, dims=dims, dtype="int16")
+
+
 class NetworkPriors:
     """Its methods add variables to the model in context."""
 
@@ -80,7 +85,7 @@ class NetworkPriors:
         else:
             return self._replacement(name, name, dims)
         if is_selected:
-            slab = pm.Bernoulli(f"{name}_included", self._rate(f"{name}_inclusion", 0.5, dims), dims=dims) * slab
+            slab = _indicator(f"{name}_included", self._rate(f"{name}_inclusion", 0.5, dims), dims) * slab
         slopes = slab * (1 / units)
         if name == LEVELS and J is not None:
             slopes -= self._offset_couplings(J)
@@ -116,7 +121,7 @@ class NetworkPriors:
         return pm.Deterministic("thresholds", thresholds if "score" in dims else thresholds[..., 0], dims=dims)
 
     def _included(self) -> TensorVariable:
-        return pm.Bernoulli("included", self._rate("inclusion", 0.5), dims="edge")
+        return _indicator("included", self._rate("inclusion", 0.5), "edge")
 
     def _in_groups(self) -> TensorVariable:
         n_groups = len(self._survey.means)
@@ -139,8 +144,8 @@ class NetworkPriors:
         parts = GroupParts(
             self._included(),
             self._slab("coupling", "slab", ("edge",)),
-            pm.Bernoulli("difference_included", rate, dims=dims),
-            pm.Bernoulli("dropped", 0.5, dims=dims),
+            _indicator("difference_included", rate, dims),
+            _indicator("dropped", 0.5, dims),
             self._slab("difference", "difference_slab", dims),
         )
         J = pm.Deterministic("J", group_couplings(parts), dims=dims)

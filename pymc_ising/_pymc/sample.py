@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -13,15 +14,16 @@ from pytensor.graph.traversal import ancestors
 from .._base.checks import check_choice, some_of
 from .._compat import InferenceData, fold_backend, forward_nuts_settings, result_group
 from .arguments import has_dims
-from .arithmetic import arithmetic_trace
 from .claims import claimed_variables
 from .compiled import Point
 from .copies import delegated_copy, lowered_model
+from .draw_store import LeanStore, store_for
 from .network_priors import BOOKKEEPING
 from .posterior import report
 from .posterior.exchange import Exchange
 from .posterior.langevin import Langevin
 from .posterior.mass import gather_nuts_settings, use_dense_nuts
+from .posterior.progress import counting_steps
 from .posterior.record import record
 from .posterior.routes import METHODS, OtherSampler, Route, choose_route
 from .steps.gibbs import FieldGibbs
@@ -33,6 +35,7 @@ from .trace import (
     completed_tables,
     label_missing_cells,
     needs_missing_log_z,
+    run_length,
     take_density_requests,
 )
 from .variables import FieldRV, field_of
@@ -135,13 +138,17 @@ def sample(
         use_dense_nuts(model, terms, kwargs)
     with working:
         outputs = _add_step(route, working, point, options[route.method], draws, kwargs) if route.served else []
-        check_trace_size(model, tables, [working[name] for name in outputs], draws, kwargs)
         if route.served and kwargs.get("trace") is None:
-            kwargs["trace"] = arithmetic_trace(working, kwargs)
-        result = pm.sample(draws, model=working, **kwargs)
+            kwargs["trace"] = store_for(working, kwargs)
+        check_trace_size(model, tables, [working[name] for name in outputs], draws, kwargs)
+        is_counted = route.served and route.method == "langevin"
+        with counting_steps(*run_length(kwargs), draws, kwargs) if is_counted else nullcontext(kwargs) as arguments:
+            result = pm.sample(draws, model=working, **arguments)
+    if isinstance(trace := kwargs.get("trace"), LeanStore):
+        trace.fill(result)
 
     attributes = {"ising_method": label, "ising_reason": _reason(route, pseudo), **_judge(result, route, pseudo)}
-    if _is_stored(trace := kwargs.get("trace")):
+    if _is_stored(trace):
         trace.posterior.attrs.update(attributes)
     if result_group(result, "posterior") is not None:
         record(result, model, terms, outputs)

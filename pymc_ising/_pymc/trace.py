@@ -15,6 +15,7 @@ from .._base.memory import available_bytes, check_memory
 from .._compat import InferenceData, result_group, set_group
 from .arguments import present_shape
 from .copies import delegated_copy
+from .draw_store import DrawStore, LeanStore
 from .missing import check_likelihood_known
 from .posterior.langevin import Langevin
 from .terms import Term
@@ -59,6 +60,12 @@ def _cell_labels(model: pm.Model, term: Term, clamp: np.ndarray) -> dict[str, np
     return found
 
 
+def run_length(kwargs: dict[str, Any]) -> tuple[int, int]:
+    """The chains and the draws of warm-up that `pm.sample` takes for these arguments."""
+    chains = kwargs.get("chains") or max(2, kwargs.get("cores") or min(4, _cpu_count()))
+    return chains, _DEFAULT_TUNE if kwargs.get("tune") is None else kwargs["tune"]
+
+
 def check_trace_size(
     model: pm.Model,
     left_out: Collection[str],
@@ -67,9 +74,11 @@ def check_trace_size(
     kwargs: dict[str, Any],
 ) -> None:
     """`kwargs` are those of `pm.sample`, and `outputs` the variables that a step has added to the model's own."""
-    tune = _DEFAULT_TUNE if kwargs.get("tune") is None else kwargs["tune"]
-    chains = kwargs.get("chains") or max(2, kwargs.get("cores") or min(4, _cpu_count()))
-    if kwargs.get("trace") is not None or not all(isinstance(n, int | np.integer) for n in (draws, tune, chains)):
+    chains, tune = run_length(kwargs)
+    store = kwargs.get("trace")
+    if not isinstance(store, DrawStore | None) or not all(
+        isinstance(n, int | np.integer) for n in (draws, tune, chains)
+    ):
         return
     names = kwargs.get("var_names")
     variables = [each for each in (*model.unobserved_RVs, *outputs) if each.name not in left_out]
@@ -77,8 +86,11 @@ def check_trace_size(
     # PyMC records warm-up too, and without `var_names` each transformed value. The result is a copy of what it keeps.
     copied = sum(sizes.values()) + _BYTES_OF_STATISTICS
     recorded = copied + sum(sizes[rv.name] for rv in model.free_RVs if names is None and model.rvs_to_transforms[rv])
-    per_draw = float(chains) * (recorded + copied + _bytes_of_densities(model, kwargs))
     of_warmup = float(chains) * tune * (recorded + (0 if kwargs.get("discard_tuned_samples", True) else copied))
+    if isinstance(store, LeanStore):
+        # It copies one variable at a time, and the checks of convergence do no more than that.
+        of_warmup, copied = 0.0, max(sizes.values(), default=0)
+    per_draw = float(chains) * (recorded + copied + _bytes_of_densities(model, kwargs))
 
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)
     n_fitting = int((available_bytes() - of_warmup) / per_draw)

@@ -22,9 +22,10 @@ from .._kernels.team import Member
 from .core import Chains, Sampler, same_couplings
 
 MANY_CHAINS = 16
-# One chain of a banded graph fills the vectors from this many nodes, and a dense one outruns lanes from that many.
+# One chain of a banded graph fills the vectors from this many nodes.
 LONG_BAND = 1024
-_LARGE_DENSE = 256
+# The dense kernel outruns lanes where a node has more couplings than this that are not zero.
+_MOST_LANE_DEGREE = 256
 _SITES_A_PIECE = 32768
 
 
@@ -40,7 +41,8 @@ class GibbsSampler(Sampler):
         self._n_chains = n_chains
         could_pack = graph.n_nodes >= packed.WIDTH and 0 < 2 * graph.n_edges <= packed.MAX_DEGREE * graph.n_nodes
         self._packed = Packed(graph) if could_pack else None
-        self._general: Kernel | None = None
+        # By whether it is the dense one.
+        self._general: dict[bool, Kernel] = {}
         self._general_target: Target | None = None
 
     def _set_target(self, target: Target) -> None:
@@ -49,24 +51,33 @@ class GibbsSampler(Sampler):
             self.kernel: Kernel = self._packed
             self.kernel.aim(target)
         else:
-            self.kernel = self._general = self._general or general_kernel(self._graph, self._n_chains)
             if not same_couplings(self._general_target, target):
-                self.kernel.aim(target)
+                self._aimed = self._general_for(target)
+                self._aimed.aim(target)
+            self.kernel = self._aimed
             self._general_target = target
         self.chains_at_once = WIDTH if isinstance(self.kernel, Lanes) else 1
         self.shares_sweeps = isinstance(self.kernel, Packed | Blocks)
+
+    def _general_for(self, target: Target) -> Kernel:
+        graph, n_chains = self._graph, self._n_chains
+        prefers_lanes = n_chains >= MANY_CHAINS and 2 * np.count_nonzero(target.J) <= _MOST_LANE_DEGREE * graph.n_nodes
+        if (is_dense := _is_dense(graph) and not prefers_lanes) not in self._general:
+            self._general[is_dense] = Dense(graph) if is_dense else sparse_kernel(graph, n_chains)
+        return self._general[is_dense]
 
     def _move(self, chains: Chains, sweeps: int, totals: np.ndarray, states: np.ndarray) -> None:
         self.kernel.run(self.target, self._next_run(chains, sweeps, totals, states), self.threads)
 
 
-def general_kernel(graph: Graph, n_chains: int) -> Kernel:
-    """The quickest kernel that takes any parameters."""
-    n_nodes = graph.n_nodes
+def _is_dense(graph: Graph) -> bool:
+    return 12 <= graph.n_nodes <= dense.MAX_NODES and 16 * graph.n_edges >= graph.n_nodes**2
+
+
+def sparse_kernel(graph: Graph, n_chains: int) -> Kernel:
+    """The quickest of the kernels that take any parameters, and visit each node's neighbours in turn."""
     many_chains = n_chains >= MANY_CHAINS
-    if 12 <= n_nodes <= dense.MAX_NODES and 16 * graph.n_edges >= n_nodes**2:
-        return Lanes(graph) if many_chains and n_nodes <= _LARGE_DENSE else Dense(graph)
-    if many_chains and n_nodes < LONG_BAND:
+    if many_chains and (graph.n_nodes < LONG_BAND or _is_dense(graph)):
         return Lanes(graph)
     if layout := graph._derived(shifted_layout, WIDTH):
         return Blocks(graph, layout)

@@ -15,7 +15,7 @@ from tests import oracle
 
 def sampler_with(kernel, graph, J, fields, clamp=None, beta=1.0):
     sampler = gibbs.GibbsSampler(graph, 1)
-    sampler._packed, sampler._general = None, kernel
+    sampler._packed, sampler._general = None, dict.fromkeys([False, True], kernel)
     sampler.set_parameters(J, fields, clamp, beta)
     return sampler
 

@@ -16,6 +16,7 @@ from .warmup import Warmup
 STATISTICS = {
     "langevin_accept": np.float64,
     "langevin_steps": np.int64,
+    "langevin_planned_steps": np.int64,
     "langevin_step_size": np.float64,
     "langevin_sweeps": np.int64,
     "langevin_autocorrelation": np.float64,
@@ -71,6 +72,7 @@ class LangevinSampler:
         return self._moves.finish_draw(chain.coefficients, tune), {
             "langevin_accept": float(np.mean(acceptances)),
             "langevin_steps": self._steps,
+            "langevin_planned_steps": self._warmup.planned_steps if self._warmup else self._steps,
             "langevin_step_size": chain.metric.step_size,
             "langevin_sweeps": self._gradient.sweeps,
             "langevin_autocorrelation": chain.monitor.autocorrelation(margin=2.5),

@@ -74,6 +74,10 @@ class Warmup:
         while self._window_steps < settings.first_window:
             self.update()
         chain.monitor.restart()
+        return self._plan_steps()
+
+    def _plan_steps(self) -> int:
+        chain, settings = self._chain, self._settings
         if settings.steps:
             return settings.steps
         # The threshold of a level that nobody chose wanders slowly through its prior, and bears on nothing.
@@ -108,6 +112,8 @@ class Warmup:
             self._renew_metric(step_size, corrections, rules.kept_share(window), n_measurements)
         else:
             self._use(chain.metric.noise, step_size, corrections)
+        # The steps that a draw would take if warm-up ended here.
+        self.planned_steps = self._plan_steps()
         self._window += 1
         self._window_steps = 0
 
