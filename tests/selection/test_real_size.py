@@ -61,10 +61,12 @@ def normal(name, size):
     return pm.Normal(name, 0, 2, shape=size)
 
 
-@pytest.mark.parametrize("dense_limit", [pytest.param(2000, id="dense"), pytest.param(0, id="blocks", marks=slow)])
-def test_171_parameters(dense_limit, monkeypatch, default_backend):
+@pytest.mark.parametrize(
+    ("dense_limit", "draws"), [pytest.param(2000, 500, id="dense"), pytest.param(0, 3000, id="blocks", marks=slow)]
+)
+def test_171_parameters(dense_limit, draws, monkeypatch, default_backend):
     monkeypatch.setattr(langevin, "DEFAULTS", LangevinSettings(dense_limit=dense_limit))
-    assert_stein_identities(symptoms(), *run(symptoms(), normal), lambda J: -J / 4, (0.06, 0.15))
+    assert_stein_identities(symptoms(), *run(symptoms(), normal, draws=draws), lambda J: -J / 4, (0.06, 0.15))
 
 
 @slow

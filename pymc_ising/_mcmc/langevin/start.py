@@ -29,6 +29,8 @@ def find_start(
     samples = [
         part.data_sample(coefficients, rng.permutation(part.rows.count)[: settings.start_rows]) for part in chains.parts
     ]
+    # A vague prior's mean may make a value all but impossible, and from there Newton's method overshoots without end.
+    coefficients = np.where(chains.is_field & (moves.follower_precisions() < chains.floor), 0, coefficients)
     here = expand(samples, coefficients, units)
     step_size = _FIRST_STEP_SIZE
     gain = math.inf

@@ -123,8 +123,10 @@ class Warmup:
         is_field, floor = chain.gradient.is_field, chain.gradient.floor
         floor = np.where(is_field, max(1, (fixed or step_size) / self._settings.unseen_step_size), 1) * floor
         traits = Coefficients(is_field, floor, chain.moves.follower_precisions(), chain.gradient.overlaps)
+        # What a poor estimate took off the step size, a better one gives back.
+        share = min(step_size / self._information.step_size, 1)
         noise = self._information.estimate(chain.coefficients, traits, fixed or step_size, kept)
-        self._use(noise, fixed or min(step_size, self._information.step_size), corrections)
+        self._use(noise, fixed or share * self._information.step_size, corrections)
         chain.moves.rescale(chain.metric.curvature, chain.metric.surrogate_step_size, n_measurements)
 
     def _use(self, noise: ChainNoise, step_size: float, corrections: Corrections) -> None:
