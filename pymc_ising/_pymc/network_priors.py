@@ -3,6 +3,7 @@
 The defaults are stated for standardised scores, so that they mean the same however the items were coded.
 """
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,9 @@ _LEAST_LEVEL_SD = 0.01
 # The learnt sd of the standardised weights has a log-normal prior, with these medians and this sd of its log.
 _MEDIAN_SCALES = {"coupling": 0.25, "difference": 0.15, EFFECTS: 0.25, LAGGED: 0.25, LEVELS: 0.25}
 _SCALE_SPREAD = 0.5
+# At even odds, about one zero edge in 250 is called present. Up to the 300 pairs of 25 items that is a twentieth of the
+# edges of a tree. Among more, the false ones could rival the real, so the rate of inclusion is learnt.
+_MOST_AT_EVEN_ODDS = 300
 # A centred threshold at the standard score z has the prior Normal(-2 z², 5 + z²). That mean is the threshold of a
 # Normal item whose neighbours explain three quarters of its variance. An sd that did not grow would shrink couplings.
 _THRESHOLD_CURVATURE = 2.0
@@ -85,7 +89,7 @@ class NetworkPriors:
         else:
             return self._replacement(name, name, dims)
         if is_selected:
-            slab = _indicator(f"{name}_included", self._rate(f"{name}_inclusion", 0.5, dims), dims) * slab
+            slab = _indicator(f"{name}_included", self._rate(f"{name}_inclusion", dims=dims), dims) * slab
         slopes = slab * (1 / units)
         if name == LEVELS and J is not None:
             slopes -= self._offset_couplings(J)
@@ -121,7 +125,7 @@ class NetworkPriors:
         return pm.Deterministic("thresholds", thresholds if "score" in dims else thresholds[..., 0], dims=dims)
 
     def _included(self) -> TensorVariable:
-        return _indicator("included", self._rate("inclusion", 0.5), "edge")
+        return _indicator("included", self._rate("inclusion"), "edge")
 
     def _in_groups(self) -> TensorVariable:
         n_groups = len(self._survey.means)
@@ -199,18 +203,20 @@ class NetworkPriors:
         return add_replacement(key, self._given[key], name, dims)
 
     def _rate(
-        self, key: str, default: float | TensorVariable, dims: tuple[str, ...] = ("edge",)
+        self, key: str, default: TensorVariable | None = None, dims: tuple[str, ...] = ("edge",)
     ) -> TensorVariable | np.ndarray:
         """A fixed probability of inclusion, for all edges or for each; or one unknown one with a Beta prior."""
+        axes = [pm.modelcontext(None).coords[dim] for dim in dims]
+        shape = tuple(map(len, axes))
         prior: Any = default if self._given.get(key) is None else self._given[key]
+        if prior is None:
+            prior = 0.5 if math.prod(shape) <= _MOST_AT_EVEN_ODDS else pm.Beta.dist(1, 1)
         if is_plain_distribution(prior) and isinstance(prior.owner.op, BetaRV):
             return pm.Beta(key, *prior.owner.op.dist_params(prior.owner))
         prior = None if isinstance(prior, TensorVariable) else prior
-        axes = [pm.modelcontext(None).coords[dim] for dim in dims]
         for axis, labels in enumerate(axes, -len(axes)):
             prior = in_label_order(f"`priors[{key!r}]`", prior, labels, axis)
         rates = np.asarray(prior)
-        shape = tuple(map(len, axes))
         if rates.dtype.kind != "f" or rates.shape not in ((), shape) or not ((rates > 0) & (rates < 1)).all():
             cure = " To rule edges out, pass `graph`." if len(dims) == 1 else ""
             raise ValueError(
