@@ -8,6 +8,7 @@ import numpy as np
 from .._exact import Solver, spin_plan
 from .._exact.enumeration import enumeration_seconds
 from .._kernels.arrays import Run
+from .._kernels.counts import WORDS, count_pairs
 from .._kernels.layout import adjacency
 from .._kernels.products import sigmoid
 from .._kernels.reference import record_states
@@ -20,6 +21,9 @@ from .family import Density
 from .graphical import GraphFamily
 from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
+
+# From this many states times the square of the nodes, counting bits repays the compiling of its kernel.
+_LEAST_COUNTED = 2**22
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,16 @@ class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
 
     def ends(self, by_unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return by_unit[self.graph.edges[:, 0]], by_unit[self.graph.edges[:, 1]]
+
+    def totals(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if states.size * self.n_units < _LEAST_COUNTED:
+            return super().totals(states)
+        bits = np.zeros((self.n_units, math.ceil(len(states) / 64 / WORDS) * WORDS), np.uint64)
+        both, highs, words = np.empty(self.n_couplings), np.zeros(self.n_units), np.empty(self.n_units, np.uint64)
+        count_pairs(np.ascontiguousarray(states), self.graph._derived(adjacency).ends, words, bits, both, highs)
+        if self.space.encoding == "binary":
+            return both, highs
+        return 4 * both - 2 * np.add(*self.ends(highs)) + len(states), 2 * highs - len(states)
 
     def exponents(self, density: Density, states: np.ndarray) -> np.ndarray:
         totals = np.empty((len(states), 1, 2))

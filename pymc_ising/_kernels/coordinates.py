@@ -105,6 +105,7 @@ def gibbs_passes(
     operator: Operator,
     state: State,
     order: np.ndarray,
+    bounds: np.ndarray,
     log_odds: np.ndarray,
     totals: np.ndarray,
     keys: np.ndarray,
@@ -112,11 +113,12 @@ def gibbs_passes(
 ) -> None:
     """Draw each coefficient in `order` from its conditional, under a Gaussian prior with a point mass at zero.
 
-    There is a pass for each random key. `log_odds` are the prior's against zero, and infinite without a point mass.
+    Each pass has a random key and a stretch of `order`.
+    `log_odds` are the prior's against zero, and infinite without a point mass.
     The conditional probabilities of not being zero and of being zero are added to the two rows of `totals`.
     """
-    for key in keys:
-        for index in order:
+    for number, key in enumerate(keys):
+        for index in order[bounds[number] : bounds[number + 1]]:
             slope, curvature = conditional(operator, state, index)
             prior_precision = state.prior_precision[index]
             variance = 1 / (curvature + prior_precision)

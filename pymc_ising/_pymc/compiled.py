@@ -95,11 +95,12 @@ def at_draws(graph: TensorVariable, model: pm.Model, posterior: xr.Dataset) -> n
     sources = list(free_parents(graph, model))
     if not all(source.name in posterior for source in sources):
         return None
-    function = plain_function(*in_terms_of(sources, [graph], model))
+    inputs, outputs = in_terms_of(sources, [graph], model)
+    function = (sources and arithmetic_function(inputs, outputs, None)) or plain_function(inputs, outputs)
     shape = posterior.sizes.get("chain", 1), posterior.sizes.get("draw", 1)
     if not sources:
         [value] = function()
         return np.broadcast_to(value, (*shape, *value.shape))
     arrays = [np.asarray(posterior[source.name].values, source.dtype) for source in sources]
-    found = np.array([function(*(array[draw] for array in arrays))[0] for draw in np.ndindex(shape)])
+    found = np.array([np.array(function(*(array[(*draw, ...)] for array in arrays))[0]) for draw in np.ndindex(shape)])
     return found.reshape(*shape, *found.shape[1:])

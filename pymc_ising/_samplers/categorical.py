@@ -1,11 +1,13 @@
 """Samplers of K-state models, whose states are the codes 1 to K and whose fields have K entries a node."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.graph import Graph
 from .._kernels.arrays import Run, Target, aligned_zeros
-from .._kernels.categorical import blocks, cluster, lanes, tables
+from .._kernels.categorical import blocks, cluster, lanes, ordinal, tables
 from .._kernels.categorical.reference import CategoricalSites, run_reference
 from .._kernels.categorical.softmax import choice_margin
 from .._kernels.cluster import fill_thresholds
@@ -189,8 +191,20 @@ class CategoricalLanes:
         lanes.fill_weights(self.sites, target, self.weights)
 
     def run(self, target: Target, run: Run, threads: int) -> None:
-        scratch = self.scratch(WIDTH if len(target.fields) > 1 else 1)
-        lanes.run_lanes(self.sites, self.weights, target, run, self._x, scratch)
+        is_plain = len(target.fields) == 1 and not run.totals.shape[1] and not target.clamp.any()
+        if is_plain and len(run.spins) >= ordinal.WIDTH and self._ordinal_work:
+            ordinal.run_ordinal(self.sites, self.weights, target, run, self._ordinal_work)
+        else:
+            scratch = self.scratch(WIDTH if len(target.fields) > 1 else 1)
+            lanes.run_lanes(self.sites, self.weights, target, run, self._x, scratch)
+
+    @cached_property
+    def _ordinal_work(self) -> ordinal.OrdinalWork | None:
+        n_nodes, n_levels = len(self._x), len(self.sites.logits)
+        if not isinstance(self.sites.interaction, OrdinalInteraction) or n_levels > ordinal.MAX_LEVELS:
+            return None
+        shapes = (n_nodes, ordinal.WIDTH), n_nodes, (n_nodes, n_levels)
+        return ordinal.OrdinalWork(np.zeros(ordinal.WIDTH, np.uint64), *(aligned_zeros(s, np.float32) for s in shapes))
 
     def scratch(self, field_columns: int) -> lanes.CategoricalLaneWork:
         if field_columns not in self._scratch:

@@ -56,7 +56,7 @@ def test_one_pass_crosses_a_damped_block():
     draws = []
     for _ in range(2000):
         surrogate = Surrogate(damped, 1.0, np.zeros(6), np.zeros(6))
-        surrogate.gibbs(np.arange(6), np.full(6, np.inf), 1, rng)
+        surrogate.gibbs([np.arange(6)], np.full(6, np.inf), rng)
         draws.append(surrogate.coefficients)
     np.testing.assert_allclose(np.cov(draws, rowvar=False), np.linalg.inv(matrix), atol=5.5 * np.sqrt(2 / 2000))
 
@@ -69,7 +69,7 @@ def test_the_gibbs_pass_against_all_graphs():
     surrogate.prior_precision[:], surrogate.natural[:] = 1, prior_mean
     draws, chances = [], []
     for _ in range(20_000):
-        chances.append(surrogate.gibbs(np.arange(6), np.where(IS_FIELD, np.inf, 0.4), 2, rng)[:, :3].ravel() / 2)
+        chances.append(surrogate.gibbs([np.arange(6)] * 2, np.where(IS_FIELD, np.inf, 0.4), rng)[:, :3].ravel() / 2)
         draws.append(surrogate.coefficients.copy())
     np.testing.assert_allclose(surrogate.slope(), score - matrix @ draws[-1] / STEP_SIZE, atol=0.01)
 

@@ -99,7 +99,7 @@ def test_overrelaxation_lessens_the_error_at_a_wall():
 
         def move(surrogate):
             surrogate.prior_precision[:] = 1e-9
-            surrogate.gibbs(np.arange(1), np.full(1, np.inf), 1, rng)
+            surrogate.gibbs([np.arange(1)], np.full(1, np.inf), rng)
 
         for _ in range(20_000):
             state, info = kernel.step(

@@ -6,6 +6,7 @@ None adds an error of its own. They read and write one chain's point, and the su
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -87,6 +88,9 @@ class Moves:
         self._acceptances: deque[bool] = deque(maxlen=100)
         # For each coefficient, as in `Inclusion`, from the Gibbs passes since the last draw.
         self._totals = np.zeros((2, size))
+        # The same over a window of warm-up, and which coefficients get more than one pass a step.
+        self._seen = np.zeros((2, size))
+        self._is_active = np.ones(size, bool)
         self._is_stale = True
         self._passes = settings.selection_passes if self.has_closed_form_slab else 1
 
@@ -135,7 +139,7 @@ class Moves:
     def __call__(self, surrogate: Surrogate, tune: bool) -> float:
         """Returns the lowest acceptance rate of the moves that should accept nearly always."""
         self._load(surrogate)
-        acceptances = [self._gibbs(surrogate, 1 if self._groups else self._passes)]
+        acceptances = [self._gibbs(surrogate, 1 if self._groups else self._passes, tune)]
         if self._groups:
             self._groups(surrogate, self.point, self._tested, self._passes, 1.0)
         if self._metropolis:
@@ -156,7 +160,7 @@ class Moves:
         """Towards the mode, for the start."""
         for _ in range(_OPTIMISING_PASSES):
             self._load(surrogate)
-            surrogate.gibbs(self._order, self._log_odds, 1, self._rng, spread=0.0)
+            surrogate.gibbs([self._order], self._log_odds, self._rng, spread=0.0)
             if self._groups:
                 self._groups(surrogate, self.point, lambda _, run: run(slice(None)), 1, 0.0)
             self._write(surrogate.coefficients)
@@ -226,27 +230,40 @@ class Moves:
                 self._prior_precision[part.indices] = part.precision
                 self._natural[part.indices] = part.natural
             self._order = np.sort(np.concatenate([np.zeros(0, int), *(part.indices for part in parts)]))
+            self._active_order = self._order[self._is_active[self._order]]
             self._is_stale = False
         if surrogate:
             surrogate.prior_precision[:] = self._prior_precision
             surrogate.natural[:] = self._natural
 
-    def _gibbs(self, surrogate: Surrogate, n_passes: int) -> float:
+    def _gibbs(self, surrogate: Surrogate, n_passes: int, tune: bool) -> float:
         """Returns the share of the passes that were accepted."""
         if not len(self._order):
             return 1.0
+        passes = [self._order, *[self._active_order] * (n_passes - 1)]
         # Each pass needs a test of its own against the stand-ins.
-        n_tests = n_passes if self._stand_ins else 1
-
-        def run(order: slice) -> np.ndarray:
-            return surrogate.gibbs(self._order[order], self._log_odds, n_passes // n_tests, self._rng)
-
+        tests = [[each] for each in passes] if self._stand_ins else [passes]
         n_accepted = 0
-        for _ in range(n_tests):
-            totals = self._tested(surrogate, run)
+        for orders in tests:
+            totals = self._tested(surrogate, partial(self._run_passes, surrogate, orders))
             n_accepted += totals is not None
-            self._totals += (surrogate.coefficients != 0, surrogate.coefficients == 0) if totals is None else totals
-        return n_accepted / n_tests
+            if totals is None:
+                totals = np.zeros_like(self._totals)
+                is_zero = surrogate.coefficients[orders[0]] == 0
+                totals[:, orders[0]] = ~is_zero, is_zero
+            self._totals += totals
+            if tune:
+                self._seen += totals
+        return n_accepted / len(tests)
+
+    def _run_passes(self, surrogate: Surrogate, orders: list[np.ndarray], direction: slice) -> np.ndarray:
+        return surrogate.gibbs([order[direction] for order in orders], self._log_odds, self._rng)
+
+    def focus(self) -> None:
+        """After a window of warm-up. Edges that were hardly ever included get only the first pass of each step."""
+        self._is_active = self._seen[0] >= self._settings.least_active_inclusion * self._seen.sum(axis=0)
+        self._seen[:] = 0
+        self._is_stale = True
 
     def _tested(self, surrogate: Surrogate, run: Callable[[slice], np.ndarray]) -> np.ndarray | None:
         """The result of a pass, or None if the true priors of the stand-ins reject it."""

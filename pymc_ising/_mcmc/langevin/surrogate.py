@@ -51,15 +51,17 @@ class Surrogate:
         self.coefficients[:] = coefficients
 
     def gibbs(
-        self, order: np.ndarray, log_odds: np.ndarray, n_passes: int, rng: np.random.Generator, spread: float = 1.0
+        self, orders: list[np.ndarray], log_odds: np.ndarray, rng: np.random.Generator, spread: float = 1.0
     ) -> np.ndarray:
         """Returns each coefficient's conditional probabilities of not being zero and of being zero, summed.
 
+        There is a pass for each order.
         `log_odds` are the prior's against zero. A `spread` of 0 puts each coefficient at its conditional mean.
         """
         totals = np.zeros((2, len(log_odds)))
-        keys = new_streams(n_passes, rng)
-        gibbs_passes(self.operator, self.state, np.ascontiguousarray(order), log_odds, totals, keys, spread)
+        bounds = np.cumsum([0, *map(len, orders)])
+        keys = new_streams(len(orders), rng)
+        gibbs_passes(self.operator, self.state, np.concatenate(orders), bounds, log_odds, totals, keys, spread)
         return totals
 
     def metropolis(

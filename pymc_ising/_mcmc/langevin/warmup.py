@@ -94,6 +94,7 @@ class Warmup:
         window = chain.monitor.summary(self._window)
         directions, autocorrelations = chain.monitor.slow_directions()
         growth = self._tune_sweeps(window)
+        chain.moves.focus()
         step_size, damping = chain.metric.step_size, chain.metric.corrections.damping
         is_too_long = rules.is_too_long(window, settings)
         if not settings.step_size:

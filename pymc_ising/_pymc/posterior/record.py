@@ -236,16 +236,17 @@ class _Recorder:
             if any(free_parents(each, self._model) for each in others):
                 continue
             *shapes, centre = (np.unique(at_draws(each, self._model, self.posterior[[]])[0, 0]) for each in others)  # type: ignore[index]
-            scales = at_draws(scale, self._model, self.posterior)
+            # Two draws show whether the elements keep their proportions, and one element then speaks for all.
+            scales = at_draws(scale, self._model, self.posterior.isel(chain=[0, -1], draw=[0, -1]))
             if scales is None or centre.any() or any(len(each) > 1 for each in shapes):
                 continue
-            is_learnt = bool(free_parents(scale, self._model))
-            relative = scales.reshape(*scales.shape[:2], -1)[..., 0] / scales[0, 0].flat[0]
-            if not np.allclose(scales[-1, -1], relative[-1, -1] * scales[0, 0]):
+            first, last = scales[0, 0], scales[-1, -1]
+            if not np.allclose(last, last.flat[0] / first.flat[0] * first):
                 continue
-            if is_learnt:
-                self._add_stats(rv.name, {layout.scale_name(rv.name): relative * scales[0, 0].flat[0]})
-            pattern = (scales[0, 0] / (scales[0, 0].flat[0] if is_learnt else 1)).astype(np.float32)
+            if is_learnt := bool(free_parents(scale, self._model)):
+                by_draw = at_draws(scale.ravel()[0], self._model, self.posterior)
+                self._add_stats(rv.name, {layout.scale_name(rv.name): by_draw})  # type: ignore[dict-item]
+            pattern = (first / (first.flat[0] if is_learnt else 1)).astype(np.float32)
             return [SlabDescription(rv.name, name, [each.item() for each in shapes], pattern, is_learnt, used_with)]
         return []
 
