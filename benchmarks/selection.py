@@ -1,9 +1,9 @@
 """Edge selection and large networks by the Langevin step, and the score identity on hard cases.
 
-python benchmarks/selection.py [CASE ...] [--draws 1000] [--tune 1000] [--chains 2] [--seed 1]
+python benchmarks/selection.py [CASE ...] [--draws 1000] [--tune 1000] [--chains 2] [--seed 1] [--raw]
 
-Times are CPU seconds for all chains together. Under selection a coupling is 0 or Normal(0, 1) at even odds, and
-thresholds are Normal(0, 10), unless a case says otherwise.
+Times are CPU seconds for all chains together. Selection has the default priors of `network_model`. With `--raw`, and
+beside a reference, a coupling is 0 or Normal(0, 1) at even odds, and thresholds are Normal(0, 10).
 """
 
 import argparse
@@ -23,7 +23,7 @@ import pymc as pm
 import pymc_ising as pmi
 
 ARGUMENTS = argparse.Namespace()
-RAW_PRIORS = {"coupling": pm.Normal.dist(0, 1), "thresholds": pm.Normal.dist(0, 10)}
+RAW_PRIORS = {"inclusion": 0.5, "coupling": pm.Normal.dist(0, 1), "thresholds": pm.Normal.dist(0, 10)}
 # Nodes, rows, the share of ones, the sd of the priors, and the loading of every item on a common factor.
 HARD_CASES = [
     (22, 30, 0.1, 2, 0),
@@ -47,7 +47,6 @@ def run(model, seed=None):
         cores=1,
         random_seed=seed or ARGUMENTS.seed,
         progressbar=False,
-        compute_convergence_checks=False,
     )
     seconds = time.process_time() - start
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -68,19 +67,8 @@ def effective_sizes(idata, name):
     return az.ess(idata["posterior"][name].to_dataset())[name].values
 
 
-def selecting(table, rate=lambda: 0.5):
-    graph = pmi.complete(table.columns)
-    levels = np.unique(table.stack().dropna()).astype(int).tolist()
-    with pm.Model() as model:
-        included = pm.Bernoulli("included", rate(), shape=graph.n_edges)
-        J = pm.Deterministic("J", included * pm.Normal("slab", shape=graph.n_edges))
-        if len(levels) == 2:
-            b = pm.Normal("b", 0, 10, shape=graph.n_nodes)
-            pmi.Ising("x", J, b, graph=graph, encoding="binary", observed=table - levels[0], dtype="int8")
-        else:
-            thresholds = pm.Normal("thresholds", 0, 10, shape=(graph.n_nodes, len(levels) - 1))
-            pmi.Ordinal("x", J, thresholds, graph=graph, levels=levels, observed=table, dtype="int8")
-    return model
+def selecting(table):
+    return pmi.network_model(table, priors=RAW_PRIORS if ARGUMENTS.raw else None)
 
 
 def normal(table, sd=1.0):
@@ -96,7 +84,9 @@ def select(model):
     edges = pmi.edge_table(idata)
     errors = edges["inclusion_mcse"]
     print(f"    {edges['evidence'].value_counts().to_dict()}; MCSE of inclusion at most {errors.max():.3f}", end="")
-    print(f", and {errors.quantile(0.99):.3f} for 99% of edges")
+    print(f", and {errors.quantile(0.99):.3f} for 99% of edges", flush=True)
+    if len(edges) <= 2000:
+        print(f"    95% of edges have an ESS of {np.quantile(effective_sizes(idata, 'J'), 0.05):.0f} or more")
     return idata, edges
 
 
@@ -120,8 +110,7 @@ def wenchuan7():
 
 def wenchuan():
     """362 x 17 ordinal items, with missing cells."""
-    sizes = effective_sizes(select(selecting(read("wenchuan.csv")))[0], "J")
-    print(f"    95% of edges have an ESS of {np.quantile(sizes, 0.05):.0f} or more")
+    select(selecting(read("wenchuan.csv")))
 
 
 def defaults():
@@ -168,12 +157,12 @@ def maxent():
     print(f"    least ESS {min(effective_sizes(idata, name).min() for name in 'Jb'):.0f}")
 
 
-def simulated():
-    """About 400 Normal(0, 1) edges among 200 nodes."""
-    rng, graph = np.random.default_rng(200), pmi.complete(200)
-    J = (rng.random(graph.n_edges) < 0.02) * rng.normal(size=graph.n_edges)
+def simulated(n_nodes=200, n_rows=3000, share=0.02):
+    """This share of the pairs have Normal(0, 1) couplings."""
+    rng, graph = np.random.default_rng(n_nodes), pmi.complete(n_nodes)
+    J = (rng.random(graph.n_edges) < share) * rng.normal(size=graph.n_edges)
     truth = pmi.IsingModel(J, rng.normal(-0.5, 0.5, graph.n_nodes), graph=graph, encoding="binary")
-    return truth, pd.DataFrame(pm.draw(pmi.Ising.dist(truth, size=3000), random_seed=rng))
+    return truth, pd.DataFrame(pm.draw(pmi.Ising.dist(truth, size=n_rows), random_seed=rng))
 
 
 def nodes200():
@@ -187,9 +176,18 @@ def nodes200():
 
 
 def select200():
-    """The same with selection, and a uniform prior on the inclusion rate."""
-    truth, table = simulated()
-    edges = select(selecting(table, lambda: pm.Beta("density", 1, 1)))[1].assign(true=truth.J != 0)
+    """The same with selection."""
+    print_calibration(*simulated())
+
+
+def select500():
+    """500 nodes and 5,000 simulated rows, with 1% of the pairs joined."""
+    print_calibration(*simulated(500, 5000, 0.01))
+
+
+def print_calibration(truth, table):
+    edges = select(selecting(table))[1].assign(true=truth.J != 0)
+    print(f"    {(~edges['true'][edges['evidence'] == 'present']).sum()} edges are wrongly called present")
     bins = edges.groupby(pd.cut(edges["inclusion"], [0, 0.01, 0.1, 0.5, 0.9, 1], include_lowest=True), observed=False)
     print(bins.agg(edges=("true", "size"), expected=("inclusion", "sum"), true=("true", "sum")).round(1))
 
@@ -224,7 +222,7 @@ def print_scores(idata, table, sd, step=1e-3):
     print(f" width over b {of_fields.std() / np.sqrt(curvature):.2f} of the right one", flush=True)
 
 
-SELECTING = (adhd, wenchuan7, wenchuan, defaults, empty_levels, bfi, epi, spi, select200)
+SELECTING = (adhd, wenchuan7, wenchuan, defaults, empty_levels, bfi, epi, spi, select200, select500)
 CASES = {case.__name__: case for case in (*SELECTING, maxent, nodes200, score)}
 
 if __name__ == "__main__":
@@ -235,6 +233,7 @@ if __name__ == "__main__":
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds the score case takes")
+    parser.add_argument("--raw", action="store_true", help="select under Normal(0, 1) slabs at even odds")
     parser.parse_args(namespace=ARGUMENTS)
     if unknown := set(ARGUMENTS.cases) - set(CASES):
         parser.error(f"unknown cases: {sorted(unknown)}")

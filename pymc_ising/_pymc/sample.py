@@ -144,6 +144,9 @@ def sample(
         is_counted = route.served and route.method == "langevin"
         with counting_steps(*run_length(kwargs), draws, kwargs) if is_counted else nullcontext(kwargs) as arguments:
             result = pm.sample(draws, model=working, **arguments)
+    if route.served:
+        # The last chain's metric can be as large as its draws.
+        kwargs["step"][0].reset_tuning()
     if isinstance(trace := kwargs.get("trace"), LeanStore):
         trace.fill(result)
 
