@@ -110,11 +110,12 @@ def gibbs_passes(
     totals: np.ndarray,
     keys: np.ndarray,
     spread: float,
+    overrelaxation: float,
 ) -> None:
     """Draw each coefficient in `order` from its conditional, under a Gaussian prior with a point mass at zero.
 
-    Each pass has a random key and a stretch of `order`.
-    `log_odds` are the prior's against zero, and infinite without a point mass.
+    Each pass has a random key and a stretch of `order`. After the first, a value that stays included is overrelaxed
+    (Adler 1981). `log_odds` are the prior's against zero, and infinite without a point mass.
     The conditional probabilities of not being zero and of being zero are added to the two rows of `totals`.
     """
     for number, key in enumerate(keys):
@@ -134,7 +135,12 @@ def gibbs_passes(
             totals[1, index] += excluded
             value = 0.0
             if uniform(key, 3 * index) < included:
-                value = natural * variance + spread * normal(key, 3 * index + 1) * math.sqrt(variance)
+                noise = spread * normal(key, 3 * index + 1) * math.sqrt(variance)
+                value = natural * variance
+                if number and state.coefficients[index]:
+                    value += overrelaxation * (value - state.coefficients[index])
+                    noise *= math.sqrt(1 - overrelaxation**2)
+                value += noise
             if value != state.coefficients[index]:
                 move(operator, state, index, value)
 

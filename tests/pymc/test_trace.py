@@ -1,5 +1,6 @@
 """What a run stores, and the refusal of one that would not fit."""
 
+import itertools
 import re
 
 import arviz as az
@@ -11,7 +12,9 @@ from matplotlib.figure import Figure
 
 import pymc_ising as pmi
 from pymc_ising._base import memory
+from pymc_ising._base.progress import ProgressBar
 from pymc_ising._pymc import trace
+from pymc_ising._pymc.posterior.langevin import Langevin
 from tests.pymc.posteriors import QUIET
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(missing cells|cannot be trusted|log_likelihood)")
@@ -64,19 +67,21 @@ def test_a_model_with_dims_keeps_its_own_steps(answers):
     assert set(idata["posterior"].data_vars) == {"J", "x_unobserved"}
 
 
-# An indicator, a slab and their product take 8 bytes an edge each, and the log odds 4.
+# An indicator, a slab and their product take 8 bytes an edge each, and the log odds 4. One of them is copied, unless
+# a callback or the warm-up needs PyMC's own way, which copies all.
 @pytest.mark.parametrize(
-    ("settings", "chains", "copies", "bytes_an_edge"),
+    ("settings", "chains", "bytes_an_edge"),
     [
-        ({"chains": 4}, 4, 2, 28),
-        ({"cores": 3}, 3, 2, 28),
-        ({}, 4, 2, 28),
-        ({"cores": 1, "var_names": ["J"]}, 2, 2, 12),
-        ({"cores": 1, "tune": 10**7}, 2, 3, 28),
-        ({"cores": 1, "tune": 10**7, "discard_tuned_samples": False}, 2, 4, 28),
+        ({"chains": 4}, 4, 28 + 8),
+        ({"cores": 3}, 3, 28 + 8),
+        ({}, 4, 28 + 8),
+        ({"cores": 1, "var_names": ["J"]}, 2, 12 + 8),
+        ({"cores": 1, "tune": 10**7}, 2, 28 + 8),
+        ({"cores": 1, "tune": 10**7, "callback": print}, 2, 3 * 28),
+        ({"cores": 1, "tune": 10**7, "discard_tuned_samples": False}, 2, 4 * 28),
     ],
 )
-def test_every_stored_variable_and_chain_is_counted(settings, chains, copies, bytes_an_edge, monkeypatch):
+def test_every_stored_variable_and_chain_is_counted(settings, chains, bytes_an_edge, monkeypatch):
     monkeypatch.setattr(trace, "_cpu_count", lambda: 16)
     monkeypatch.setattr(trace, "_BYTES_OF_STATISTICS", 0)
     monkeypatch.setattr(memory, "available_bytes", lambda: 10**9)
@@ -86,7 +91,7 @@ def test_every_stored_variable_and_chain_is_counted(settings, chains, copies, by
         pmi.Ising("x", J, graph=graph, observed=np.ones((5, 6)))
         with pytest.raises(ValueError, match=f"^{chains} chains .* lower `(draws|tune)` or `chains`") as refusal:
             pmi.sample(10**7, **{"tune": 0, **settings})
-    expected = 10**7 * chains * copies * bytes_an_edge * graph.n_edges
+    expected = 10**7 * chains * bytes_an_edge * graph.n_edges
     assert re.search(r"would take ([\d.]+) GB", str(refusal.value))[1] == f"{expected / 1e9:.1f}"
     assert "int8" not in str(refusal.value)
 
@@ -101,3 +106,41 @@ def test_log_likelihoods_count_too_and_the_advised_draws_fit(monkeypatch):
             pmi.sample(2000, **settings)
     advised = int(re.search(r"About ([\d,]+)", str(refusal.value))[1].replace(",", ""))
     trace.check_trace_size(model, [], [], advised, settings)
+
+
+def sample_answers(answers, **options):
+    return pmi.sample(model=pmi.network_model(answers), **SHORT | {"chains": 3, "langevin": {"steps": 2}} | options)
+
+
+def test_the_lean_store_gives_the_result_of_pymc_s_own(answers):
+    lean, plain = (sample_answers(answers, callback=callback) for callback in (None, lambda **_: None))
+    for group in ("posterior", "sample_stats"):
+        for name, draws in plain[group].items():
+            assert lean[group][name].identical(draws)
+            assert lean[group][name].dtype == draws.dtype
+
+
+def test_an_interrupt_keeps_the_draws_that_were_made(answers, monkeypatch):
+    whole, calls, step = sample_answers(answers), itertools.count(), Langevin.step
+
+    def interrupted(self, point):
+        # Within the draws of the first chain, which leaves the others whole.
+        if next(calls) == 7:
+            raise KeyboardInterrupt
+        return step(self, point)
+
+    monkeypatch.setattr(Langevin, "step", interrupted)
+    kept = sample_answers(answers)["posterior"]["J"].values
+    assert len(kept) == 2
+    assert {each.tobytes() for each in kept} == {each.tobytes() for each in whole["posterior"]["J"].values[1:]}
+
+
+def test_the_progress_bar_knows_the_whole_work_from_the_first_draw(answers, monkeypatch):
+    seen = []
+    monkeypatch.setattr(ProgressBar, "advance", lambda _, amount, note, total: seen.append((amount, total)))
+    calls = []
+    sample_answers(answers, progressbar=True, quiet=False, langevin={"steps": 9}, callback=lambda **_: calls.append(1))
+    amounts, totals = np.array(seen).T
+    assert len(calls) == len(amounts) == 3 * 15
+    assert amounts[5] == 5 * amounts[0]
+    assert (totals == amounts.sum()).all()

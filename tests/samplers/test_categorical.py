@@ -282,3 +282,21 @@ def test_the_kernels_for_children_take_a_table_an_edge():
 def test_ordinal_models_refuse_cluster_moves():
     with pytest.raises(ValueError, match="Potts"):
         categorical_sampler(SMALL, COUNTS, OrdinalInteraction, "cluster", 1)
+
+
+@pytest.mark.parametrize(("n_levels", "scale"), [(2, 0.5), (6, 0.05), (11, 0.02), (16, 0.01), (7, 30.0)])
+def test_many_ordinal_chains_make_the_scalar_sweep_s_draws(n_levels, scale, monkeypatch):
+    """Items differ in their levels, some couplings are zero, one level is ruled out, and the last vector is not full."""
+    rng, graph = np.random.default_rng(0), pmi.complete(13)
+    counts = np.append(n_levels, rng.integers(2, n_levels + 1, 12))
+    J = rng.normal(0, scale, graph.n_edges) * (rng.random(graph.n_edges) < 0.7)
+    fields = rng.normal(size=13 * n_levels)
+    fields[0] = -1e30
+    monkeypatch.delattr(categorical.lanes, "run_lanes")
+    ends = []
+    for name in ("lanes", "reference"):
+        sampler, chains = sampler_with(name, graph, counts, "ordinal"), start(150, 13, 2)
+        sampler.set_parameters(J, fields, None, 0.9)
+        sampler.advance(chains, 200)
+        ends.append(chains.spins)
+    np.testing.assert_array_equal(*ends)

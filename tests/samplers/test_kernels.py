@@ -151,3 +151,21 @@ def test_packed_totals_and_conditionals(graph):
     field = model.coupling_matrix(sparse=True) @ x + 0.1
     scores = ((x - np.tanh(field)) * field).mean(axis=0)
     assert abs(scores.mean()) < 5 * scores.std() / np.sqrt(len(scores))
+
+
+def test_many_chains_skip_the_zeros_of_a_large_complete_graph():
+    graph = pmi.complete(300)
+    sampler = gibbs.GibbsSampler(graph, 64)
+    for every, kind in ((1, gibbs.Dense), (50, gibbs.Lanes), (1, gibbs.Dense)):
+        sampler.set_parameters(0.01 * (np.arange(graph.n_edges) % every == 0), np.zeros(300))
+        assert isinstance(sampler.kernel, kind)
+
+
+@pytest.mark.parametrize("encoding", ["spin", "binary"])
+def test_pairs_that_are_counted_by_bits_are_the_products(encoding):
+    family = pmi.IsingModel(0.1, graph=pmi.complete(70), encoding=encoding)._family
+    spins = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (1111, 70))
+    values = (spins if encoding == "spin" else spins > 0).astype(int)
+    pairs, sites = family.totals(spins)
+    np.testing.assert_array_equal(pairs, (values.T @ values)[np.triu_indices(70, 1)])
+    np.testing.assert_array_equal(sites, values.sum(axis=0))

@@ -69,7 +69,10 @@ def test_the_gibbs_pass_against_all_graphs():
     surrogate.prior_precision[:], surrogate.natural[:] = 1, prior_mean
     draws, chances = [], []
     for _ in range(20_000):
-        chances.append(surrogate.gibbs([np.arange(6)] * 2, np.where(IS_FIELD, np.inf, 0.4), rng)[:, :3].ravel() / 2)
+        chances.append(
+            surrogate.gibbs([np.arange(6)] * 2, np.where(IS_FIELD, np.inf, 0.4), rng, overrelaxation=0.9)[:, :3].ravel()
+            / 2
+        )
         draws.append(surrogate.coefficients.copy())
     np.testing.assert_allclose(surrogate.slope(), score - matrix @ draws[-1] / STEP_SIZE, atol=0.01)
 
@@ -121,3 +124,15 @@ def test_the_pseudo_likelihood_and_its_derivatives(family, kinds):
     curvature = change @ sum(block.matrix for block in blocks) @ change
     expected = [here, (ahead - behind) / 2, 2 * here - ahead - behind]
     np.testing.assert_allclose([value, gradient @ change, curvature], expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize(("chances", "has_floor"), [([0.3, 0.3, 0.4], False), ([0, 0.5, 0.5], True)])
+def test_a_shift_of_all_levels_has_a_floor_only_if_one_level_needs_it(chances, has_floor):
+    information = 100 * (np.diag(chances) - np.outer(chances, chances))
+    to_fields = scipy.sparse.csr_array([[-1.0, 1, 0], [-1, 0, 1]])
+    traits = Coefficients(np.ones(3, bool), np.ones(3), np.full(3, np.nan), to_fields.T @ to_fields)
+    shift, all_but_first = Curvature([Block(np.arange(3), information)], traits, 0.4).quadratic(
+        np.array([[1, 1, 1], [0, 1, 1.0]])
+    )
+    assert (shift > 0.5) == has_floor
+    assert all_but_first > 0.5

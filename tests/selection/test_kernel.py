@@ -117,6 +117,13 @@ def test_only_an_outlying_gradient_is_tamed():
     assert kernel.taming_factor(np.full(100, 4.2), SETTINGS) == pytest.approx(2)
 
 
+def test_a_long_usual_gradient_does_not_lengthen_a_short_one():
+    state, metric = kernel.LangevinState(np.zeros(3), np.array([1000.0, 0, 0])), metric_for(FISHER)
+    for gradient in ([1.0, -1, 0], [1001.0, 1, 0]):
+        np.testing.assert_allclose(kernel.tame(np.array(gradient), state, metric, SETTINGS)[0], gradient)
+    assert 1000 < kernel.tame(np.array([5000.0, 0, 0]), state, metric, SETTINGS)[0][0] < 2000
+
+
 def window(number=4, autocorrelation=(0.1, 0.2), tamed=0.0, variation=0.0):
     return rules.Window(number, 500, False, autocorrelation, 1.0, tamed, variation)
 

@@ -257,7 +257,8 @@ class Moves:
         return n_accepted / len(tests)
 
     def _run_passes(self, surrogate: Surrogate, orders: list[np.ndarray], direction: slice) -> np.ndarray:
-        return surrogate.gibbs([order[direction] for order in orders], self._log_odds, self._rng)
+        orders = [order[direction] for order in orders]
+        return surrogate.gibbs(orders, self._log_odds, self._rng, overrelaxation=self._settings.pass_overrelaxation)
 
     def focus(self) -> None:
         """After a window of warm-up. Edges that were hardly ever included get only the first pass of each step."""

@@ -87,7 +87,9 @@ class LangevinSettings:
 
     # Edges that stand in for each other trade places slowly, and a Gibbs pass costs far less than a gradient.
     selection_passes: int = 5
-    # All but the first leave out the edges that warm-up found less likely than this.
+    # All but the first are overrelaxed by this much, which about doubles their reach along a narrow valley,
+    pass_overrelaxation: float = 0.9
+    # and leave out the edges that warm-up found less likely than this.
     least_active_inclusion: float = 0.02
     # Below this acceptance rate, Gaussian stand-ins for the fields' priors do more harm than good.
     least_stand_in_acceptance: float = 0.3

@@ -51,17 +51,24 @@ class Surrogate:
         self.coefficients[:] = coefficients
 
     def gibbs(
-        self, orders: list[np.ndarray], log_odds: np.ndarray, rng: np.random.Generator, spread: float = 1.0
+        self,
+        orders: list[np.ndarray],
+        log_odds: np.ndarray,
+        rng: np.random.Generator,
+        spread: float = 1.0,
+        overrelaxation: float = 0.0,
     ) -> np.ndarray:
         """Returns each coefficient's conditional probabilities of not being zero and of being zero, summed.
 
-        There is a pass for each order.
-        `log_odds` are the prior's against zero. A `spread` of 0 puts each coefficient at its conditional mean.
+        There is a pass for each order, and all but the first are overrelaxed. `log_odds` are the prior's against zero.
+        A `spread` of 0 puts each coefficient at its conditional mean.
         """
         totals = np.zeros((2, len(log_odds)))
         bounds = np.cumsum([0, *map(len, orders)])
         keys = new_streams(len(orders), rng)
-        gibbs_passes(self.operator, self.state, np.concatenate(orders), bounds, log_odds, totals, keys, spread)
+        gibbs_passes(
+            self.operator, self.state, np.concatenate(orders), bounds, log_odds, totals, keys, spread, overrelaxation
+        )
         return totals
 
     def metropolis(
