@@ -22,8 +22,8 @@ from .graphical import GraphFamily
 from .protocols import ClusterMoves
 from .smoothing import ConditionalMeans
 
-# From this many states times the square of the nodes, counting bits repays the compiling of its kernel.
-_LEAST_COUNTED = 2**22
+# From this many states times edges, counting bits repays the compiling of its kernel.
+_LEAST_COUNTED = 2**21
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class IsingFamily(GraphFamily, BinaryFamily, ClusterMoves):
         return by_unit[self.graph.edges[:, 0]], by_unit[self.graph.edges[:, 1]]
 
     def totals(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if states.size * self.n_units < _LEAST_COUNTED:
+        if len(states) < 64 or len(states) * self.n_couplings < _LEAST_COUNTED:
             return super().totals(states)
         bits = np.zeros((self.n_units, math.ceil(len(states) / 64 / WORDS) * WORDS), np.uint64)
         both, highs, words = np.empty(self.n_couplings), np.zeros(self.n_units), np.empty(self.n_units, np.uint64)

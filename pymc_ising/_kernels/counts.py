@@ -25,6 +25,6 @@ def count_pairs(
     for edge in range(len(ends)):
         sums = splat(np.uint64(0), WORDS)
         for word in range(0, width, WORDS):
-            both = load(bits, ends[edge, 0] * width + word, WORDS) & load(bits, ends[edge, 1] * width + word, WORDS)
-            sums += count_ones(both)
+            one = load(bits, ends[edge, 0] * width + word, WORDS)
+            sums += count_ones(one & load(bits, ends[edge, 1] * width + word, WORDS))
         both[edge] = total(sums)

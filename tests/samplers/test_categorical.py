@@ -286,7 +286,7 @@ def test_ordinal_models_refuse_cluster_moves():
 
 @pytest.mark.parametrize(("n_levels", "scale"), [(2, 0.5), (6, 0.05), (11, 0.02), (16, 0.01), (7, 30.0)])
 def test_many_ordinal_chains_make_the_scalar_sweep_s_draws(n_levels, scale, monkeypatch):
-    """Items differ in their levels, some couplings are zero, one level is ruled out, and the last vector is not full."""
+    """Items differ in their levels, some couplings are zero, a level is ruled out, and the last vector is short."""
     rng, graph = np.random.default_rng(0), pmi.complete(13)
     counts = np.append(n_levels, rng.integers(2, n_levels + 1, 12))
     J = rng.normal(0, scale, graph.n_edges) * (rng.random(graph.n_edges) < 0.7)
