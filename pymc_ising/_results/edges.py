@@ -117,9 +117,9 @@ def posterior_odds(network: NetworkDraws) -> np.ndarray:
 
 
 def verdicts(factors: np.ndarray, odds: np.ndarray | None, threshold: float) -> np.ndarray:
-    """An edge's own factor ignores how rare the rest of the data make it, so any posterior `odds` must agree."""
+    """An edge's own factor ignores how rare the rest of the data make it, so any posterior `odds` must pass too."""
     odds = factors if odds is None else odds
-    is_present, is_absent = (factors >= threshold) & (odds > 1), (factors <= 1 / threshold) & (odds < 1)
+    is_present, is_absent = np.minimum(factors, odds) >= threshold, np.maximum(factors, odds) <= 1 / threshold
     return np.select([is_present, is_absent], ["present", "absent"], "undecided")
 
 

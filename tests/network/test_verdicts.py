@@ -95,7 +95,7 @@ def test_a_yes_no_column_is_not_made_central_by_its_units():
 
 
 def test_a_large_sparse_network_with_rare_items_gives_few_false_edges():
-    """Even odds called a fifth of its edges wrongly, and its rare items threw the sampler's start far off."""
+    """At even odds, chance alone makes many of 2,380 zero edges present. Rare items can throw the start far off."""
     rng, graph = np.random.default_rng(0), pmi.complete(70)
     J = np.isin(np.arange(graph.n_edges), rng.choice(graph.n_edges, 35, replace=False)) * rng.choice(
         [-1.0, 1.0], graph.n_edges
@@ -104,5 +104,5 @@ def test_a_large_sparse_network_with_rare_items_gives_few_false_edges():
     idata = fit(pm.draw(pmi.Ising.dist(truth, size=2000), random_seed=rng), 100)
     is_present = pmi.edge_table(idata)["evidence"] == "present"
     assert idata["sample_stats"]["langevin_step_size"].min() > 0.1
-    assert is_present.sum() > 20
+    assert is_present.sum() > 15
     assert (J[is_present] == 0).mean() < 0.05

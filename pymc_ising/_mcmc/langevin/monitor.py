@@ -45,6 +45,7 @@ class GradientMonitor:
         self._n_continuous = min(len(continuous), _JUDGED)
         self._leading = slice(self._n_continuous * int(is_selected.any()), None)
         self._directions = np.vstack([continuous[: self._leading.start], leading])
+        self._single = self._directions.astype(np.float32)
         self._judged = slice(self._leading.start + _JUDGED)
         along = noise.along(self._directions)
         self._expected = np.append(along.noise, noise.diagonal) + 1e-30
@@ -67,7 +68,7 @@ class GradientMonitor:
         self._n_tamed += info.taming > 1
         if self._most_tamed is None or info.taming > self._most_tamed.taming:
             self._most_tamed = info
-        values = np.concatenate([self._directions @ noise, noise])
+        values = np.concatenate([self._single @ noise.astype(np.float32), noise])
         self._products += values * self._last
         self._squares += values**2
         self._fourth_powers += values[: len(self._directions)] ** 4
