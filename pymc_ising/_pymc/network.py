@@ -100,13 +100,13 @@ def network_model(
 
         - ``"coupling"``: Normal(0, τ / (:math:`s_i s_j`)), for an edge that exists. τ is estimated, and its prior
           median is 0.25.
-        - ``"inclusion"``: 0.5, the probability that an edge exists.
+        - ``"inclusion"``: The probability that an edge exists: 0.5, or learnt under Beta(1, 1) among more than 300.
         - ``"thresholds"``: a wide Normal for each level, with the scores centred on their means.
         - ``"difference"``: as for a coupling, with its own τ, whose prior median is 0.15.
         - ``"difference_inclusion"``: Beta(1, 9). Two groups differ in about one edge in ten, and possibly in none.
         - ``"effects"``, ``"lagged"``: as for a coupling, each with its own τ. A covariate's :math:`s` is its standard
           deviation, or half its range if it has two values.
-        - ``"effects_inclusion"``, ``"lagged_inclusion"``: 0.5.
+        - ``"effects_inclusion"``, ``"lagged_inclusion"``: The same.
 
         An inclusion probability is a number, one number per edge, or a ``pm.Beta.dist``. The others are a scalar
         distribution such as ``pm.Cauchy.dist(0, 2.5)``, or a function of ``name`` and ``dims`` that adds the variable

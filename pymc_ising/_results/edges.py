@@ -45,7 +45,7 @@ def edge_table(
         The probability in each central interval.
     threshold
         The Bayes factor from which an edge is ``"present"``. From its inverse down, the edge is ``"absent"``.
-        Under a learnt rate, and with groups, ``inclusion`` must also be on that side of a half.
+        Under a learnt rate, and with groups, the odds of ``inclusion`` must pass it too.
     graph
         Needed only for a result of `pymc.sample` whose coordinates are not the graph's ``edge_labels``.
     prior_inclusion
