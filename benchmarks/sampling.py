@@ -37,15 +37,15 @@ def regular():
 
 
 def workloads():
-    """A name, a model, its chains, the target ratio, and any peers' calls that are special to it."""
+    """A name, a model, its chains, and any peers' calls that are special to it."""
     rng, cube, dense = np.random.default_rng(0), pmi.lattice((16, 16, 16), periodic=True), pmi.complete(500)
-    yield "256×256 torus, J = 0.44", torus(256), 1, 20, peers.on_lattice((256, 256), 0.44)
-    yield "1024×1024 torus, J = 0.44", torus(1024), 1, 20, peers.on_lattice((1024, 1024), 0.44)
-    yield "3-regular, 10,000 nodes, Gaussian", regular(), 1, 4, {}
-    yield "the same, 64 chains", regular(), 64, 8, {}
+    yield "256×256 torus, J = 0.44", torus(256), 1, peers.on_lattice((256, 256), 0.44)
+    yield "1024×1024 torus, J = 0.44", torus(1024), 1, peers.on_lattice((1024, 1024), 0.44)
+    yield "3-regular, 10,000 nodes, Gaussian", regular(), 1, {}
+    yield "the same, 64 chains", regular(), 64, {}
     glass = pmi.IsingModel(rng.choice([-0.9, 0.9], cube.n_edges), graph=cube)
-    yield "16×16×16 ±0.9 glass", glass, 1, 8, peers.on_lattice(cube.shape, 0.9, "bimodal")
-    yield "dense, 500 spins", pmi.IsingModel(rng.normal(0, 500**-0.5, dense.n_edges), graph=dense), 1, 6, {}
+    yield "16×16×16 ±0.9 glass", glass, 1, peers.on_lattice(cube.shape, 0.9, "bimodal")
+    yield "dense, 500 spins", pmi.IsingModel(rng.normal(0, 500**-0.5, dense.n_edges), graph=dense), 1, {}
 
 
 def seconds_of(call, amount, clock=time.process_time):
@@ -75,7 +75,7 @@ def our_rate(model, chains, thin, keep_states=False, method="gibbs"):
 
 def sweeps():
     rows = []
-    for name, model, chains, target, special in workloads():
+    for name, model, chains, special in workloads():
         # Handing a million spins to a peer as a dimod model takes minutes; their rates on the smaller torus stand.
         calls = {**special, **(peers.on_any_graph(model, chains) if model.graph.n_nodes < 10**5 else {})}
         rates = {peer: peer_rate(call, model.graph.n_nodes * chains) for peer, call in calls.items()}
@@ -87,7 +87,6 @@ def sweeps():
                 name,
                 f"{peer}, {best / 1e6:,.0f}",
                 *(f"{r / 1e6:,.0f} ({r / best:.1f}×)" for r in ours),
-                f"{target}×",
             ]
         )
     print_table(
@@ -97,7 +96,6 @@ def sweeps():
             "`thin=100`",
             "`thin=1`",
             "and every state kept",
-            "Target",
         ],
         rows,
     )
@@ -143,8 +141,8 @@ def critical():
     print({name: round(rate) for name, rate in rates.items()}, file=sys.stderr)
     own = rates.pop("pymc-ising")
     peer, best = max(rates.items(), key=lambda item: item[1])
-    row = ["64×64 critical point", f"{peer}, {best:,.0f}", f"{own:,.0f} ({own / best:.1f}×)", "4×"]
-    print_table(["Effective samples a second", "Fastest peer", "pymc-ising", "Target"], [row])
+    row = ["64×64 critical point", f"{peer}, {best:,.0f}", f"{own:,.0f} ({own / best:.1f}×)"]
+    print_table(["Effective samples a second", "Fastest peer", "pymc-ising"], [row])
 
 
 def pymc():
@@ -172,8 +170,8 @@ def pymc():
                 if data is not None:
                     pm.Normal("y", x, observed=data)
                 rates.append(draws_a_second(30 if is_stock else 10_000))
-        rows.append([name, f"{rates[0]:,.1f}", f"{rates[1]:,.0f} ({rates[1] / rates[0]:,.0f}×)", "500×"])
-    print_table(["`pm.sample` draws a second, 64×64", "`BinaryGibbsMetropolis`", "`IsingGibbs`", "Target"], rows)
+        rows.append([name, f"{rates[0]:,.1f}", f"{rates[1]:,.0f} ({rates[1] / rates[0]:,.0f}×)"])
+    print_table(["`pm.sample` draws a second, 64×64", "`BinaryGibbsMetropolis`", "`IsingGibbs`"], rows)
 
 
 def threads():
@@ -197,8 +195,8 @@ def threads():
         rate(2)
         # Taken in turn, since a shared machine's speed drifts.
         one, two = np.median([[rate(1), rate(2)] for _ in range(5)], axis=0)
-        rows.append([name, f"{one / 1e6:,.0f}", f"{two / 1e6:,.0f} ({two / one:.2f}×)", "1.7×"])
-    print_table(["Million updates a second", "One thread", "Two threads", "Target"], rows)
+        rows.append([name, f"{one / 1e6:,.0f}", f"{two / 1e6:,.0f} ({two / one:.2f}×)"])
+    print_table(["Million updates a second", "One thread", "Two threads"], rows)
 
 
 SIZE_PROBE = """

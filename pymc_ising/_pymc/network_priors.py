@@ -29,7 +29,7 @@ _LEAST_LEVEL_SD = 0.01
 # The learnt sd of the standardised weights has a log-normal prior, with these medians and this sd of its log.
 _MEDIAN_SCALES = {"coupling": 0.25, "difference": 0.15, EFFECTS: 0.25, LAGGED: 0.25, LEVELS: 0.25}
 _SCALE_SPREAD = 0.5
-# At even odds, about one zero edge in 250 is called present. Up to the 300 pairs of 25 items that is a twentieth of the
+# At even odds, up to one zero edge in 200 is called present. Among the 300 pairs of 25 items that is few beside the
 # edges of a tree. Among more, the false ones could rival the real, so the rate of inclusion is learnt.
 _MOST_AT_EVEN_ODDS = 300
 # A centred threshold at the standard score z has the prior Normal(-2 z², 5 + z²). That mean is the threshold of a
