@@ -51,7 +51,8 @@ class WaveDescription:
 
     @classmethod
     def from_plain(cls, entry: dict[str, Any]) -> "WaveDescription":
-        return cls(**entry | {"correction": entry.get("correction") and LevelCorrection(**entry["correction"])})
+        correction: Any = entry.get("correction") and LevelCorrection(**entry["correction"])
+        return cls(**entry | {"correction": correction})
 
 
 @dataclass(frozen=True)

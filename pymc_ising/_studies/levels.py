@@ -61,7 +61,7 @@ class _Past(NamedTuple):
     """For each pair and column, sums over the person's values up to the earlier row."""
 
     total: np.ndarray
-    count: np.ndarray
+    n_values: np.ndarray
     # Of the values that start a sequence, and of those that have been followed by another.
     first: np.ndarray
     n_first: np.ndarray
@@ -76,7 +76,7 @@ class _Past(NamedTuple):
 
     def weights(self, carry: float, variance: float) -> np.ndarray:
         """Of one row in the expected level. A sequence's first row holds the level (1 + carry) / (1 - carry) times."""
-        return variance / (1 + variance * (self.count + self.n_first * 2 * carry / (1 - carry)))
+        return variance / (1 + variance * (self.n_values + self.n_first * 2 * carry / (1 - carry)))
 
 
 def estimate_correction(
@@ -95,9 +95,10 @@ def estimate_correction(
     # What the working model multiplies by the lagged effects, by their transpose and by the levels' slopes.
     ideal = [last - weights * past.followed, weights * past.first, weights * past.total]
     # The regressors stand in for those, since they give no lagged effects however the levels are distributed.
-    used = [last - past.total / np.maximum(past.count, 1), past.total / (past.count + prior_rows)]
+    used = [last - past.total / np.maximum(past.n_values, 1), past.total / (past.n_values + prior_rows)]
     is_known = np.isfinite(last)
-    on_departure, on_usual = np.linalg.lstsq(*(np.array(each)[:, is_known].T for each in (used, ideal)), rcond=None)[0]
+    design, targets = (np.array(each)[:, is_known].T for each in (used, ideal))
+    on_departure, on_usual = np.linalg.lstsq(design, targets, rcond=None)[0]
     weight = weights[is_known].mean()
     share = weight / on_usual[2] if on_usual[2] else 0.0
     return LevelCorrection(
@@ -115,5 +116,5 @@ def _effect_shares(
     """For each covariate, what the working model multiplies by its effects, regressed on its regressor."""
     past, present = _Past.of(covariates, history), covariates[history.later]
     ideal = present - past.weights(carry, variance) * (past.total + past.first * 2 * carry / (1 - carry))
-    used = present - past.total / (past.count + prior_rows)
+    used = present - past.total / (past.n_values + prior_rows)
     return (ideal * used).sum(axis=0) / (used**2).sum(axis=0)

@@ -29,6 +29,14 @@ class Block(NamedTuple):
     matrix: np.ndarray
 
 
+def zero_blocks(members: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Block]]:
+    """One array, and blocks that are views of it. The memory of many small arrays would never be given back."""
+    bounds = np.cumsum([0, *(len(own) ** 2 for own in members)])
+    entries = np.zeros(bounds[-1], np.float32)
+    parts = zip(members, np.split(entries, bounds[1:-1]), strict=False)
+    return entries, [Block(own, part.reshape(len(own), len(own))) for own, part in parts]
+
+
 class Coefficients(NamedTuple):
     """What the operator needs to know of each coefficient."""
 
@@ -43,7 +51,6 @@ class Coefficients(NamedTuple):
 
 class _Factored(NamedTuple):
     members: np.ndarray
-    root: np.ndarray  # of the block in the working basis
     to_original: np.ndarray  # the followers' rows of the basis
     to_working: np.ndarray  # and of its inverse
     diagonal: np.ndarray
@@ -77,17 +84,20 @@ class Curvature:
         if len(blocks) > 1:
             is_follower &= coefficients.is_field
         self._single = (blocks[0], coefficients, step_size) if len(blocks) == 1 and coupling_share == 1 else None
-        factored = [_factor(block, coefficients, is_follower, step_size, coupling_share) for block in blocks]
+        (self._roots, roots), (entries, squares) = (zero_blocks([each.members for each in blocks]) for _ in range(2))
+        factored = []
+        for block, (_, root), (_, square) in zip(blocks, roots, squares, strict=True):
+            root[:], rest = _factor(block, coefficients, is_follower, step_size, coupling_share)
+            square[:] = root @ root.T
+            factored.append(rest)
         layout = _layout([each.members for each in factored], size)
         self.diagonal = self._block_diagonal = np.bincount(
             layout.member, _join(each.diagonal for each in factored), size
         )
         self.padding = np.bincount(layout.member, _join(each.padding for each in factored), size)
-        self._roots = _join((each.root for each in factored), np.float32)
         self._to_original = _assemble([(each.members, each.to_original) for each in factored], size)
         self._to_working = _assemble([(each.members, each.to_working) for each in factored], size)
         self._to_original_transposed = self._to_original.T.tocsr()
-        entries = _join((each.root @ each.root.T for each in factored), np.float32)
         on_diagonal = entries[layout.row + np.arange(len(layout.row)) - layout.first]
         self._working_diagonal = np.bincount(layout.member, on_diagonal, size) + _LEAST_CURVATURE
         low_rank = np.zeros((size, 0), np.float32)
@@ -202,7 +212,8 @@ class Curvature:
 
 def _factor(
     block: Block, coefficients: Coefficients, is_follower: np.ndarray, step_size: float, coupling_share: float
-) -> _Factored:
+) -> tuple[np.ndarray, _Factored]:
+    """The root of the block in the working basis, and what else is known of it."""
     order = np.lexsort((~coefficients.is_field[block.members], ~is_follower[block.members]))
     members = block.members[order]
     matrix = block.matrix[np.ix_(order, order)].astype(float)
@@ -227,7 +238,7 @@ def _factor(
         working = to_original.T @ root[:n_followers]
         working[n_followers:] += root[n_followers:]
         root = cholesky(working @ working.T)
-    return _Factored(members, root.astype(np.float32), to_original, to_working, diagonal, padding * shares)
+    return root, _Factored(members, to_original, to_working, diagonal, padding * shares)
 
 
 def _is_idle(members: np.ndarray, coefficients: Coefficients, is_padded: np.ndarray) -> np.ndarray:

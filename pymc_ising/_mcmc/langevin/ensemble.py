@@ -117,12 +117,12 @@ class Ensemble:
         return [np.hstack(block) for block in zip(*(means.columns(centres) for means, centres in kinds), strict=True)]
 
     def _pair_differences(
-        self, n_pairs: int, smoothed_at: Batch | None = None
+        self, n_pairs: int, smoothed_at: Batch | None = None, least_at_once: int = 1
     ) -> Iterator[tuple[list[np.ndarray], Batch, np.ndarray]]:
         """For some pairs at a time, the differences of the couplings' and the fields' statistics, and their weights."""
         chosen = np.sort(self._rng.permutation(self.n_pairs)[:n_pairs])
         height = self.family.n_couplings + self.family.n_fields * self.linear.depth + self.linear.n_coefficients
-        for pairs in np.array_split(chosen, min(len(chosen), math.ceil(len(chosen) * height / _ENTRIES_AT_ONCE))):
+        for pairs in np.array_split(chosen, math.ceil(len(chosen) / max(least_at_once, _ENTRIES_AT_ONCE / height))):
             first, second = (self._columns(half[pairs], pairs, smoothed_at) for half in self.spins)
             columns = [(one - other).astype(np.float32, copy=False) for one, other in zip(first, second, strict=True)]
             weights = self._weights[pairs] / 2 * self.n_pairs / len(chosen)
@@ -145,7 +145,8 @@ class Ensemble:
         shapes = [(*block.shape, changes.shape[1]) for block in (base.couplings, base.fields)]
         moved = [(matrix.T @ changes).reshape(shape) for matrix, shape in zip(maps, shapes, strict=True)]
         products = [np.zeros_like(each) for each in moved]
-        for statistics, layout, weights in self._pair_differences(n_pairs):
+        # Each batch of pairs reads and writes all the columns, so it must be wider than they are.
+        for statistics, layout, weights in self._pair_differences(n_pairs, least_at_once=4 * changes.shape[1]):
             pieces = [
                 (block, row, slice(None) if len(moved[block]) == 1 else rows == row)
                 for block, rows in enumerate((layout.coupling_row, layout.field_row))

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from ..._simulation.batch import Batch
 from ..linear_map import LinearMap, spread
-from .curvature import Block
+from .curvature import Block, zero_blocks
 
 _ENTRIES_IN_CACHE = 2**18
 _LEAST_STATES = 256
@@ -48,10 +48,9 @@ def expand(samples: Sequence[Sample], coefficients: np.ndarray, units: np.ndarra
     expanders = [_expander(sample, sample.linear(coefficients)) for sample in samples]
     value = 0.0
     gradient = np.zeros(len(coefficients))
-    blocks = []
-    for unit in units.tolist():
-        members = block_members([sample.linear for sample in samples], unit)
-        matrix = np.zeros((len(members), len(members)), np.float32)
+    maps = [sample.linear for sample in samples]
+    _, blocks = zero_blocks([block_members(maps, unit) for unit in units.tolist()])
+    for unit, (members, matrix) in zip(units.tolist(), blocks, strict=True):
         for sample, expand_unit in zip(samples, expanders, strict=True):
             if unit < sample.linear.family.n_units and len(own := sample.linear.of_unit(unit).members):
                 own_value, own_gradient, information = expand_unit(unit)
@@ -59,9 +58,7 @@ def expand(samples: Sequence[Sample], coefficients: np.ndarray, units: np.ndarra
                 value += own_value
                 gradient[own] += own_gradient
                 matrix[np.ix_(places, places)] += information
-        if len(members):
-            blocks.append(Block(members, matrix))
-    return Expansion(value, gradient, blocks)
+    return Expansion(value, gradient, [block for block in blocks if len(block.members)])
 
 
 def _expander(sample: Sample, batch: Batch) -> Callable[[int], UnitExpansion]:
