@@ -137,7 +137,7 @@ class BlockInformation:
     iteration finds (Halko, Martinsson and Tropp 2011), with fresh states in each round.
     """
 
-    measurements = 2
+    measurements = 4
     time_per_draw = 2.0
 
     def __init__(self, chains: ChainGradient, settings: LangevinSettings, rng: np.random.Generator) -> None:
@@ -146,19 +146,25 @@ class BlockInformation:
         self.step_size = settings.block_step_size
         self._rng = rng
         self._units = np.arange(chains.n_units)
+        self._n_pairs = max(chains.n_coefficients, settings.ample_pairs)
         self._estimate: list[Block] = []
         self._total: list[Block] = []
         self._count = 0
         self._basis = np.zeros((chains.n_coefficients, 0), np.float32)
+        # The information times the basis, summed over the measurements. It varies across the posterior.
+        self._product = self._basis.copy()
 
     def measure(self, coefficients: np.ndarray) -> None:
-        n_states = max(self._settings.least_states, self._chains.n_rows // self.measurements)
+        n_states = max(self._settings.least_states, self._chains.n_rows) // self.measurements
         blocks = expand(self._chains.samples(n_states), coefficients, self._units).blocks
         self._total = _blend(blocks, 1.0, self._total, 1.0)
+        if self._basis.size:
+            self._product += self._chains.fisher_times(coefficients, self._basis, self._n_pairs // self.measurements)
         self._count += 1
 
     def estimate(self, coefficients: np.ndarray, traits: Coefficients, step_size: float, kept: float) -> ChainNoise:
         self._estimate = _blend(self._total, (1 - kept) / self._count, self._estimate, kept)
+        self._product /= self._count
         self._total = []
         self._count = 0
         curvature = Curvature(self._estimate, traits, step_size, coupling_share=0.5)
@@ -173,9 +179,10 @@ class BlockInformation:
         affordable = max(settings.first_rank, int(settings.most_work / curvature.size**2))
         limit = min(settings.most_rank, curvature.size // 2, affordable)
         if self._basis.size:
-            # A basis from somewhere else misses stiff directions, along which the steps would be unstable.
-            rounds = _FIRST_ROUNDS - 1 if has_moved else 1
-            spectrum = self._iterate(curvature.working_change(self._basis), curvature, coefficients, rounds)
+            spectrum = _ritz(curvature.working_change(self._basis), self._product, curvature)
+            if has_moved:
+                # A basis from somewhere else misses stiff directions, along which the steps would be unstable.
+                spectrum = self._iterate(spectrum.improved(curvature), curvature, coefficients, _FIRST_ROUNDS - 2)
         else:
             basis = self._widened(self._basis, curvature, min(settings.first_rank, limit))
             spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS)
@@ -183,6 +190,7 @@ class BlockInformation:
             basis = self._widened(spectrum.improved(curvature), curvature, limit)
             spectrum = self._iterate(basis, curvature, coefficients, _FIRST_ROUNDS - 1)
         self._basis = curvature.original_change(spectrum.improved(curvature))
+        self._product = np.zeros_like(self._basis)
         # The eigenvalues that were left out are about as large as the lower ones that were found.
         left_out = max(np.quantile(spectrum.values, 0.25), 1)
         self.step_size = min(settings.block_step_size, settings.uncorrected_step / left_out)
@@ -190,9 +198,11 @@ class BlockInformation:
         return spectrum.of_blocks[:, is_corrected] * np.sqrt(spectrum.values[is_corrected] - 1)
 
     def _iterate(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray, rounds: int) -> Spectrum:
-        spectrum = self._ritz(basis, curvature, coefficients)
-        for _ in range(rounds - 1):
-            spectrum = self._ritz(spectrum.improved(curvature), curvature, coefficients)
+        for number in range(1, rounds + 1):
+            product = self._chains.fisher_times(coefficients, curvature.original_change(basis), self._n_pairs)
+            spectrum = _ritz(basis, product, curvature)
+            if number < rounds:
+                basis = spectrum.improved(curvature)
         return spectrum
 
     def _widened(self, basis: np.ndarray, curvature: Curvature, rank: int) -> np.ndarray:
@@ -200,16 +210,16 @@ class BlockInformation:
         scale = np.where(curvature.diagonal > 0, curvature.operator.diagonal**-0.5, 0)
         return np.hstack([basis, fresh * scale[:, None].astype(np.float32)])
 
-    def _ritz(self, basis: np.ndarray, curvature: Curvature, coefficients: np.ndarray) -> Spectrum:
-        of_blocks = curvature.blocks_times(basis)
-        n_pairs = max(curvature.size, self._settings.ample_pairs)
-        product = self._chains.fisher_times(coefficients, curvature.original_change(basis), n_pairs)
-        of_fisher = curvature.working_gradient(product)
-        wide = basis.T.astype(float)
-        gram = wide @ of_blocks
-        values, rotation = scipy.linalg.eigh(wide @ of_fisher, gram + np.diag(1e-4 * np.diag(gram) + 1e-20))
-        rotation = rotation.astype(np.float32)
-        return Spectrum(values, of_blocks @ rotation, of_fisher @ rotation)
+
+def _ritz(basis: np.ndarray, product: np.ndarray, curvature: Curvature) -> Spectrum:
+    """`basis` is in the working basis, and the information's `product` with it in the coefficients' own."""
+    of_blocks = curvature.blocks_times(basis)
+    of_fisher = curvature.working_gradient(product)
+    wide = basis.T.astype(float)
+    gram = wide @ of_blocks
+    values, rotation = scipy.linalg.eigh(wide @ of_fisher, gram + np.diag(1e-4 * np.diag(gram) + 1e-20))
+    rotation = rotation.astype(np.float32)
+    return Spectrum(values, of_blocks @ rotation, of_fisher @ rotation)
 
 
 def _blend(blocks: list[Block], weight: float, others: list[Block], their_weight: float) -> list[Block]:

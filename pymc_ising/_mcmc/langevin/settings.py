@@ -61,7 +61,7 @@ class LangevinSettings:
     least_pairs: int = 320
     ample_pairs: int = 4000
     # The blocks are estimated from at least this many states.
-    least_states: int = 1000
+    least_states: int = 2000
     # The low-rank correction starts at the first rank, and takes the largest if most eigenvalues that it finds exceed
     # `stiff_eigenvalue`. A round of its iteration costs the rank times the square of the size, up to `most_work`.
     first_rank: int = 32
