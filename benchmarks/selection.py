@@ -176,7 +176,7 @@ def nodes200():
 
 
 def select200():
-    """The same with selection."""
+    """200 nodes and 3,000 simulated rows, with 2% of the pairs joined."""
     print_calibration(*simulated())
 
 
