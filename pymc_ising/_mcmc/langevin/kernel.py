@@ -93,13 +93,15 @@ def tame(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The gradient to step by, and the surplus and the factor of `StepInfo`."""
     usual = state.usual_gradient
-    if taming_factor(metric.in_sds(gradient - usual), settings) == 1:
-        return gradient, gradient - usual, 1.0
+    surplus = gradient - usual
+    if taming_factor(metric.in_sds(surplus), settings) == 1:
+        return gradient, surplus, 1.0
     # A run of long gradients lengthens the usual one. Once it is over, that must not push the chain on.
     weighted = usual / metric.curvature.operator.diagonal
     usual = usual * np.clip(weighted @ gradient / (weighted @ usual + 1e-300), 0, 1)
-    taming = taming_factor(metric.in_sds(gradient - usual), settings)
-    return usual + (gradient - usual) / taming, gradient - usual, taming
+    surplus = gradient - usual
+    taming = taming_factor(metric.in_sds(surplus), settings)
+    return usual + surplus / taming, surplus, taming
 
 
 def taming_factor(sizes: np.ndarray, settings: LangevinSettings) -> float:
