@@ -59,8 +59,8 @@ def beta_binomial(is_in):
     return betaln(1 + is_in.sum(), 2 + (~is_in).sum())
 
 
-def edgewise(is_in):
-    return np.log(np.where(is_in, RATES, 1 - RATES)).sum()
+def edgewise(is_in, rates=RATES):
+    return np.log(np.where(is_in, rates, 1 - rates)).sum()
 
 
 def exact(rows, of_graph, of_slabs, of_fields=stats.norm(0, 2), n_values=2):  # noqa: B008
@@ -131,6 +131,19 @@ def test_missing_cells_and_fields_that_are_not_normal():
         network(RATES, pm.Normal("slab", shape=6), pm.Logistic("b", 1, 0.4, shape=4), rows)
         table = pmi.edge_table(run())
     assert_matches(table, exact(rows, edgewise, independent(stats.norm()), stats.logistic(1, 0.4)))
+
+
+@slow
+@pytest.mark.thorough
+def test_rare_items_that_met_a_few_times():
+    rows = np.zeros((3000, 4))
+    rows[:12, 0] = rows[8:50, 1] = rows[45:70, 2] = rows[1::2, 3] = 1
+    with pm.Model():
+        network(0.02, pm.Normal("slab", 0, 1.5, shape=6), pm.Normal("b", 0, 5, shape=4), rows)
+        table = pmi.edge_table(run(1500, tune=500))
+    answer = exact(rows, lambda is_in: edgewise(is_in, 0.02), independent(stats.norm(0, 1.5)), stats.norm(0, 5))
+    assert table["inclusion_mcse"].max() < 0.06, "too few draws to test anything"
+    assert (abs(table["inclusion"] - answer.inclusion) < LIMIT * table["inclusion_mcse"] + INCLUSION_ALLOWANCE).all()
 
 
 @slow

@@ -90,6 +90,10 @@ class GradientMonitor:
         """The share of gradients that were shortened."""
         return self._n_tamed / max(self._count, 1)
 
+    def mean_gradient(self) -> np.ndarray:
+        """In the working basis."""
+        return self._metric.curvature.working_gradient(self._totals / self._count)
+
     def most_tamed(self) -> np.ndarray:
         """The gradient that was shortened most, as a column of the curvature's square root."""
         assert self._most_tamed is not None

@@ -66,6 +66,15 @@ def refreshed_share(relative_step_size: float, noise_share: float) -> float:
     return min(1.0, relative_step_size * (1 + noise_share) / 2)
 
 
+def floor_under_pull(floor: np.ndarray, pull: np.ndarray, settings: LangevinSettings) -> np.ndarray:
+    """The least curvature to assume for coefficients that a point mass holds at zero against the gradient `pull`.
+
+    If two rare items met four times where 0.3 were expected, their edge's curvature is 0.3 while it is out and 4 while
+    it is in. Steps made for the first overshoot. One event adds about twice the root of the floor to a statistic.
+    """
+    return np.maximum(floor, settings.pull_margin * 2 * np.sqrt(floor) * np.abs(pull))
+
+
 def kept_share(window: Window) -> float:
     """Earlier windows make the estimate of the curvature more precise, unless they were measured somewhere else."""
     return 0.0 if window.has_moved else min(0.6, 0.2 * (1 + window.number))

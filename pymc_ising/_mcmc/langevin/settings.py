@@ -74,6 +74,9 @@ class LangevinSettings:
     uncorrected_step: float = 0.6
     # The field of a value that nobody chose moves no further than at this step size, about 1 in its log odds.
     unseen_step_size: float = 0.1
+    # An excluded edge is given at least this many times the curvature that its surplus events would bring. More would
+    # lessen the bias in its inclusion, and add as much to the Monte Carlo error.
+    pull_margin: float = 2.0
     # The chains' lag is corrected along directions with an autocorrelation from the first on, up to the second.
     notable_autocorrelation: float = 0.1
     most_corrected_autocorrelation: float = 0.6

@@ -29,6 +29,8 @@ class Warmup:
         self._has_changed = False
         self._watched = chain.rng.permutation(np.flatnonzero(~chain.moves.is_selected))[:_WATCHED]
         self._draws: list[np.ndarray] = []
+        # The mean gradient of each selected coefficient, over the same windows as the curvature.
+        self._pull = np.zeros(len(chain.coefficients))
         start, has_retreated = find_start(chain.coefficients, chain.gradient, chain.moves, settings, chain.rng)
         chain.state = chain.state._replace(coefficients=start)
         self._doublings = settings.doublings if has_retreated else 0
@@ -110,7 +112,9 @@ class Warmup:
         corrections = Corrections(directions, autocorrelations**growth, damping)
         if has_measured:
             n_measurements = self._information.measurements * (1 if window.has_moved or self._window < 2 else 2)
-            self._renew_metric(step_size, corrections, rules.kept_share(window), n_measurements)
+            kept = rules.kept_share(window)
+            self._pull = kept * self._pull + (1 - kept) * chain.moves.is_selected * chain.monitor.mean_gradient()
+            self._renew_metric(step_size, corrections, kept, n_measurements)
         else:
             self._use(chain.metric.noise, step_size, corrections)
         # The steps that a draw would take if warm-up ended here.
@@ -123,6 +127,7 @@ class Warmup:
         chain.moves.refit(chain.coefficients)
         is_field, floor = chain.gradient.is_field, chain.gradient.floor
         floor = np.where(is_field, max(1, (fixed or step_size) / self._settings.unseen_step_size), 1) * floor
+        floor = rules.floor_under_pull(floor, self._pull, self._settings)
         traits = Coefficients(is_field, floor, chain.moves.follower_precisions(), chain.gradient.overlaps)
         # What a poor estimate took off the step size, a better one gives back.
         share = min(step_size / self._information.step_size, 1)
