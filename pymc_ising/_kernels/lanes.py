@@ -10,8 +10,7 @@ from .random import ONE, STEP, mix
 from .reference import copy_spins, draw_site, n_rounds, record_with_pairs, row, sweep_key
 from .sigmoid import WIDTH, draw_quickly, safe_margin
 from .simd import Vector, convert, load, lowest_bit, multiply_add, select, splat, store
-
-_NODES_IN_CACHE = 256
+from .transposition import from_lanes, to_lanes
 
 
 class LaneWeights(NamedTuple):
@@ -34,6 +33,7 @@ class LaneWorkspace(NamedTuple):
     key: np.ndarray
     fixed: np.ndarray
     tempered: np.ndarray
+    words: np.ndarray  # scratch, uint64
     sums: np.ndarray
 
 
@@ -63,7 +63,7 @@ def run_lanes(
         for lane in range(WIDTH):
             lanes.chain[lane] = first + min(lane, used - 1)
             lanes.beta[lane] = target.beta
-            write_lane(run.spins[lanes.chain[lane]], x, lane)
+        to_lanes(run.spins, lanes.chain, x, lanes.words)
         if first == 0 or lanes.fixed.shape[1] > 1:
             fill_biases(weights, target, lanes)
         for draw in range(n_rounds(run)):
@@ -72,7 +72,7 @@ def run_lanes(
                     lanes.key[lane] = sweep_key(run, lanes.chain[lane], draw, sweep)
                 sweep_lanes(graph, weights, target, x, lanes)
             if len(target.fields) > 1 or run.states.shape[1] or draw == n_rounds(run) - 1:
-                _read_lanes(x, run.spins[first : first + used])
+                from_lanes(x, run.spins[first : first + used], lanes.words)
             if run.totals.shape[1]:
                 _record(graph, target, run, x, lanes, first, used, draw)
 
@@ -97,25 +97,6 @@ def _record(
             run.totals[first + lane, draw, column] = lanes.sums[lane]
     for lane in range(used if run.states.shape[1] else 0):
         copy_spins(run.spins[first + lane], run.states[first + lane, draw])
-
-
-@part
-def _read_lanes(x: np.ndarray, spins: np.ndarray) -> None:
-    for start in range(0, len(x), _NODES_IN_CACHE):
-        for lane in range(len(spins)):
-            read_lane(x[start : start + _NODES_IN_CACHE], lane, spins[lane, start : start + _NODES_IN_CACHE])
-
-
-@part
-def write_lane(spins: np.ndarray, x: np.ndarray, lane: int) -> None:
-    for node in range(len(spins)):
-        x[node, np.uint64(lane)] = spins[node]
-
-
-@part
-def read_lane(x: np.ndarray, lane: int, spins: np.ndarray) -> None:
-    for node in range(len(spins)):
-        spins[node] = x[node, np.uint64(lane)]
 
 
 @part

@@ -16,11 +16,11 @@ from .categorical import lanes as state_lanes
 from .categorical.reference import CategoricalSites, state_of
 from .categorical.reference import record as record_codes
 from .compile import by_type, kernel, part
-from .lanes import read_lane, write_lane
 from .random import uniform, word
 from .reference import n_rounds, record, row, sweep_key
 from .sigmoid import WIDTH
 from .simd import load, store
+from .transposition import read_lane, write_lane
 
 # The hottest rung's share of beta for K-state sites. A field of -1e30 still rules its state out there; at zero it would
 # let it in, and then refuse every swap.

@@ -147,8 +147,9 @@ class Lanes:
         if columns not in self._scratch:
             fixed, tempered = np.zeros((2, len(self._x), columns), np.float32)
             chain = np.zeros(WIDTH, np.int64)
-            key = np.zeros(WIDTH, np.uint64)
-            self._scratch[columns] = lanes.LaneWorkspace(chain, np.zeros(WIDTH), key, fixed, tempered, np.zeros(WIDTH))
+            key, words = np.zeros((2, WIDTH), np.uint64)
+            beta, sums = np.zeros((2, WIDTH))
+            self._scratch[columns] = lanes.LaneWorkspace(chain, beta, key, fixed, tempered, words, sums)
         return self._scratch[columns]
 
 

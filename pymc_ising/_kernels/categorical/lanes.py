@@ -7,18 +7,14 @@ import numpy as np
 from ..arrays import Run, Target
 from ..compile import by_type, inlined, kernel, part
 from ..interactions import Interaction, OrdinalInteraction, PottsInteraction, edge_term, largest_coupling
-from ..lanes import read_lane, write_lane
 from ..random import ONE, STEP, mix
 from ..reference import n_rounds, sweep_key
 from ..sigmoid import WIDTH
-from ..simd import Vector, convert, gather, load, lowest_bit, mask_bits, multiply_add, select, splat, store, view
+from ..simd import Vector, convert, gather, load, lowest_bit, mask_bits, multiply_add, select, splat, store
+from ..transposition import from_lanes, to_lanes
 from .reference import CategoricalSites, add_neighbour, draw_site, record_with_pairs, start_logits
 from .softmax import LOG2_E, choice_margin, choose_quickly, larger
 from .tables import Tables, state_sums, sum_rows
-
-# Codes go between rows and lanes this many nodes at a time, as one 32-bit word.
-_QUAD = 4
-_QUAD_BYTES = _QUAD * WIDTH
 
 
 class NonzeroCouplings(NamedTuple):
@@ -79,7 +75,7 @@ def run_lanes(
         for lane in range(WIDTH):
             lanes.chain[lane] = first + min(lane, used - 1)
             lanes.share[lane] = 1.0
-        _to_lanes(run.spins, lanes, x)
+        to_lanes(run.spins, lanes.chain, x, lanes.words)
         fill_lanes(target, lanes, first == 0)
         fill_values(x, lanes)
         for draw in range(n_rounds(run)):
@@ -87,7 +83,7 @@ def run_lanes(
                 for lane in range(WIDTH):
                     lanes.key[lane] = sweep_key(run, lanes.chain[lane], draw, sweep)
                 sweep_lanes(sites, weights, target, x, lanes)
-            _from_lanes(x, lanes, run.spins[first : first + used])
+            from_lanes(x, run.spins[first : first + used], lanes.words)
             if run.totals.shape[1]:
                 sum_pairs(sites, target.J, lanes)
                 for lane in range(used):
@@ -95,41 +91,10 @@ def run_lanes(
 
 
 @part
-def _to_lanes(rows: np.ndarray, lanes: CategoricalLaneWork, x: np.ndarray) -> None:
-    n_nodes = len(x)
-    for lane in range(WIDTH):
-        lanes.words[lane] = min(lanes.chain[lane], len(rows) - 1)
-        if n_nodes < _QUAD:
-            write_lane(rows[lanes.words[lane]], x, lane)
-    for start in range(0, n_nodes if n_nodes >= _QUAD else 0, _QUAD):
-        first = min(start, n_nodes - _QUAD)
-        for lane in range(WIDTH):
-            store(x, first * WIDTH + lane * _QUAD, load(rows, np.int64(lanes.words[lane]) * n_nodes + first, _QUAD))
-        quads = view(load(x, first * WIDTH, _QUAD_BYTES), np.uint32)
-        for place in range(_QUAD):
-            store(x, (first + place) * WIDTH, convert(quads >> 8 * place, np.int8))
-
-
-@part
-def _from_lanes(x: np.ndarray, lanes: CategoricalLaneWork, rows: np.ndarray) -> None:
-    n_nodes = len(x)
-    for lane in range(len(rows) if n_nodes < _QUAD else 0):
-        read_lane(x, lane, rows[lane])
-    for start in range(0, n_nodes if n_nodes >= _QUAD else 0, _QUAD):
-        first = min(start, n_nodes - _QUAD)
-        quads = splat(np.uint32(0), WIDTH)
-        for place in range(_QUAD):
-            quads |= convert(load(x, (first + place) * WIDTH, WIDTH), np.uint32) << 8 * place
-        store(lanes.logits, 0, view(quads, np.float32))
-        for lane in range(len(rows)):
-            store(rows, lane * n_nodes + first, view(load(lanes.logits, lane, 1), np.int8))
-
-
-@part
 def fill_lanes(target: Target, lanes: CategoricalLaneWork, shared_rows_too: bool) -> None:
     """Take in the clamps and fields of the lanes' chains."""
     if shared_rows_too or len(target.clamp) > 1:
-        _to_lanes(target.clamp, lanes, lanes.clamp)
+        to_lanes(target.clamp, lanes.chain, lanes.clamp, lanes.words)
     if lanes.bias.shape[1] > 1:
         for lane in range(WIDTH):
             lanes.words[lane] = lanes.chain[lane] * len(lanes.bias)
