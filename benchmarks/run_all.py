@@ -1,7 +1,7 @@
 """Every figure of a page of the manual, one command after another.
 
 python benchmarks/run_all.py speed [--adabm PYTHON]    docs/benchmarks.md: about an hour, on an idle machine
-python benchmarks/run_all.py accuracy [--jobs 2]       docs/accuracy.md: some hours, on any machine
+python benchmarks/run_all.py accuracy [--jobs 2]       docs/accuracy.md: three hours of CPU time, and 10 GB
 
 PYTHON is the interpreter of an environment that has adabmDCA: see tables.py.
 """
@@ -40,6 +40,7 @@ PAGES = {
         "children.py",
     ],
     "accuracy": [
+        "selection.py select500",
         "selection.py adhd wenchuan7 defaults empty_levels maxent nodes200",
         "selection.py score --chains 1 --draws 800 --seeds 2",
         "ablation.py none",
