@@ -20,7 +20,7 @@ from llvmlite import binding
 
 FOLDER = Path(__file__).resolve().parent
 # These fill the compilers' caches for the benchmarks that time a single run.
-WARM_UP = ["selection.py wenchuan bfi --draws 5 --tune 5 --chains 1"]
+WARM_UP = ["selection.py wenchuan bfi epi --draws 5 --tune 5 --chains 1"]
 # A case that reports its peak memory has a process of its own.
 PAGES = {
     "speed": [
